@@ -1,0 +1,83 @@
+/** Collects a message as slices, so that record data is passed along rather than copied in. */
+import type { Slice } from "../Slice.ts"
+
+const INITIAL_BYTES = 128
+const INT64_LIMIT = 2 ** 63
+
+export class Writer {
+  #bytes: Buffer = Buffer.allocUnsafe(INITIAL_BYTES)
+  #position = 0
+  /** Each slice goes in before the byte at its position. */
+  readonly #insertions: Array<{ readonly position: number; readonly slice: Slice }> = []
+
+  /** Makes room for `length` bytes and returns where they start. It may replace the buffer, so call it first. */
+  #claim(length: number): number {
+    const start = this.#position
+    this.#position += length
+    if (this.#position > this.#bytes.length) {
+      const larger = Buffer.allocUnsafe(Math.max(this.#position, 2 * this.#bytes.length))
+      this.#bytes.copy(larger, 0, 0, start)
+      this.#bytes = larger
+    }
+    return start
+  }
+
+  int8(value: number): void {
+    const at = this.#claim(1)
+    this.#bytes[at] = value
+  }
+
+  int16(value: number): void {
+    const at = this.#claim(2)
+    this.#bytes.writeInt16BE(value, at)
+  }
+
+  int32(value: number): void {
+    const at = this.#claim(4)
+    this.#bytes.writeInt32BE(value, at)
+  }
+
+  int64(value: number): void {
+    // The largest int64 reads as 2^63, and must be written as it came.
+    const isLargest = value >= INT64_LIMIT
+    this.int32(isLargest ? 0x7fffffff : Math.floor(value / 2 ** 32))
+    this.int32(isLargest ? -1 : value | 0)
+  }
+
+  unsignedVarint(value: number): void {
+    for (; value >= 0x80; value >>>= 7) this.int8(value | 0x80)
+    this.int8(value)
+  }
+
+  text(value: string, length: number, encoding: "utf8" | "base64url" = "utf8"): void {
+    const at = this.#claim(length)
+    this.#bytes.write(value, at, length, encoding)
+  }
+
+  copy(bytes: Uint8Array): void {
+    const at = this.#claim(bytes.length)
+    this.#bytes.set(bytes, at)
+  }
+
+  insert(slice: Slice): void {
+    this.#insertions.push({ position: this.#position, slice })
+  }
+
+  toSlices(): Array<Slice> {
+    const slices: Array<Slice> = []
+    let start = 0
+    for (const { position, slice } of this.#insertions) {
+      if (position > start) slices.push(this.#bytes.subarray(start, position))
+      slices.push(slice)
+      start = position
+    }
+    if (this.#position > start) slices.push(this.#bytes.subarray(start, this.#position))
+    return slices
+  }
+
+  /** For a message with no inserted slices. */
+  toBytes(): Uint8Array {
+    if (this.#insertions.length > 0) throw new Error("A message with record slices has no contiguous form")
+    return this.#bytes.subarray(0, this.#position)
+  }
+}

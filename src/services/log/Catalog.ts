@@ -1,0 +1,16 @@
+/** What the broker knows beside its records. Reads are from memory, and show only what is committed. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { CatalogChange, Overrides, Topic } from "../../schema/CatalogChange.ts"
+import type { StorageError } from "./StorageError.ts"
+
+export class Catalog extends Context.Service<Catalog, {
+  readonly clusterId: string
+  /** By id. */
+  readonly topics: ReadonlyMap<string, Topic>
+  /** By resource. */
+  readonly overrides: ReadonlyMap<string, Overrides>
+  readonly producerIdsReserved: number
+  /** Stores all of the changes or none, and returns once they would survive a power cut. */
+  readonly commit: (changes: ReadonlyArray<CatalogChange>) => Effect.Effect<void, StorageError>
+}>()("effect-broker/Catalog") {}

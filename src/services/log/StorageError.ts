@@ -1,0 +1,22 @@
+import * as Schema from "effect/Schema"
+
+/** Storage could not do what was asked. The message is one line that gives the cause, and the cure if there is one. */
+export class StorageError extends Schema.TaggedError<StorageError>()("StorageError", {
+  reason: Schema.Literals([
+    /** Nothing changed, and it may be tried again: a full disk, say. */
+    "Failed",
+    /** The change may or may not have been kept. */
+    "UnknownOutcome",
+    /** The partition serves nothing until the broker restarts, since a sync failed. */
+    "Offline",
+    /** Stored bytes are not what was written. */
+    "Damaged",
+    /** A later leader epoch has written to the partition. */
+    "Fenced",
+    /** The partition was deleted, or the store has closed. */
+    "Closed",
+    /** The data folder cannot be used: it is locked, foreign, or of a later format. */
+    "Unusable"
+  ]),
+  message: Schema.String
+}) {}

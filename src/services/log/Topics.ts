@@ -1,0 +1,72 @@
+/** The live topics: the Catalog's entries joined to their logs, with the producer state that guards each append. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { ProducerSummary } from "../../core/log/ProducerState.ts"
+import type { Overrides } from "../../schema/CatalogChange.ts"
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import type { Refusal } from "../../schema/wire/Refusal.ts"
+import type { PartitionLog } from "./LogStore.ts"
+
+/** One broker leads every partition for good, so the epoch never moves. */
+export const LEADER_EPOCH = 0
+
+export interface Appended {
+  readonly baseOffset: number
+  /** Once the log has committed this offset, the batch is safe. */
+  readonly endOffset: number
+}
+
+export interface Partition {
+  readonly topic: LiveTopic
+  readonly index: number
+  /** Opened on first use. */
+  readonly log: Effect.Effect<PartitionLog, Refusal>
+  /** Appends a valid batch, unless it repeats one of its producer's last five: then it yields the original's place. */
+  readonly append: (batch: Uint8Array) => Effect.Effect<Appended, Refusal>
+  readonly committed: (offset: number) => Effect.Effect<void, Refusal>
+  readonly producers: Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal>
+  /** Stores the producers' state as of the log's end. Whoever removes batches from the log calls this first. */
+  readonly snapshot: Effect.Effect<void, Refusal>
+  /** Each is called when a reader would see something new: records, deletion or a failure. */
+  readonly watchers: Set<(partition: Partition) => void>
+}
+
+export interface LiveTopic {
+  readonly name: string
+  readonly id: string
+  readonly isInternal: boolean
+  readonly isDeleted: boolean
+  readonly overrides: Overrides
+  /** The overrides on top of the broker's settings, as they are now. */
+  readonly settings: TopicSettings
+  readonly partitions: ReadonlyArray<Partition>
+}
+
+export interface NewTopic {
+  readonly name: string
+  readonly partitionCount: number
+  readonly overrides: Overrides
+}
+
+export type TopicUpdate = Partial<Omit<NewTopic, "name">>
+
+export interface ChangeOptions {
+  /** Makes every check, and changes nothing. */
+  readonly validateOnly?: boolean
+}
+
+export class Topics extends Context.Service<Topics, {
+  readonly byName: ReadonlyMap<string, LiveTopic>
+  readonly byId: ReadonlyMap<string, LiveTopic>
+  /** Yields the new topic's id. Like every change here, it returns once it is committed and in force. */
+  readonly create: (topic: NewTopic, options?: ChangeOptions) => Effect.Effect<string, Refusal>
+  /** `decide` sees the topic with no other change under way. Partitions can only be added. */
+  readonly update: (
+    topic: LiveTopic,
+    decide: (current: LiveTopic) => Effect.Effect<TopicUpdate, Refusal>,
+    options?: ChangeOptions
+  ) => Effect.Effect<void, Refusal>
+  readonly remove: (topic: LiveTopic) => Effect.Effect<void, Refusal>
+  /** Calls `listener` after a topic is created, changed or deleted. */
+  readonly onChange: (listener: (topic: LiveTopic) => void) => void
+}>()("effect-broker/Topics") {}

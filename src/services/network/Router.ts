@@ -1,0 +1,42 @@
+/** What a protocol's server implements. Handlers call it, and it never sees a socket. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+
+/** One connection, as the Handlers know it. */
+export interface Client {
+  readonly listener: string
+  readonly remoteAddress: string
+  readonly remotePort: number
+  /** The address that the client reached. */
+  readonly localAddress: string
+  readonly localPort: number
+  /** Calls `listener` once, when the client will send nothing more: at once, if that is so already. */
+  readonly onHangUp: (listener: () => void) => void
+}
+
+export type Reply<Response> =
+  | { readonly _tag: "Send"; readonly response: Response }
+  | { readonly _tag: "NoOp" }
+  | { readonly _tag: "Close"; readonly reason: string }
+
+/** Work that must wait. It holds no Handler, must not keep the request's frame, and ends with its connection. */
+export interface Parked<A> {
+  readonly _tag: "Parked"
+  readonly answer: Effect.Effect<A>
+  /** Asks for the answer now, since the broker is stopping. For waits that a client chose, such as a long poll. */
+  readonly hurry?: (() => void) | undefined
+}
+
+export const parked = <A>(answer: Effect.Effect<A>, hurry?: () => void): Parked<A> => ({
+  _tag: "Parked",
+  answer,
+  hurry
+})
+
+export interface Routes<Request, Response> {
+  /** Never fails: a refusal is a response. `scope` closes once the reply is written, or can no longer be. */
+  route(request: Request, client: Client, scope: Scope.Scope): Effect.Effect<Reply<Response> | Parked<Reply<Response>>>
+}
+
+export class Router extends Context.Service<Router, Routes<unknown, unknown>>()("effect-broker/Router") {}
