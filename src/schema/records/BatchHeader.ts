@@ -1,0 +1,130 @@
+/**
+ * The 61 bytes that open every record batch, read and written in place and without allocating.
+ * `at` is where the batch starts in `bytes`. Nothing here checks a length: callers know that a whole header is there.
+ */
+import { crc32c } from "@node-rs/crc32"
+
+export const HEADER_BYTES = 61
+/** The base offset and the length field, which the length does not count. */
+export const PREFIX_BYTES = 12
+/** The only batch format that Kafka has accepted since 4.0. */
+export const MAGIC = 2
+export const NO_TIMESTAMP = -1
+export const NO_PRODUCER_ID = -1
+
+/** Where each field lies. */
+export const Position = {
+  baseOffset: 0,
+  length: 8,
+  leaderEpoch: 12,
+  magic: 16,
+  crc: 17,
+  attributes: 21,
+  lastOffsetDelta: 23,
+  baseTimestamp: 27,
+  maxTimestamp: 35,
+  producerId: 43,
+  producerEpoch: 51,
+  baseSequence: 53,
+  recordCount: 57
+} as const
+
+/** The bits of the attributes field. */
+export const Attribute = {
+  codec: 0x07,
+  logAppendTime: 0x08,
+  transactional: 0x10,
+  control: 0x20,
+  /** Set by compaction: the base timestamp is then the time at which the batch's tombstones may go. */
+  deleteHorizon: 0x40
+} as const
+
+const int16 = (bytes: Uint8Array, at: number): number => (bytes[at] << 24 | bytes[at + 1] << 16) >> 16
+
+const int32 = (bytes: Uint8Array, at: number): number =>
+  bytes[at] << 24 | bytes[at + 1] << 16 | bytes[at + 2] << 8 | bytes[at + 3]
+
+/** Exact up to 2^53, which covers every offset and timestamp; rounded beyond. */
+const int64 = (bytes: Uint8Array, at: number): number => int32(bytes, at) * 2 ** 32 + (int32(bytes, at + 4) >>> 0)
+
+export const writeInt16 = (bytes: Uint8Array, at: number, value: number): void => {
+  bytes[at] = value >> 8
+  bytes[at + 1] = value
+}
+
+export const writeInt32 = (bytes: Uint8Array, at: number, value: number): void => {
+  writeInt16(bytes, at, value >> 16)
+  writeInt16(bytes, at + 2, value)
+}
+
+export const writeInt64 = (bytes: Uint8Array, at: number, value: number): void => {
+  // The largest int64 reads as 2^63, and must not come back negative.
+  const isLargest = value >= 2 ** 63
+  writeInt32(bytes, at, isLargest ? 0x7fffffff : Math.floor(value / 2 ** 32))
+  writeInt32(bytes, at + 4, isLargest ? -1 : value | 0)
+}
+
+export const baseOffset = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.baseOffset)
+
+/** The whole batch, prefix included. It needs only the first `PREFIX_BYTES`. */
+export const sizeBytes = (bytes: Uint8Array, at: number = 0): number =>
+  PREFIX_BYTES + int32(bytes, at + Position.length)
+
+export const leaderEpoch = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.leaderEpoch)
+
+export const magic = (bytes: Uint8Array, at: number = 0): number => bytes[at + Position.magic]
+
+export const attributes = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + Position.attributes)
+
+export const codecId = (bytes: Uint8Array, at: number = 0): number => attributes(bytes, at) & Attribute.codec
+
+export const isLogAppendTime = (bytes: Uint8Array, at: number = 0): boolean =>
+  (attributes(bytes, at) & Attribute.logAppendTime) !== 0
+
+export const isTransactional = (bytes: Uint8Array, at: number = 0): boolean =>
+  (attributes(bytes, at) & Attribute.transactional) !== 0
+
+export const isControl = (bytes: Uint8Array, at: number = 0): boolean =>
+  (attributes(bytes, at) & Attribute.control) !== 0
+
+export const lastOffsetDelta = (bytes: Uint8Array, at: number = 0): number =>
+  int32(bytes, at + Position.lastOffsetDelta)
+
+/** The last offset that the batch covers. After compaction no record need have it. */
+export const lastOffset = (bytes: Uint8Array, at: number = 0): number =>
+  baseOffset(bytes, at) + lastOffsetDelta(bytes, at)
+
+export const baseTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.baseTimestamp)
+
+export const maxTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.maxTimestamp)
+
+/** When the batch's tombstones may go, once compaction has said so. */
+export const deleteHorizonMs = (bytes: Uint8Array, at: number = 0): number | undefined =>
+  (attributes(bytes, at) & Attribute.deleteHorizon) === 0 ? undefined : baseTimestamp(bytes, at)
+
+export const producerId = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.producerId)
+
+export const producerEpoch = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + Position.producerEpoch)
+
+export const baseSequence = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.baseSequence)
+
+export const recordCount = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.recordCount)
+
+/** Gives a batch its place in a log. The checksum covers neither field. */
+export const stamp = (batch: Uint8Array, offset: number, epoch: number): void => {
+  writeInt64(batch, Position.baseOffset, offset)
+  writeInt32(batch, Position.leaderEpoch, epoch)
+}
+
+const checksum = (bytes: Uint8Array, at: number): number =>
+  crc32c(bytes.subarray(at + Position.attributes, at + sizeBytes(bytes, at)))
+
+/** Needs the whole batch. */
+export const hasValidCrc = (bytes: Uint8Array, at: number = 0): boolean =>
+  checksum(bytes, at) === int32(bytes, at + Position.crc) >>> 0
+
+/** Sets the length and the checksum, after any change to a batch that fills `batch` exactly. */
+export const seal = (batch: Uint8Array): void => {
+  writeInt32(batch, Position.length, batch.length - PREFIX_BYTES)
+  writeInt32(batch, Position.crc, checksum(batch, 0))
+}
