@@ -1,0 +1,64 @@
+/** The broker's settings, by Kafka's names: from text as it was given, to values that agree with each other. */
+import * as Result from "effect/Result"
+import type { Overrides } from "../CatalogChange.ts"
+import { brokerTable } from "./brokerTable.ts"
+import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
+import { LONG_MAX, readTable, splitList, type ValuesOf } from "./Setting.ts"
+import { invalidValue, SettingError } from "./SettingError.ts"
+
+export { SettingError }
+
+type Plain = ValuesOf<typeof brokerTable>
+
+/** Settings that have a structure, or that Kafka lets one spell in several ways. */
+interface Derived {
+  readonly "listeners": ReadonlyArray<Listener>
+  readonly "advertised.listeners": ReadonlyArray<Address>
+  readonly "max.connections.per.ip.overrides": Readonly<Record<string, number>>
+  /** The one data folder. */
+  readonly "log.dirs": string
+  /** -1 keeps records for ever. */
+  readonly "log.retention.ms": number
+  readonly "log.roll.ms": number
+  readonly "log.flush.interval.ms": number
+}
+
+export type BrokerSettings = Omit<Plain, keyof Derived> & Derived
+
+type InputOf<A> = A extends number | boolean ? A | `${A}` : A extends string ? A : string
+
+/** What a program passes to `Broker.layer`. */
+export type SettingsInput =
+  & { readonly [Key in keyof Plain]?: InputOf<NonNullable<Plain[Key]>> | undefined }
+  & { readonly [key: `listener.name.${string}.${"max.connections" | "max.connection.creation.rate"}`]: number | string }
+
+export const toGiven = (input: SettingsInput): Overrides =>
+  Object.fromEntries(Object.entries(input).flatMap(([key, value]) => value === undefined ? [] : [[key, String(value)]]))
+
+const MINUTE_MS = 60_000
+
+const derive = (plain: Plain, given: Overrides): Result.Result<Derived, SettingError> =>
+  Result.gen(function*() {
+    const listeners = yield* readListeners(plain["listeners"], plain["listener.security.protocol.map"], given)
+    const [folder] = splitList(plain["log.dirs"] ?? plain["log.dir"])
+    if (!folder) return yield* Result.fail(invalidValue("log.dirs", "", "name a folder"))
+    const retentionMinutes = plain["log.retention.minutes"] ?? plain["log.retention.hours"] * 60
+    return {
+      "listeners": listeners,
+      "advertised.listeners": yield* readAdvertised(plain["advertised.listeners"] ?? "", listeners, given),
+      "max.connections.per.ip.overrides": yield* readHostLimits(plain["max.connections.per.ip.overrides"]),
+      "log.dirs": folder,
+      "log.retention.ms": Math.max(-1, plain["log.retention.ms"] ?? retentionMinutes * MINUTE_MS),
+      "log.roll.ms": plain["log.roll.ms"] ?? plain["log.roll.hours"] * 60 * MINUTE_MS,
+      "log.flush.interval.ms": plain["log.flush.interval.ms"] ?? Number(LONG_MAX)
+    }
+  })
+
+export const resolveSettings = (given: Overrides): Result.Result<BrokerSettings, SettingError> =>
+  Result.gen(function*() {
+    const plain = yield* readTable(brokerTable, given)
+    const nodeId = "node.id" in given || plain["broker.id"] < 0 ? plain["node.id"] : plain["broker.id"]
+    return { ...plain, ...yield* derive(plain, given), "node.id": nodeId }
+  })
+
+export const defaultBrokerSettings: BrokerSettings = Result.getOrThrow(resolveSettings({}))

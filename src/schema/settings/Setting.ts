@@ -1,0 +1,119 @@
+/** How one setting is declared, and how a table of them is read from text. */
+import * as Result from "effect/Result"
+import type { Overrides } from "../CatalogChange.ts"
+import { invalidValue, type SettingError } from "./SettingError.ts"
+
+/** Kafka's types of value, which DescribeConfigs reports. */
+export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list"
+
+/** The values that a setting may take. */
+export interface Kind<A> {
+  readonly type: ValueType
+  /** Completes "expected ...". */
+  readonly expected: string
+  /** Takes trimmed text, and yields `undefined` if that is not such a value. */
+  readonly parse: (text: string) => A | undefined
+}
+
+export interface Setting<A> extends Kind<A> {
+  /** `null` leaves the setting unset. */
+  readonly defaultText: string | null
+}
+
+export type Table = Readonly<Record<string, Setting<unknown>>>
+export type ValuesOf<T extends Table> = { readonly [Key in keyof T]: T[Key] extends Setting<infer A> ? A : never }
+
+export const INT_MAX = 2 ** 31 - 1
+/** Kafka's way to say "never". A number only comes near it, so defaults are kept as text. */
+export const LONG_MAX = "9223372036854775807"
+
+export const setting = <A>(kind: Kind<A>, byDefault: string | number | boolean): Setting<A> => ({
+  ...kind,
+  defaultText: String(byDefault)
+})
+
+export const optional = <A>(kind: Kind<A>): Setting<A | null> => ({ ...kind, defaultText: null })
+
+const wholeNumber = (type: ValueType, expected: string, min: bigint, max: bigint): Kind<number> => ({
+  type,
+  expected,
+  parse: (text) => /^[+-]?\d{1,30}$/.test(text) && BigInt(text) >= min && BigInt(text) <= max ? Number(text) : undefined
+})
+
+export const int = (min: number, max: number = INT_MAX): Kind<number> =>
+  wholeNumber("int", `a whole number from ${min} to ${max}`, BigInt(min), BigInt(max))
+
+export const long = (min?: number): Kind<number> =>
+  min === undefined
+    ? wholeNumber("long", "a whole number", -BigInt(LONG_MAX), BigInt(LONG_MAX))
+    : wholeNumber("long", `a whole number, at least ${min}`, BigInt(min), BigInt(LONG_MAX))
+
+export const ratio: Kind<number> = {
+  type: "double",
+  expected: "a number from 0 to 1",
+  parse: (text) => /^\+?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) && Number(text) <= 1 ? Number(text) : undefined
+}
+
+export const boolean: Kind<boolean> = {
+  type: "boolean",
+  expected: "true or false",
+  parse: (text) => /^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : undefined
+}
+
+export const string: Kind<string> = { type: "string", expected: "text", parse: (text) => text }
+
+export const oneOf = <const Choice extends string>(...choices: ReadonlyArray<Choice>): Kind<Choice> => ({
+  type: "string",
+  expected: `one of ${choices.join(", ")}`,
+  parse: (text) => choices.find((choice) => choice === text)
+})
+
+export const splitList = (text: string): ReadonlyArray<string> =>
+  text.trim() === "" ? [] : text.split(",").map((item) => item.trim())
+
+export const listOf = <A>(item: Kind<A>): Kind<ReadonlyArray<A>> => ({
+  type: "list",
+  expected: `a comma-separated list, each item ${item.expected}`,
+  parse: (text) => {
+    const items = [...new Set(splitList(text))].map(item.parse)
+    return items.every((value): value is A => value !== undefined) ? items : undefined
+  }
+})
+
+export const readValue = <A>(key: string, kind: Kind<A>, text: string): Result.Result<A, SettingError> => {
+  const value = kind.parse(text.trim())
+  return value === undefined ? Result.fail(invalidValue(key, text, `expected ${kind.expected}`)) : Result.succeed(value)
+}
+
+/** Reads every setting of a table. What `given` lacks comes from `inherited`, or else from the default. */
+export const readTable = <T extends Table>(
+  table: T,
+  given: Overrides,
+  inherited: (key: keyof T & string) => unknown = () => undefined
+): Result.Result<ValuesOf<T>, SettingError> =>
+  Result.gen(function*() {
+    const values: Array<[string, unknown]> = []
+    for (const [key, declared] of Object.entries(table)) {
+      const read = (text: string | null) => text === null ? Result.succeed(null) : readValue(key, declared, text)
+      const value = key in given ? yield* read(given[key]) : inherited(key) ?? (yield* read(declared.defaultText))
+      values.push([key, value])
+    }
+    return Object.fromEntries(values) as ValuesOf<T>
+  })
+
+/** A valid value as Kafka would print it. */
+export const canonicalText = (kind: Kind<unknown>, text: string): string => {
+  switch (kind.type) {
+    case "boolean":
+      return text.trim().toLowerCase()
+    case "int":
+    case "long":
+      return String(BigInt(text))
+    case "double":
+      return Number.isInteger(Number(text)) ? Number(text).toFixed(1) : String(Number(text))
+    case "list":
+      return [...new Set(splitList(text))].join(",")
+    case "string":
+      return text.trim()
+  }
+}

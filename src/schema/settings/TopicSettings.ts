@@ -1,0 +1,118 @@
+/** A topic's settings, by Kafka's names: its own overrides on top of what it inherits from the broker. */
+import * as Result from "effect/Result"
+import type { Overrides } from "../CatalogChange.ts"
+import { type BrokerSettings, defaultBrokerSettings } from "./BrokerSettings.ts"
+import { topicDefaults } from "./brokerTable.ts"
+import {
+  boolean,
+  int,
+  type Kind,
+  listOf,
+  long,
+  LONG_MAX,
+  readTable,
+  type Setting,
+  setting,
+  type ValuesOf
+} from "./Setting.ts"
+import { quoted, SettingError } from "./SettingError.ts"
+import { nearestName } from "./suggestion.ts"
+
+type DefaultKey = keyof typeof topicDefaults
+
+export interface TopicSetting<A> extends Setting<A> {
+  /** The broker settings that give the default, the strongest first. */
+  readonly inherits?: ReadonlyArray<DefaultKey>
+}
+
+/** A setting that the broker has too, under another name. */
+const like = <Key extends DefaultKey>(key: Key) => ({ ...topicDefaults[key], inherits: [key] })
+
+const WEEK_MS = 7 * 24 * 3_600_000
+
+const inEffect = {
+  "cleanup.policy": like("log.cleanup.policy"),
+  "compression.type": like("compression.type"),
+  "delete.retention.ms": like("log.cleaner.delete.retention.ms"),
+  "flush.messages": like("log.flush.interval.messages"),
+  "flush.ms": { ...setting(long(0), LONG_MAX), inherits: ["log.flush.interval.ms"] },
+  "index.interval.bytes": like("log.index.interval.bytes"),
+  "max.compaction.lag.ms": like("log.cleaner.max.compaction.lag.ms"),
+  "max.message.bytes": like("message.max.bytes"),
+  "message.timestamp.after.max.ms": like("log.message.timestamp.after.max.ms"),
+  "message.timestamp.before.max.ms": like("log.message.timestamp.before.max.ms"),
+  "message.timestamp.type": like("log.message.timestamp.type"),
+  "min.cleanable.dirty.ratio": like("log.cleaner.min.cleanable.ratio"),
+  "min.compaction.lag.ms": like("log.cleaner.min.compaction.lag.ms"),
+  "retention.bytes": like("log.retention.bytes"),
+  "retention.ms": {
+    ...setting(long(-1), WEEK_MS),
+    inherits: ["log.retention.ms", "log.retention.minutes", "log.retention.hours"]
+  },
+  "segment.bytes": like("log.segment.bytes"),
+  "segment.ms": { ...setting(long(1), WEEK_MS), inherits: ["log.roll.ms", "log.roll.hours"] }
+} satisfies Record<string, TopicSetting<unknown>>
+
+const replica: Kind<string> = {
+  type: "string",
+  expected: "partition:broker or *",
+  parse: (text) => /^(\d+:\d+|\*)$/.test(text) ? text : undefined
+}
+
+const untiered: Kind<boolean> = {
+  ...boolean,
+  expected: "false, since this broker has no tiered storage",
+  parse: (text) => boolean.parse(text) === false ? false : undefined
+}
+
+/** Applications create topics with these and read them back, so they are checked and kept. They change nothing. */
+export const keptOnly = {
+  "compression.gzip.level": setting(int(-1, 9), -1),
+  "compression.lz4.level": setting(int(1, 17), 9),
+  "compression.zstd.level": setting(int(-131_072, 22), 3),
+  "errors.deadletterqueue.group.enable": setting(boolean, false),
+  "file.delete.delay.ms": setting(long(0), 60_000),
+  "follower.replication.throttled.replicas": setting(listOf(replica), ""),
+  "leader.replication.throttled.replicas": setting(listOf(replica), ""),
+  "local.retention.bytes": setting(long(-2), -2),
+  "local.retention.ms": setting(long(-2), -2),
+  "max.decompressed.message.bytes": setting(int(1, 2_147_483_639), 2_147_483_639),
+  "min.insync.replicas": setting(int(1), 1),
+  "preallocate": setting(boolean, false),
+  "remote.copy.lag.bytes": setting(long(-1), -1),
+  "remote.copy.lag.ms": setting(long(-1), 0),
+  "remote.log.copy.disable": setting(boolean, false),
+  "remote.log.delete.on.disable": setting(boolean, false),
+  "remote.storage.enable": setting(untiered, false),
+  "segment.index.bytes": setting(int(4), 10 * 2 ** 20),
+  "segment.jitter.ms": setting(long(0), 0),
+  "unclean.leader.election.enable": setting(boolean, false)
+}
+
+export const topicTable: Readonly<Record<string, TopicSetting<unknown>>> = { ...inEffect, ...keptOnly }
+
+export type TopicSettings = ValuesOf<typeof inEffect>
+
+const unknownKey = (key: string): SettingError => {
+  const nearest = nearestName(key, Object.keys(topicTable))
+  const hint = nearest === undefined ? "" : `. Did you mean ${nearest}?`
+  return new SettingError({ message: `Unknown topic config name: ${quoted(key).slice(1, -1)}${hint}` })
+}
+
+export const resolveTopicSettings = (
+  broker: BrokerSettings,
+  overrides: Overrides
+): Result.Result<TopicSettings, SettingError> =>
+  Result.gen(function*() {
+    const unknown = Object.keys(overrides).find((key) => !Object.hasOwn(topicTable, key))
+    if (unknown !== undefined) return yield* Result.fail(unknownKey(unknown))
+    // Only what was given needs checking, so each default is stood in for.
+    yield* readTable(keptOnly, overrides, () => true)
+    const settings = yield* readTable(inEffect, overrides, (key) => broker[inEffect[key].inherits[0]])
+    if (settings["min.compaction.lag.ms"] <= settings["max.compaction.lag.ms"]) return settings
+    return yield* Result.fail(
+      new SettingError({ message: "min.compaction.lag.ms is over max.compaction.lag.ms: lower it, or raise the other" })
+    )
+  })
+
+export const defaultTopicSettings: TopicSettings = Result.getOrThrow(resolveTopicSettings(defaultBrokerSettings, {}))

@@ -1,0 +1,124 @@
+/** Every broker setting that has an effect, with its default. `docs/settings.md` says what each one does. */
+import { availableParallelism } from "node:os"
+import {
+  boolean,
+  int,
+  INT_MAX,
+  type Kind,
+  listOf,
+  long,
+  LONG_MAX,
+  oneOf,
+  optional,
+  ratio,
+  setting,
+  string
+} from "./Setting.ts"
+
+const MIB = 2 ** 20
+const MINUTE_MS = 60_000
+const HOUR_MS = 60 * MINUTE_MS
+
+const commaSeparated = { ...string, type: "list" } satisfies Kind<string>
+
+const network = {
+  "listeners": setting(commaSeparated, "PLAINTEXT://127.0.0.1:9092"),
+  "advertised.listeners": optional(commaSeparated),
+  "listener.security.protocol.map": setting(
+    string,
+    "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"
+  ),
+  // One core is left to the Handlers.
+  "num.network.threads": setting(int(0, 256), Math.max(1, Math.min(3, availableParallelism() - 1))),
+  "num.io.threads": setting(int(1, 4096), 8),
+  "queued.max.requests": setting(int(1), 500),
+  "queued.max.request.bytes": setting(long(-1), 128 * MIB),
+  "queued.max.response.bytes": setting(long(1), 128 * MIB),
+  "socket.request.max.bytes": setting(int(1), 100 * MIB),
+  "socket.send.buffer.bytes": setting(int(-1), -1),
+  "socket.receive.buffer.bytes": setting(int(-1), -1),
+  "socket.listen.backlog.size": setting(int(1), 1024),
+  "max.connections": setting(int(0), INT_MAX),
+  "max.connections.per.ip": setting(int(0), INT_MAX),
+  "max.connections.per.ip.overrides": setting(string, ""),
+  "max.connection.creation.rate": setting(int(0), INT_MAX),
+  "connections.max.idle.ms": setting(long(), 10 * MINUTE_MS),
+  "shutdown.timeout.ms": setting(int(0), 5000)
+}
+
+const requests = {
+  "node.id": setting(int(0), 1),
+  "broker.id": setting(int(-1), -1),
+  "cluster.id": optional(string),
+  "auto.create.topics.enable": setting(boolean, true),
+  "delete.topic.enable": setting(boolean, true),
+  "num.partitions": setting(int(1), 1),
+  "default.replication.factor": setting(int(1), 1),
+  "max.partitions": setting(int(1), 50_000),
+  "max.request.partition.size.limit": setting(int(1), 2000),
+  "max.decompressed.batch.bytes": setting(int(1), 100 * MIB),
+  "fetch.max.bytes": setting(int(1024), 55 * MIB),
+  "fetch.max.wait.ms": setting(int(0), MINUTE_MS),
+  "max.incremental.fetch.session.cache.slots": setting(int(0), 1000),
+  "producer.id.expiration.ms": setting(int(1), 24 * HOUR_MS)
+}
+
+const storage = {
+  "log.storage": setting(oneOf("disk", "memory"), "disk"),
+  "log.dirs": optional(commaSeparated),
+  "log.dir": setting(commaSeparated, "data"),
+  "log.sync.enable": setting(boolean, true),
+  "log.memory.max.bytes": setting(long(1), 1024 * MIB),
+  "log.open.files.max": setting(int(1), 1000),
+  "log.retention.check.interval.ms": setting(long(1), 5 * MINUTE_MS),
+  "log.cleaner.enable": setting(boolean, true),
+  "log.cleaner.backoff.ms": setting(long(0), 15_000),
+  "log.cleaner.dedupe.buffer.size": setting(long(1), 128 * MIB)
+}
+
+/** What a topic inherits unless it has a value of its own. */
+export const topicDefaults = {
+  "log.cleanup.policy": setting(listOf(oneOf("compact", "delete")), "delete"),
+  "log.retention.ms": optional(long()),
+  "log.retention.minutes": optional(int(-INT_MAX)),
+  "log.retention.hours": setting(int(-INT_MAX), 168),
+  "log.retention.bytes": setting(long(), -1),
+  "log.segment.bytes": setting(int(MIB), 1024 * MIB),
+  "log.roll.ms": optional(long(1)),
+  "log.roll.hours": setting(int(1), 168),
+  "log.index.interval.bytes": setting(int(0), 4096),
+  "log.flush.interval.messages": setting(long(1), LONG_MAX),
+  "log.flush.interval.ms": optional(long(0)),
+  "log.cleaner.delete.retention.ms": setting(long(0), 24 * HOUR_MS),
+  "log.cleaner.min.cleanable.ratio": setting(ratio, 0.5),
+  "log.cleaner.min.compaction.lag.ms": setting(long(0), 0),
+  "log.cleaner.max.compaction.lag.ms": setting(long(1), LONG_MAX),
+  "log.message.timestamp.type": setting(oneOf("CreateTime", "LogAppendTime"), "CreateTime"),
+  "log.message.timestamp.before.max.ms": setting(long(0), LONG_MAX),
+  "log.message.timestamp.after.max.ms": setting(long(0), HOUR_MS),
+  "message.max.bytes": setting(int(0), MIB + 12),
+  "compression.type": setting(oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"), "producer")
+}
+
+const groups = {
+  "group.initial.rebalance.delay.ms": setting(int(0), 3000),
+  "group.min.session.timeout.ms": setting(int(0), 6000),
+  "group.max.session.timeout.ms": setting(int(0), 30 * MINUTE_MS),
+  "group.max.size": setting(int(1), INT_MAX),
+  "group.max.count": setting(int(1), 100_000),
+  "group.leave.on.disconnect": setting(boolean, false),
+  "group.consumer.session.timeout.ms": setting(int(1), 45_000),
+  "group.consumer.heartbeat.interval.ms": setting(int(1), 5000),
+  "group.consumer.max.size": setting(int(1), INT_MAX),
+  "group.consumer.assignors": setting(listOf(oneOf("uniform", "range")), "uniform,range"),
+  "offset.metadata.max.bytes": setting(int(0), 4096),
+  "offsets.retention.minutes": setting(int(1), 7 * 24 * 60),
+  "offsets.retention.check.interval.ms": setting(long(1), 10 * MINUTE_MS),
+  "offsets.topic.num.partitions": setting(int(1), 50),
+  "offsets.topic.segment.bytes": setting(int(MIB), 4 * MIB)
+}
+
+export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaults, ...groups }
+export type BrokerKey = keyof typeof brokerTable
+
+export const isBrokerKey = (key: string): key is BrokerKey => Object.hasOwn(brokerTable, key)

@@ -1,0 +1,30 @@
+/** Finds the name that someone probably meant. */
+
+const EDITS_MAX = 3
+
+/** How many letters must be added, dropped or changed to turn one text into the other. */
+const editDistance = (from: string, to: string): number => {
+  let above = Array.from({ length: to.length + 1 }, (_, column) => column)
+  for (let row = 1; row <= from.length; row++) {
+    const current = [row]
+    for (let column = 1; column <= to.length; column++) {
+      const change = above[column - 1] + (from[row - 1] === to[column - 1] ? 0 : 1)
+      current.push(Math.min(change, above[column] + 1, current[column - 1] + 1))
+    }
+    above = current
+  }
+  return above[to.length]
+}
+
+export const nearestName = (given: string, names: Iterable<string>): string | undefined => {
+  const plain = given.toLowerCase().replaceAll(/[_-]/g, ".")
+  let nearest: string | undefined
+  // A short name is within a few edits of too many others.
+  let editsToBeat = Math.min(EDITS_MAX, Math.floor(plain.length / 4)) + 1
+  for (const name of names) {
+    if (Math.abs(name.length - plain.length) >= editsToBeat) continue
+    const edits = editDistance(plain, name)
+    if (edits < editsToBeat) [nearest, editsToBeat] = [name, edits]
+  }
+  return nearest
+}

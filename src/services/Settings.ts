@@ -1,0 +1,25 @@
+/** The broker's settings as they are now: what it was started with, under what administrators have changed since. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { Overrides } from "../schema/CatalogChange.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import type { Refusal } from "../schema/wire/Refusal.ts"
+import type { ChangeOptions } from "./log/Topics.ts"
+
+/** A change is for this broker alone, or is the default for every broker. The first outranks the second. */
+export type Reach = "broker" | "cluster"
+
+export class Settings extends Context.Service<Settings, {
+  readonly current: BrokerSettings
+  /** Calls `listener` after `current` has changed. */
+  readonly onChange: (listener: (settings: BrokerSettings) => void) => void
+  /** What the broker was started with. */
+  readonly given: Overrides
+  readonly overrides: (reach: Reach) => Overrides
+  /** `decide` sees the overrides with no other change under way. Returns once its result is stored and in force. */
+  readonly update: (
+    reach: Reach,
+    decide: (current: Overrides) => Effect.Effect<Overrides, Refusal>,
+    options?: ChangeOptions
+  ) => Effect.Effect<void, Refusal>
+}>()("effect-broker/Settings") {}
