@@ -43,7 +43,7 @@ export const SettingsLive = (given: Overrides): Layer.Layer<Settings, SettingErr
         },
         // A client that hangs up must not leave a change stored but not in force.
         Effect.uninterruptible,
-        oneChangeAtATime.withPermit
+        (change) => oneChangeAtATime.withPermit(change)
       )
 
       return Settings.of({
