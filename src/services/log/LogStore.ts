@@ -5,6 +5,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Slice } from "../../schema/Slice.ts"
 import type { StorageError } from "./StorageError.ts"
@@ -30,6 +31,25 @@ export interface ReadRange {
 export interface Snapshot {
   readonly offset: number
   readonly bytes: Uint8Array
+}
+
+/** A run of batches that retention and compaction treat as one. */
+export interface SegmentSummary {
+  readonly baseOffset: number
+  /** The next segment's base offset, or the log's end. */
+  readonly endOffset: number
+  readonly sizeBytes: number
+  /** The time of its first batch, and the latest time in it. Where records carry none, when they were written. */
+  readonly firstTimeMs: number
+  readonly lastTimeMs: number
+}
+
+/** What the last compaction left behind. */
+export interface Cleaned {
+  /** No key occurs twice before this offset. */
+  readonly upTo: number
+  /** When the first of the tombstones that it kept may go. */
+  readonly tombstonesDueMs?: number
 }
 
 export interface PartitionLog {
@@ -64,6 +84,25 @@ export interface PartitionLog {
   readonly loadSnapshot: Effect.Effect<Snapshot | undefined, StorageError>
   /** Snapshots only shorten a replay, so one may be lost in a crash. */
   readonly saveSnapshot: (snapshot: Snapshot) => Effect.Effect<void, StorageError>
+
+  /** Moves the log's start forward to `offset`, at most to the high watermark. It returns once that is committed. */
+  readonly deleteBefore: (offset: number) => Effect.Effect<void, StorageError>
+
+  /** Oldest first. The last one takes the appends, and may be empty. */
+  readonly segments: ReadonlyArray<SegmentSummary>
+  /** Starts a new segment, unless the last one is empty. */
+  readonly roll: Effect.Effect<void, StorageError>
+  /**
+   * Replaces the committed segments from base offset `from` to base offset `upTo` with one that holds `batches`, all
+   * at once even across a crash. It does nothing if one of them is deleted meanwhile.
+   */
+  readonly rewrite: <E>(
+    from: number,
+    upTo: number,
+    batches: Stream.Stream<Uint8Array, E>
+  ) => Effect.Effect<void, E | StorageError>
+  readonly cleaned: Cleaned
+  readonly markCleaned: (cleaned: Cleaned) => Effect.Effect<void, StorageError>
 }
 
 export class LogStore extends Context.Service<LogStore, {

@@ -1,0 +1,128 @@
+/** A LogStore and a Catalog that live in memory and end with their Layer. An append is committed at once. */
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { CatalogState } from "../../core/storage/CatalogState.ts"
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
+import { LogStore, type PartitionKey, type Snapshot } from "../../services/log/LogStore.ts"
+import { StorageError } from "../../services/log/StorageError.ts"
+import { catalogOf, newClusterId } from "./catalogOf.ts"
+import { MemoryBytes } from "./MemoryBytes.ts"
+import { Segment } from "./Segment.ts"
+import { NEW_BOUNDS, SegmentedLog } from "./SegmentedLog.ts"
+
+export interface MemoryStorageOptions {
+  /** The most that all partitions' batches may add up to. */
+  readonly bytesMax: number
+  readonly clusterId?: string | undefined
+}
+
+interface Budget {
+  usedBytes: number
+  readonly reserve: (sizeBytes: number) => void
+}
+
+const makeBudget = (bytesMax: number): Budget => {
+  const budget: Budget = {
+    usedBytes: 0,
+    reserve: (sizeBytes) => {
+      if (budget.usedBytes + sizeBytes > bytesMax) {
+        throw new StorageError({
+          reason: "Failed",
+          message: `Memory storage is at its limit of ${bytesMax} bytes: delete records, raise the limit, or use a disk`
+        })
+      }
+      budget.usedBytes += sizeBytes
+    }
+  }
+  return budget
+}
+
+class MemoryLog extends SegmentedLog<Segment> {
+  private readonly budget: Budget
+  private snapshot: Snapshot | undefined
+
+  constructor(key: PartitionKey, settings: () => TopicSettings, clock: Clock.Clock, budget: Budget) {
+    super(key, settings, clock, [new Segment(0, new MemoryBytes(budget.reserve))], NEW_BOUNDS)
+    this.budget = budget
+  }
+
+  get loadSnapshot(): Effect.Effect<Snapshot | undefined, StorageError> {
+    return this.whileOpen(() => this.snapshot)
+  }
+
+  saveSnapshot({ bytes, offset }: Snapshot): Effect.Effect<void, StorageError> {
+    return this.whileOpen(() => {
+      if (offset <= this.endOffset) this.snapshot = { offset, bytes: Uint8Array.from(bytes) }
+    })
+  }
+
+  close(): void {
+    this.budget.usedBytes -= this.sizeBytes
+    this.segments.splice(0, this.segments.length, this.nextSegment(this.endOffset))
+    this.stop(this.error("Closed", "is closed"))
+  }
+
+  protected nextSegment(baseOffset: number): Segment {
+    return new Segment(baseOffset, new MemoryBytes(this.budget.reserve))
+  }
+
+  protected written(): void {
+    this.commitUpTo(this.endOffset)
+  }
+
+  protected storeBounds(): Effect.Effect<void> {
+    return Effect.void
+  }
+
+  protected discard(segments: ReadonlyArray<Segment>): Effect.Effect<void> {
+    return Effect.sync(() => segments.forEach((segment) => this.budget.usedBytes -= segment.sizeBytes))
+  }
+
+  /** A draft is not charged until it is installed, so that compaction can make room in a full store. */
+  protected draft(baseOffset: number): Effect.Effect<Segment, never, Scope.Scope> {
+    return Effect.sync(() => new Segment(baseOffset, new MemoryBytes(() => {})))
+  }
+
+  protected install(
+    draft: Segment,
+    replaced: ReadonlyArray<Segment>,
+    swap: () => void
+  ): Effect.Effect<void, StorageError> {
+    const swapped = this.whileOpen(() => {
+      swap()
+      this.budget.usedBytes += draft.sizeBytes
+    })
+    return Effect.andThen(swapped, this.discard(replaced))
+  }
+}
+
+export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogStore | Catalog> =>
+  Layer.effectContext(Effect.gen(function*() {
+    const clock = yield* Clock.Clock
+    const budget = makeBudget(options.bytesMax)
+    const logs = new Set<MemoryLog>()
+
+    const open = (key: PartitionKey, settings: () => TopicSettings) =>
+      Effect.sync(() => {
+        const log = new MemoryLog(key, settings, clock, budget)
+        logs.add(log)
+        return log
+      })
+
+    const prune = (keep: (topicId: string) => boolean) =>
+      Effect.sync(() => {
+        for (const log of logs) {
+          if (keep(log.key.topicId)) continue
+          logs.delete(log)
+          log.close()
+        }
+      })
+
+    yield* Effect.addFinalizer(() => prune(() => false))
+    const catalog = catalogOf(options.clusterId ?? (yield* newClusterId), new CatalogState(), () => Effect.void)
+    return Context.make(LogStore, { open, prune }).pipe(Context.add(Catalog, catalog))
+  }))
