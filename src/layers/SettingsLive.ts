@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { type BrokerSettings, resolveSettings } from "../schema/settings/BrokerSettings.ts"
+import { withoutEffect } from "../schema/settings/review.ts"
 import type { SettingError } from "../schema/settings/SettingError.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { refusal } from "../schema/wire/Refusal.ts"
@@ -18,8 +19,11 @@ export const SettingsLive = (given: Overrides): Layer.Layer<Settings, SettingErr
       const oneChangeAtATime = yield* Semaphore.make(1)
       const listeners: Array<(settings: BrokerSettings) => void> = []
 
-      const nodeId = (yield* Effect.fromResult(resolveSettings(given)))["node.id"]
-      const resource = { broker: `broker/${nodeId}`, cluster: "broker/" }
+      const atStart = yield* Effect.fromResult(resolveSettings(given))
+      const idle = withoutEffect(given, atStart["listeners"])
+      if (idle.length > 0) yield* Effect.logInfo(`These settings do not apply to this broker: ${idle.join(", ")}`)
+
+      const resource = { broker: `broker/${atStart["node.id"]}`, cluster: "broker/" }
       const overrides = (reach: Reach): Overrides => catalog.overrides.get(resource[reach]) ?? {}
       const resolveWith = (changed: Partial<Record<Reach, Overrides>>) => {
         const { broker = overrides("broker"), cluster = overrides("cluster") } = changed

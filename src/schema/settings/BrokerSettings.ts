@@ -1,8 +1,10 @@
 /** The broker's settings, by Kafka's names: from text as it was given, to values that agree with each other. */
+import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import { brokerTable } from "./brokerTable.ts"
 import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
+import { checkKeys } from "./review.ts"
 import { LONG_MAX, readTable, splitList, type ValuesOf } from "./Setting.ts"
 import { invalidValue, SettingError } from "./SettingError.ts"
 
@@ -40,7 +42,7 @@ const MINUTE_MS = 60_000
 const derive = (plain: Plain, given: Overrides): Result.Result<Derived, SettingError> =>
   Result.gen(function*() {
     const listeners = yield* readListeners(plain["listeners"], plain["listener.security.protocol.map"], given)
-    const [folder] = splitList(plain["log.dirs"] ?? plain["log.dir"])
+    const folder = plain["log.dirs"] === null ? plain["log.dir"] : splitList(plain["log.dirs"]).at(0)
     if (!folder) return yield* Result.fail(invalidValue("log.dirs", "", "name a folder"))
     const retentionMinutes = plain["log.retention.minutes"] ?? plain["log.retention.hours"] * 60
     return {
@@ -54,11 +56,34 @@ const derive = (plain: Plain, given: Overrides): Result.Result<Derived, SettingE
     }
   })
 
+/** Pairs in which the first may not be over the second. */
+const ORDERED = [
+  ["log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"],
+  ["group.min.session.timeout.ms", "group.max.session.timeout.ms"],
+  ["group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"],
+  ["num.partitions", "max.partitions"]
+] as const
+
+const conflictIn = (settings: BrokerSettings): string | undefined => {
+  for (const [low, high] of ORDERED) {
+    if (settings[low] > settings[high]) {
+      return `${low} (${settings[low]}) is over ${high} (${settings[high]}): lower the first or raise the second`
+    }
+  }
+  if (settings["max.connections.per.ip"] === 0 && isEmptyRecord(settings["max.connections.per.ip.overrides"])) {
+    return "max.connections.per.ip=0 lets nobody in: raise it, or name hosts in max.connections.per.ip.overrides"
+  }
+  return undefined
+}
+
 export const resolveSettings = (given: Overrides): Result.Result<BrokerSettings, SettingError> =>
   Result.gen(function*() {
+    yield* checkKeys(given)
     const plain = yield* readTable(brokerTable, given)
     const nodeId = "node.id" in given || plain["broker.id"] < 0 ? plain["node.id"] : plain["broker.id"]
-    return { ...plain, ...yield* derive(plain, given), "node.id": nodeId }
+    const settings = { ...plain, ...yield* derive(plain, given), "node.id": nodeId }
+    const message = conflictIn(settings)
+    return message === undefined ? settings : yield* Result.fail(new SettingError({ message }))
   })
 
 export const defaultBrokerSettings: BrokerSettings = Result.getOrThrow(resolveSettings({}))

@@ -66,7 +66,7 @@ const requests = {
 const storage = {
   "log.storage": setting(oneOf("disk", "memory"), "disk"),
   "log.dirs": optional(commaSeparated),
-  "log.dir": setting(commaSeparated, "data"),
+  "log.dir": setting(string, "data"),
   "log.sync.enable": setting(boolean, true),
   "log.memory.max.bytes": setting(long(1), 1024 * MIB),
   "log.open.files.max": setting(int(1), 1000),

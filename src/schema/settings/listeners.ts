@@ -19,7 +19,7 @@ export interface Listener extends Address {
 }
 
 const ADDRESS = /^([\w-]+):\/\/(?:\[([\w:.%-]+)\]|([\w.-]*)):(\d{1,5})$/
-const PORT_MAX = 65_535
+export const PORT_MAX = 65_535
 
 export const formatHostPort = (host: string, port: number): string =>
   host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`
@@ -63,6 +63,11 @@ const requirePlaintext = (name: string, protocol: string | undefined): Result.Re
   return Result.fail(new SettingError({ message }))
 }
 
+export const listenerLimitKeys = (name: string): Record<Exclude<keyof Listener, keyof Address>, string> => ({
+  maxConnections: `listener.name.${name.toLowerCase()}.max.connections`,
+  maxCreationRate: `listener.name.${name.toLowerCase()}.max.connection.creation.rate`
+})
+
 export const readListeners = (
   text: string,
   protocolMap: string,
@@ -76,14 +81,15 @@ export const readListeners = (
     for (const address of yield* readAddresses("listeners", text)) {
       if (controllerNames(given).includes(address.name)) continue
       yield* requirePlaintext(address.name, protocols.get(address.name))
-      const limit = (suffix: string) => {
-        const key = `listener.name.${address.name.toLowerCase()}.${suffix}`
-        return readValue(key, int(0), given[key] ?? String(INT_MAX))
+      const keys = listenerLimitKeys(address.name)
+      const limit = (key: string) => readValue(key, int(0), given[key] ?? String(INT_MAX))
+      if (address.port !== 0 && listeners.some(({ host, port }) => host === address.host && port === address.port)) {
+        return yield* Result.fail(invalidValue("listeners", text, "give each listener a port of its own"))
       }
       listeners.push({
         ...address,
-        maxConnections: yield* limit("max.connections"),
-        maxCreationRate: yield* limit("max.connection.creation.rate")
+        maxConnections: yield* limit(keys.maxConnections),
+        maxCreationRate: yield* limit(keys.maxCreationRate)
       })
     }
     if (listeners.length > 0) return listeners

@@ -16,14 +16,16 @@ const editDistance = (from: string, to: string): number => {
   return above[to.length]
 }
 
+const withDots = (name: string): string => name.toLowerCase().replaceAll(/[_-]/g, ".")
+
 export const nearestName = (given: string, names: Iterable<string>): string | undefined => {
-  const plain = given.toLowerCase().replaceAll(/[_-]/g, ".")
+  const plain = withDots(given)
   let nearest: string | undefined
   // A short name is within a few edits of too many others.
   let editsToBeat = Math.min(EDITS_MAX, Math.floor(plain.length / 4)) + 1
   for (const name of names) {
     if (Math.abs(name.length - plain.length) >= editsToBeat) continue
-    const edits = editDistance(plain, name)
+    const edits = editDistance(plain, withDots(name))
     if (edits < editsToBeat) [nearest, editsToBeat] = [name, edits]
   }
   return nearest

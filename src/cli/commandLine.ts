@@ -1,0 +1,108 @@
+/** Reads the command line. Node's parser keeps the flags in order, which "the last value wins" needs. */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { parseArgs } from "node:util"
+import type { Overrides } from "../schema/CatalogChange.ts"
+import { PORT_MAX } from "../schema/settings/listeners.ts"
+import { int } from "../schema/settings/Setting.ts"
+import { quoted } from "../schema/settings/SettingError.ts"
+import { nearestName } from "../schema/settings/suggestion.ts"
+
+export const HELP = `A message broker that speaks the Apache Kafka wire protocol.
+
+Usage: effect-broker [server.properties] [options]
+
+  --port N              Listen on this port (default 9092; 0 picks a free one)
+  --data-dir DIR        Keep the data in this folder (default ./data)
+  --memory              Keep the data in memory, and lose it on exit
+  --dev                 Let consumers join and leave their groups without waiting
+  --override KEY=VALUE  Give a setting by Kafka's name; may be repeated
+  -h, --help            Show this help
+  -v, --version         Show the version
+
+Settings come from the file, then from variables such as KAFKA_NUM_PARTITIONS,
+then from the options. The last value wins. docs/settings.md lists them all.
+
+Examples:
+  effect-broker --dev --memory
+  effect-broker --override listeners=PLAINTEXT://:9092 --override num.partitions=6`
+
+const FLAGS = {
+  "port": { type: "string" },
+  "data-dir": { type: "string" },
+  "memory": { type: "boolean" },
+  "dev": { type: "boolean" },
+  "override": { type: "string" },
+  "help": { type: "boolean", short: "h" },
+  "version": { type: "boolean", short: "v" }
+} as const
+
+export class UsageError extends Schema.TaggedError<UsageError>()("UsageError", { message: Schema.String }) {}
+
+/** What one option does to the settings so far. */
+export type Adjustment =
+  | { readonly _tag: "Set"; readonly settings: Overrides }
+  | { readonly _tag: "Port"; readonly port: number }
+  | { readonly _tag: "DataDir"; readonly folder: string }
+
+export interface Serve {
+  readonly _tag: "Serve"
+  readonly file: string | undefined
+  readonly adjustments: ReadonlyArray<Adjustment>
+}
+
+export type Command = Serve | { readonly _tag: "Help" } | { readonly _tag: "Version" }
+
+interface Flag {
+  readonly name: string
+  readonly rawName: string
+  readonly value: string | undefined
+}
+
+const misused = (message: string) => Result.fail(new UsageError({ message }))
+const set = (settings: Overrides) => Result.succeed<Adjustment>({ _tag: "Set", settings })
+
+const readFlag = ({ name, rawName, value }: Flag): Result.Result<Adjustment, UsageError> => {
+  switch (name) {
+    case "port": {
+      const port = int(0, PORT_MAX).parse(value ?? "")
+      if (port !== undefined) return Result.succeed({ _tag: "Port", port })
+      return misused(`--port needs a number from 0 to ${PORT_MAX}, not ${quoted(value ?? "")}`)
+    }
+    case "data-dir":
+      if (value && !value.startsWith("--")) return Result.succeed({ _tag: "DataDir", folder: value })
+      return misused("--data-dir needs a folder, as in --data-dir ./data")
+    case "override": {
+      const [key, ...rest] = (value ?? "").split("=")
+      if (rest.length > 0) return set({ [key.trim()]: rest.join("=") })
+      return misused(`--override needs KEY=VALUE, as in --override num.partitions=6, not ${quoted(key)}`)
+    }
+    case "memory":
+    case "dev":
+      if (value !== undefined) return misused(`--${name} takes no value: give it alone, or leave it out`)
+      return name === "memory"
+        ? set({ "log.storage": "memory" })
+        : set({ "group.initial.rebalance.delay.ms": "0", "group.leave.on.disconnect": "true" })
+    default: {
+      const nearest = nearestName(name, Object.keys(FLAGS))
+      return misused(`Unknown option ${quoted(rawName)}: ${nearest ? `did you mean --${nearest}?` : "see --help"}`)
+    }
+  }
+}
+
+export const readCommandLine = Effect.fnUntraced(function*(
+  args: ReadonlyArray<string>
+): Effect.fn.Return<Command, UsageError> {
+  // Node's own complaints run to several lines, so it is told to make none.
+  const { positionals, tokens, values } = parseArgs({ args: [...args], options: FLAGS, strict: false, tokens: true })
+  if (values.help) return { _tag: "Help" }
+  if (values.version) return { _tag: "Version" }
+
+  const flags = tokens.filter((token) => token.kind === "option")
+  const adjustments = yield* Effect.fromResult(Result.all(flags.map(readFlag)))
+  if (positionals.length <= 1) return { _tag: "Serve", file: positionals.at(0), adjustments }
+  return yield* new UsageError({
+    message: `Unexpected argument ${quoted(positionals[1])}: give one settings file, and --override before each setting`
+  })
+})

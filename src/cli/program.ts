@@ -1,0 +1,46 @@
+/** The program: it serves until it is interrupted, and turns every other ending into a message and an exit code. */
+import * as Cause from "effect/Cause"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import manifest from "../../package.json" with { type: "json" }
+import { BrokerLive } from "../layers/BrokerLive.ts"
+import { formatHostPort } from "../schema/settings/listeners.ts"
+import { Acceptor } from "../services/network/Acceptor.ts"
+import { Supervision } from "../services/Supervision.ts"
+import { HELP, readCommandLine } from "./commandLine.ts"
+import type { Environment } from "./environment.ts"
+import { gatherSettings } from "./gatherSettings.ts"
+
+export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
+
+const serve = Effect.gen(function*() {
+  const [first, ...others] = (yield* Acceptor).addresses
+  for (const { host, listener, port } of others) {
+    yield* Effect.logInfo(`The listener ${listener} is on ${formatHostPort(host, port)}`)
+  }
+  yield* Console.log(`${manifest.name} ${manifest.version} ready on ${formatHostPort(first.host, first.port)}`)
+
+  const cause = yield* (yield* Supervision).failure
+  yield* Effect.logFatal(`Stopping, since a part of the broker has died: ${Cause.pretty(cause)}`)
+  return ExitCode.Failure
+})
+
+const run = Effect.fnUntraced(function*(args: ReadonlyArray<string>, environment: Environment) {
+  const command = yield* readCommandLine(args)
+  switch (command._tag) {
+    case "Help":
+      return yield* Effect.as(Console.log(HELP), ExitCode.Success)
+    case "Version":
+      return yield* Effect.as(Console.log(manifest.version), ExitCode.Success)
+    case "Serve":
+      return yield* Effect.provide(serve, BrokerLive(yield* gatherSettings(command, environment)))
+  }
+})
+
+/** Yields the exit code. A failure is something that the user can put right, so it gets one line and no stack. */
+export const program = (args: ReadonlyArray<string>, environment: Environment): Effect.Effect<number> =>
+  Effect.catch(run(args, environment), (error) =>
+    Effect.as(
+      Console.error(`${manifest.name}: ${error.message}`),
+      error._tag === "UsageError" ? ExitCode.Usage : ExitCode.Failure
+    ))

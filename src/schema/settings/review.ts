@@ -1,0 +1,55 @@
+/** Judges the names among given settings: each is served, or is Kafka's and has no effect, or is refused. */
+import * as Result from "effect/Result"
+import type { Overrides } from "../CatalogChange.ts"
+import { brokerTable, isBrokerKey } from "./brokerTable.ts"
+import { idleKeys, isIdleKey } from "./kafkaKeys.ts"
+import { controllerNames, type Listener, listenerLimitKeys } from "./listeners.ts"
+import { splitList } from "./Setting.ts"
+import { quoted, SettingError } from "./SettingError.ts"
+import { nearestName } from "./suggestion.ts"
+
+/** To start without one of these would leave open what its owner believes is closed. */
+const GUARDS = ["authorizer.class.name", "create.topic.policy.class.name", "alter.config.policy.class.name"]
+
+/** A listener's name, and a SASL mechanism's, may stand before a key. */
+const LISTENER_PREFIX = /^listener\.name\.[\w-]+\.(?:[\w-]+\.(?=sasl\.|connections\.max\.reauth\.))?/
+
+export const isKnownKey = (key: string): boolean => {
+  const bare = key.replace(LISTENER_PREFIX, "")
+  return isBrokerKey(bare) || isIdleKey(bare)
+}
+
+export const nearestKey = (key: string): string | undefined => {
+  const prefix = LISTENER_PREFIX.exec(key)?.[0] ?? ""
+  const nearest = nearestName(key.slice(prefix.length), [...Object.keys(brokerTable), ...idleKeys])
+  return nearest === undefined ? undefined : prefix + nearest
+}
+
+const objectionTo = (key: string, value: string): string | undefined => {
+  if (GUARDS.includes(key) && value.trim() !== "") {
+    return `${key} asks for checks that this broker cannot make: remove it to let every client do everything`
+  }
+  if (isKnownKey(key)) return undefined
+  const nearest = nearestKey(key)
+  const cure = nearest === undefined ? "remove it, or find its name in docs/settings.md" : `did you mean ${nearest}?`
+  return `Unknown setting ${quoted(key)}: ${cure}`
+}
+
+export const checkKeys = (given: Overrides): Result.Result<void, SettingError> => {
+  for (const [key, value] of Object.entries(given)) {
+    const message = objectionTo(key, value)
+    if (message !== undefined) return Result.fail(new SettingError({ message }))
+  }
+  return Result.void
+}
+
+/** Names what was accepted and changes nothing. `listeners` are those that are served. */
+export const withoutEffect = (given: Overrides, listeners: ReadonlyArray<Listener>): ReadonlyArray<string> => {
+  const limitKeys = listeners.flatMap(({ name }) => Object.values(listenerLimitKeys(name)))
+  const listenerNames = splitList(given["listeners"] ?? "").map((item) => item.split("://")[0].toUpperCase())
+  return [
+    ...Object.keys(given).filter((key) => !isBrokerKey(key) && !limitKeys.includes(key)).toSorted(),
+    ...controllerNames(given).filter((name) => listenerNames.includes(name)).map((name) => `the ${name} listener`),
+    ...splitList(given["log.dirs"] ?? "").length > 1 ? ["every folder in log.dirs after the first"] : []
+  ]
+}
