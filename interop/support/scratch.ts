@@ -1,0 +1,30 @@
+/** Folders and ports that last as long as a test file. */
+import { randomInt } from "node:crypto"
+import { mkdtempSync, rmSync } from "node:fs"
+import { createServer } from "node:net"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+
+const folders: Array<string> = []
+
+export const scratchFolder = () => {
+  const folder = mkdtempSync(join(tmpdir(), "effect-broker-interop-"))
+  folders.push(folder)
+  return folder
+}
+
+export const removeScratchFolders = () => {
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true })
+}
+
+const isFree = (port: number) =>
+  new Promise<boolean>((resolve) => {
+    const server = createServer().once("error", () => resolve(false))
+    server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)))
+  })
+
+/** Below the ephemeral range, so that no client's own end takes the port while a broker restarts. */
+export const freePort = async (): Promise<number> => {
+  const port = randomInt(15_000, 32_000)
+  return await isFree(port) ? port : freePort()
+}

@@ -1,0 +1,8 @@
+import { afterAll } from "vitest"
+import { killChildren } from "./process.ts"
+import { removeScratchFolders } from "./scratch.ts"
+
+afterAll(async () => {
+  await killChildren()
+  removeScratchFolders()
+})
