@@ -1,0 +1,25 @@
+/** Every API that the broker serves. */
+import type { Api } from "../wire/Api.ts"
+import { ApiVersions } from "./ApiVersions.ts"
+import { CreateTopics } from "./CreateTopics.ts"
+import { DeleteTopics } from "./DeleteTopics.ts"
+import { DescribeCluster } from "./DescribeCluster.ts"
+import { Fetch } from "./Fetch.ts"
+import { InitProducerId } from "./InitProducerId.ts"
+import { ListOffsets } from "./ListOffsets.ts"
+import { Metadata } from "./Metadata.ts"
+import { OffsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
+import { Produce } from "./Produce.ts"
+
+export const apis: ReadonlyArray<Api> = [
+  ApiVersions,
+  CreateTopics,
+  DeleteTopics,
+  DescribeCluster,
+  Fetch,
+  InitProducerId,
+  ListOffsets,
+  Metadata,
+  OffsetForLeaderEpoch,
+  Produce
+].toSorted((a, b) => a.key - b.key)

@@ -1,0 +1,15 @@
+/** The first stage: it admits connections on each listener, hands them to the Processors, and never reads a byte. */
+import * as Context from "effect/Context"
+
+export interface ListenerAddress {
+  readonly listener: string
+  /** Empty for every interface. */
+  readonly host: string
+  /** The port that was bound, even where the setting says 0. */
+  readonly port: number
+}
+
+export class Acceptor extends Context.Service<Acceptor, {
+  /** In the order of the `listeners` setting. */
+  readonly addresses: ReadonlyArray<ListenerAddress>
+}>()("effect-broker/Acceptor") {}
