@@ -21,12 +21,12 @@ import { nearestName } from "./suggestion.ts"
 type DefaultKey = keyof typeof topicDefaults
 
 export interface TopicSetting<A> extends Setting<A> {
-  /** The broker settings that give the default, the strongest first. */
-  readonly inherits?: ReadonlyArray<DefaultKey>
+  /** The broker setting that gives the default. */
+  readonly inherits?: DefaultKey
 }
 
 /** A setting that the broker has too, under another name. */
-const like = <Key extends DefaultKey>(key: Key) => ({ ...topicDefaults[key], inherits: [key] })
+const like = <Key extends DefaultKey>(key: Key) => ({ ...topicDefaults[key], inherits: key })
 
 const WEEK_MS = 7 * 24 * 3_600_000
 
@@ -35,7 +35,7 @@ const inEffect = {
   "compression.type": like("compression.type"),
   "delete.retention.ms": like("log.cleaner.delete.retention.ms"),
   "flush.messages": like("log.flush.interval.messages"),
-  "flush.ms": { ...setting(long(0), LONG_MAX), inherits: ["log.flush.interval.ms"] },
+  "flush.ms": { ...setting(long(0), LONG_MAX), inherits: "log.flush.interval.ms" },
   "index.interval.bytes": like("log.index.interval.bytes"),
   "max.compaction.lag.ms": like("log.cleaner.max.compaction.lag.ms"),
   "max.message.bytes": like("message.max.bytes"),
@@ -45,12 +45,9 @@ const inEffect = {
   "min.cleanable.dirty.ratio": like("log.cleaner.min.cleanable.ratio"),
   "min.compaction.lag.ms": like("log.cleaner.min.compaction.lag.ms"),
   "retention.bytes": like("log.retention.bytes"),
-  "retention.ms": {
-    ...setting(long(-1), WEEK_MS),
-    inherits: ["log.retention.ms", "log.retention.minutes", "log.retention.hours"]
-  },
+  "retention.ms": { ...setting(long(-1), WEEK_MS), inherits: "log.retention.ms" },
   "segment.bytes": like("log.segment.bytes"),
-  "segment.ms": { ...setting(long(1), WEEK_MS), inherits: ["log.roll.ms", "log.roll.hours"] }
+  "segment.ms": { ...setting(long(1), WEEK_MS), inherits: "log.roll.ms" }
 } satisfies Record<string, TopicSetting<unknown>>
 
 const replica: Kind<string> = {
@@ -108,7 +105,7 @@ export const resolveTopicSettings = (
     if (unknown !== undefined) return yield* Result.fail(unknownKey(unknown))
     // Only what was given needs checking, so each default is stood in for.
     yield* readTable(keptOnly, overrides, () => true)
-    const settings = yield* readTable(inEffect, overrides, (key) => broker[inEffect[key].inherits[0]])
+    const settings = yield* readTable(inEffect, overrides, (key) => broker[inEffect[key].inherits])
     if (settings["min.compaction.lag.ms"] <= settings["max.compaction.lag.ms"]) return settings
     return yield* Result.fail(
       new SettingError({ message: "min.compaction.lag.ms is over max.compaction.lag.ms: lower it, or raise the other" })

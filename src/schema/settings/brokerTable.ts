@@ -122,3 +122,13 @@ export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaul
 export type BrokerKey = keyof typeof brokerTable
 
 export const isBrokerKey = (key: string): key is BrokerKey => Object.hasOwn(brokerTable, key)
+
+/** Settings that Kafka lets one spell in several ways, the strongest spelling first. */
+export const SPELLINGS: ReadonlyArray<ReadonlyArray<BrokerKey>> = [
+  ["log.retention.ms", "log.retention.minutes", "log.retention.hours"],
+  ["log.roll.ms", "log.roll.hours"]
+]
+
+/** Whether an administrator may change a setting while the broker runs. Its readers look it up at each use. */
+export const isDynamicKey = (key: string): boolean =>
+  Object.hasOwn(topicDefaults, key) && !/\.(minutes|hours)$/.test(key)

@@ -1,0 +1,28 @@
+/** AlterConfigs 0-2. What the request leaves out returns to its default. */
+import * as Effect from "effect/Effect"
+import { AlterConfigs } from "../../schema/messages/admin/AlterConfigs.ts"
+import { parked } from "../../services/network/Router.ts"
+import { endpoint } from "../Endpoint.ts"
+import { alterEach, valueOf } from "./alteration.ts"
+import { resources } from "./resources.ts"
+
+export const alterConfigs = endpoint(
+  AlterConfigs,
+  Effect.map(
+    resources,
+    (findResource) => (request) =>
+      Effect.succeed(
+        parked(
+          alterEach(
+            findResource,
+            request,
+            (entries) =>
+              Effect.forEach(entries, (entry) => Effect.map(valueOf(entry), (value) => [entry.name, value] as const))
+                .pipe(
+                  Effect.map((pairs) => Object.fromEntries(pairs))
+                )
+          )
+        )
+      )
+  )
+)

@@ -1,0 +1,60 @@
+/** DeleteRecords 0-2. It answers once the new start would survive a power cut. */
+import * as Effect from "effect/Effect"
+import { DeleteRecords } from "../../schema/messages/admin/DeleteRecords.ts"
+import type { RequestOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { type Partition, Topics } from "../../services/log/Topics.ts"
+import { parked } from "../../services/network/Router.ts"
+import { endpoint } from "../Endpoint.ts"
+import { findPartition } from "./lookup.ts"
+
+const EVERY_RECORD = -1
+
+type Requested = RequestOf<typeof DeleteRecords>["topics"][number]
+
+/** Yields the partition's new start. */
+const deleteBefore = Effect.fnUntraced(
+  function*(partition: Partition, asked: number): Effect.fn.Return<number, Refusal> {
+    const { isInternal, settings } = partition.topic
+    const policy = settings["cleanup.policy"]
+    if (isInternal) return yield* Effect.fail(refusal(ErrorCode.InvalidTopic))
+    if (policy.includes("compact") && !policy.includes("delete")) {
+      return yield* Effect.fail(refusal(ErrorCode.PolicyViolation))
+    }
+
+    const log = yield* partition.log
+    const offset = asked === EVERY_RECORD ? log.endOffset : asked
+    if (offset < 0 || offset > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
+    if (offset > log.startOffset) {
+      // With acks=1 a client knows of offsets that the high watermark has yet to reach.
+      yield* partition.committed(offset)
+      yield* partition.snapshot
+      yield* Effect.mapError(log.deleteBefore(offset), () => refusal(ErrorCode.KafkaStorageError))
+    }
+    return log.startOffset
+  }
+)
+
+export const deleteRecords = endpoint(
+  DeleteRecords,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+
+    const answerTopic = ({ name, partitions }: Requested) =>
+      Effect.forEach(
+        partitions,
+        ({ offset, partitionIndex }) =>
+          findPartition(topics.byName.get(name), partitionIndex).pipe(
+            Effect.flatMap((partition) => deleteBefore(partition, offset)),
+            Effect.match({
+              onSuccess: (lowWatermark) => ({ partitionIndex, lowWatermark }),
+              onFailure: ({ errorCode }) => ({ partitionIndex, lowWatermark: -1, errorCode })
+            })
+          )
+      ).pipe(Effect.map((partitions) => ({ name, partitions })))
+
+    return (request) =>
+      Effect.succeed(parked(Effect.map(Effect.forEach(request.topics, answerTopic), (topics) => ({ topics }))))
+  })
+)

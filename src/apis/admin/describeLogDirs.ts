@@ -1,0 +1,56 @@
+/** DescribeLogDirs 1-5. There is one folder. A partition that is missing or cannot be opened is left out. */
+import * as Effect from "effect/Effect"
+import { statfs } from "node:fs/promises"
+import { resolve } from "node:path"
+import { DescribeLogDirs } from "../../schema/messages/admin/DescribeLogDirs.ts"
+import type { RequestOf } from "../../schema/wire/Api.ts"
+import { type Partition, Topics } from "../../services/log/Topics.ts"
+import { parked } from "../../services/network/Router.ts"
+import { Settings } from "../../services/Settings.ts"
+import { endpoint } from "../Endpoint.ts"
+import { distinctPartitions } from "./repeats.ts"
+
+type Request = RequestOf<typeof DescribeLogDirs>
+
+const UNKNOWN_ROOM = { totalBytes: -1, usableBytes: -1 }
+
+const roomIn = (folder: string) =>
+  Effect.match(Effect.tryPromise(() => statfs(folder)), {
+    onSuccess: ({ bavail, blocks, bsize }) => ({ totalBytes: blocks * bsize, usableBytes: bavail * bsize }),
+    onFailure: () => UNKNOWN_ROOM
+  })
+
+const sizeOf = (partition: Partition) =>
+  Effect.match(partition.log, {
+    onSuccess: (log) => [{ partitionIndex: partition.index, partitionSize: log.sizeBytes }],
+    onFailure: () => []
+  })
+
+export const describeLogDirs = endpoint(
+  DescribeLogDirs,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    const select = (asked: Request["topics"]) =>
+      asked === null
+        ? [...topics.byName.values()]
+        : distinctPartitions(asked, ({ topic }) => topic, ({ partitions }) => partitions).map(({ indexes, name }) => ({
+          name,
+          partitions: indexes.flatMap((index) => topics.byName.get(name)?.partitions[index] ?? [])
+        }))
+
+    const answer = Effect.fnUntraced(function*(request: Request) {
+      const sized = []
+      for (const { name, partitions } of select(request.topics)) {
+        const sizes = (yield* Effect.forEach(partitions, sizeOf)).flat()
+        if (sizes.length > 0) sized.push({ name, partitions: sizes })
+      }
+      if (settings.current["log.storage"] === "memory") return { results: [{ logDir: "memory", topics: sized }] }
+      const logDir = resolve(settings.current["log.dirs"])
+      return { results: [{ logDir, topics: sized, ...yield* roomIn(logDir) }] }
+    })
+
+    return (request) => Effect.succeed(parked(answer(request)))
+  })
+)

@@ -1,0 +1,90 @@
+/** Settings as DescribeConfigs reports them: each with its value, its source, and the values that it outranks. */
+import type { Overrides } from "../../schema/CatalogChange.ts"
+import { brokerTable, isBrokerKey, isDynamicKey, SPELLINGS } from "../../schema/settings/brokerTable.ts"
+import { canonicalText, LONG_MAX, type Setting, type ValueType } from "../../schema/settings/Setting.ts"
+import { topicTable } from "../../schema/settings/TopicSettings.ts"
+import type { Settings } from "../../services/Settings.ts"
+
+export const Source = { Topic: 1, Broker: 2, Cluster: 3, Given: 4, Default: 5 } as const
+
+const TYPE_CODE: Record<ValueType, number> = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 }
+
+export interface Synonym {
+  readonly name: string
+  readonly value: string
+  readonly source: number
+}
+
+export interface Description {
+  readonly name: string
+  readonly value: string | null
+  readonly readOnly: boolean
+  readonly configSource: number
+  readonly isSensitive: boolean
+  /** The value in force comes first. */
+  readonly synonyms: ReadonlyArray<Synonym>
+  readonly configType: number
+}
+
+const describe = (
+  name: string,
+  { type }: Setting<unknown>,
+  synonyms: ReadonlyArray<Synonym>,
+  otherwise: string | null
+): Description => ({
+  name,
+  value: synonyms.at(0)?.value ?? otherwise,
+  readOnly: false,
+  configSource: synonyms.at(0)?.source ?? Source.Default,
+  isSensitive: false,
+  synonyms,
+  configType: TYPE_CODE[type]
+})
+
+/** Every value that a broker setting has under any of its spellings, from the first under its own name on. */
+const synonymsOf = (settings: Settings["Service"], key: keyof typeof brokerTable): ReadonlyArray<Synonym> => {
+  const spellings = SPELLINGS.find((names) => names.includes(key)) ?? [key]
+  const from = (source: number, textOf: (name: typeof key) => string | null | undefined) =>
+    spellings.flatMap((name) => {
+      const text = textOf(name) ?? null
+      return text === null ? [] : [{ name, value: canonicalText(brokerTable[name], text), source }]
+    })
+  const all = [
+    ...from(Source.Broker, (name) => settings.overrides("broker")[name]),
+    ...from(Source.Cluster, (name) => settings.overrides("cluster")[name]),
+    ...from(Source.Given, (name) => settings.given[name]),
+    ...from(Source.Default, (name) => brokerTable[name].defaultText)
+  ]
+  const first = all.findIndex(({ name }) => name === key)
+  return first < 0 ? [] : all.slice(first)
+}
+
+/** What a topic with these overrides has. They must be valid. */
+export const describeTopicSettings = (
+  settings: Settings["Service"],
+  overrides: Overrides
+): ReadonlyArray<Description> =>
+  Object.entries(topicTable).map(([name, declared]) => {
+    const own = name in overrides
+      ? [{ name, value: canonicalText(declared, overrides[name]), source: Source.Topic }]
+      : []
+    const { defaultText, inherits } = declared
+    if (inherits === undefined) return describe(name, declared, own, defaultText)
+    // A default given in hours or minutes is no synonym of the topic's setting, yet it decides the value.
+    const inherited = settings.current[inherits] === Number(LONG_MAX) ? LONG_MAX : String(settings.current[inherits])
+    return describe(name, declared, [...own, ...synonymsOf(settings, inherits)], inherited)
+  })
+
+export const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
+  Object.keys(brokerTable).filter(isBrokerKey).map((name) => ({
+    ...describe(name, brokerTable[name], synonymsOf(settings, name), null),
+    readOnly: !isDynamicKey(name)
+  }))
+
+/** Only the defaults that have been set for every broker. */
+export const describeClusterSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
+  Object.entries(settings.overrides("cluster")).flatMap(([name, text]) => {
+    if (!isBrokerKey(name)) return []
+    const value = canonicalText(brokerTable[name], text)
+    return [describe(name, brokerTable[name], [{ name, value, source: Source.Cluster }], null)]
+  })

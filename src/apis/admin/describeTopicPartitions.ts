@@ -1,0 +1,82 @@
+/** DescribeTopicPartitions 0. Topics come in the order of their names, a page of partitions at a time. */
+import * as Effect from "effect/Effect"
+import { DescribeTopicPartitions } from "../../schema/messages/admin/DescribeTopicPartitions.ts"
+import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { NO_UUID } from "../../schema/wire/types.ts"
+import { LEADER_EPOCH, type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { Settings } from "../../services/Settings.ts"
+import { endpoint } from "../Endpoint.ts"
+import { missingTopic } from "./lookup.ts"
+
+type Request = RequestOf<typeof DescribeTopicPartitions>
+type Response = ResponseOf<typeof DescribeTopicPartitions>
+type Entry = Response["topics"][number]
+
+/** With no authorizer, the bit of each operation on a topic is set. */
+const EVERY_OPERATION = 0b1101_1111_1000
+
+const refused = (name: string, errorCode: ErrorCode): Entry => ({
+  name,
+  errorCode,
+  topicId: NO_UUID,
+  isInternal: false,
+  partitions: [],
+  topicAuthorizedOperations: EVERY_OPERATION
+})
+
+const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number): Entry => ({
+  name: topic.name,
+  topicId: topic.id,
+  isInternal: topic.isInternal,
+  partitions: topic.partitions.slice(from, upTo).map(({ index }) => ({
+    partitionIndex: index,
+    leaderId: nodeId,
+    leaderEpoch: LEADER_EPOCH,
+    replicaNodes: [nodeId],
+    isrNodes: [nodeId]
+  })),
+  topicAuthorizedOperations: EVERY_OPERATION
+})
+
+export const describeTopicPartitions = endpoint(
+  DescribeTopicPartitions,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    const page = (request: Request): Response => {
+      const asked = new Set(request.topics.map(({ name }) => name))
+      const { cursor } = request
+      if (cursor !== null && (cursor.partitionIndex < 0 || (asked.size > 0 && !asked.has(cursor.topicName)))) {
+        return { topics: Array.from(asked, (name) => refused(name, ErrorCode.InvalidRequest)) }
+      }
+
+      const names = [...asked.size > 0 ? asked : topics.byName.keys()].filter((name) =>
+        name >= (cursor?.topicName ?? "")
+      )
+      const entries: Array<Entry> = []
+      let room = Math.max(
+        1,
+        Math.min(request.responsePartitionLimit, settings.current["max.request.partition.size.limit"])
+      )
+      for (const topicName of names.toSorted()) {
+        if (room === 0) return { topics: entries, nextCursor: { topicName, partitionIndex: 0 } }
+        const topic = topics.byName.get(topicName)
+        if (topic === undefined) {
+          entries.push(refused(topicName, missingTopic(topicName).errorCode))
+          continue
+        }
+        const from = topicName === cursor?.topicName ? cursor.partitionIndex : 0
+        const upTo = from + room
+        const entry = described(topic, from, upTo, settings.current["node.id"])
+        entries.push(entry)
+        if (upTo < topic.partitions.length) return { topics: entries, nextCursor: { topicName, partitionIndex: upTo } }
+        room -= entry.partitions.length
+      }
+      return { topics: entries }
+    }
+
+    return (request) => Effect.sync(() => page(request))
+  })
+)

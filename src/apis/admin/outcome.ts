@@ -1,0 +1,14 @@
+import * as Effect from "effect/Effect"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import type { Refusal } from "../../schema/wire/Refusal.ts"
+
+export type Outcome = Pick<Refusal, "errorCode" | "errorMessage">
+
+const DONE: Outcome = { errorCode: ErrorCode.None, errorMessage: null }
+
+/** How a change ended, as the fields of its entry in a response. */
+export const outcomeOf = (change: Effect.Effect<void, Refusal>): Effect.Effect<Outcome> =>
+  Effect.match(change, {
+    onSuccess: () => DONE,
+    onFailure: ({ errorCode, errorMessage }) => ({ errorCode, errorMessage })
+  })
