@@ -3,16 +3,20 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import type { GroupSettings } from "../schema/settings/GroupSettings.ts"
 import type { Refusal } from "../schema/wire/Refusal.ts"
 import type { ChangeOptions } from "./log/Topics.ts"
 
-/** A change is for this broker alone, or is the default for every broker. The first outranks the second. */
-export type Reach = "broker" | "cluster"
+/** Whom a change is for: this broker, every broker that has no value of its own, or one consumer group. */
+export type Reach = "broker" | "cluster" | `group/${string}`
 
 export class Settings extends Context.Service<Settings, {
   readonly current: BrokerSettings
   /** Calls `listener` after `current` has changed. */
   readonly onChange: (listener: (settings: BrokerSettings) => void) => void
+  readonly ofGroup: (groupId: string) => GroupSettings
+  /** The groups that have overrides. */
+  readonly groupIds: () => ReadonlyArray<string>
   /** What the broker was started with. */
   readonly given: Overrides
   readonly overrides: (reach: Reach) => Overrides

@@ -1,8 +1,8 @@
 /** What AlterConfigs and IncrementalAlterConfigs share: each resource changes as a whole or not at all. */
 import * as Effect from "effect/Effect"
 import type { Overrides } from "../../schema/CatalogChange.ts"
-import type { AlterConfigs } from "../../schema/messages/admin/AlterConfigs.ts"
-import type { ResponseOf } from "../../schema/wire/Api.ts"
+import type { alterConfigsResponse } from "../../schema/messages/admin/AlterConfigs.ts"
+import type { Encodable } from "../../schema/wire/Field.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 import { outcomeOf } from "./outcome.ts"
 import { mentionsBy } from "./repeats.ts"
@@ -25,7 +25,7 @@ export const alterEach = Effect.fnUntraced(function*<E extends Entry>(
   findResource: FindResource,
   { resources, validateOnly }: Alterations<E>,
   decide: (entries: ReadonlyArray<E>, current: Overrides, resource: Resource) => Effect.Effect<Overrides, Refusal>
-): Effect.fn.Return<ResponseOf<typeof AlterConfigs>> {
+): Effect.fn.Return<Encodable<typeof alterConfigsResponse>> {
   const mentions = mentionsBy(resources, identityOf)
 
   const alter = Effect.fnUntraced(function*(asked: typeof resources[number]) {

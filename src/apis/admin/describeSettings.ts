@@ -1,11 +1,12 @@
 /** Settings as DescribeConfigs reports them: each with its value, its source, and the values that it outranks. */
 import type { Overrides } from "../../schema/CatalogChange.ts"
 import { brokerTable, isBrokerKey, isDynamicKey, SPELLINGS } from "../../schema/settings/brokerTable.ts"
+import { groupTable } from "../../schema/settings/GroupSettings.ts"
 import { canonicalText, LONG_MAX, type Setting, type ValueType } from "../../schema/settings/Setting.ts"
 import { topicTable } from "../../schema/settings/TopicSettings.ts"
 import type { Settings } from "../../services/Settings.ts"
 
-export const Source = { Topic: 1, Broker: 2, Cluster: 3, Given: 4, Default: 5 } as const
+export const Source = { Topic: 1, Broker: 2, Cluster: 3, Given: 4, Default: 5, Group: 8 } as const
 
 const TYPE_CODE: Record<ValueType, number> = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 }
 
@@ -41,6 +42,9 @@ const describe = (
   configType: TYPE_CODE[type]
 })
 
+const own = (name: string, declared: Setting<unknown>, overrides: Overrides, source: number): ReadonlyArray<Synonym> =>
+  name in overrides ? [{ name, value: canonicalText(declared, overrides[name]), source }] : []
+
 /** Every value that a broker setting has under any of its spellings, from the first under its own name on. */
 const synonymsOf = (settings: Settings["Service"], key: keyof typeof brokerTable): ReadonlyArray<Synonym> => {
   const spellings = SPELLINGS.find((names) => names.includes(key)) ?? [key]
@@ -65,14 +69,12 @@ export const describeTopicSettings = (
   overrides: Overrides
 ): ReadonlyArray<Description> =>
   Object.entries(topicTable).map(([name, declared]) => {
-    const own = name in overrides
-      ? [{ name, value: canonicalText(declared, overrides[name]), source: Source.Topic }]
-      : []
+    const overridden = own(name, declared, overrides, Source.Topic)
     const { defaultText, inherits } = declared
-    if (inherits === undefined) return describe(name, declared, own, defaultText)
+    if (inherits === undefined) return describe(name, declared, overridden, defaultText)
     // A default given in hours or minutes is no synonym of the topic's setting, yet it decides the value.
     const inherited = settings.current[inherits] === Number(LONG_MAX) ? LONG_MAX : String(settings.current[inherits])
-    return describe(name, declared, [...own, ...synonymsOf(settings, inherits)], inherited)
+    return describe(name, declared, [...overridden, ...synonymsOf(settings, inherits)], inherited)
   })
 
 export const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
@@ -82,9 +84,19 @@ export const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyA
   }))
 
 /** Only the defaults that have been set for every broker. */
-export const describeClusterSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
-  Object.entries(settings.overrides("cluster")).flatMap(([name, text]) => {
-    if (!isBrokerKey(name)) return []
-    const value = canonicalText(brokerTable[name], text)
-    return [describe(name, brokerTable[name], [{ name, value, source: Source.Cluster }], null)]
+export const describeClusterSettings = (settings: Settings["Service"]): ReadonlyArray<Description> => {
+  const overrides = settings.overrides("cluster")
+  return Object.keys(overrides).filter(isBrokerKey).map((name) =>
+    describe(name, brokerTable[name], own(name, brokerTable[name], overrides, Source.Cluster), null)
+  )
+}
+
+export const describeGroupSettings = (
+  settings: Settings["Service"],
+  overrides: Overrides
+): ReadonlyArray<Description> =>
+  Object.entries(groupTable(settings.current)).map(([name, declared]) => {
+    const inherits = `group.${name}`
+    const inherited = isBrokerKey(inherits) ? synonymsOf(settings, inherits) : []
+    return describe(name, declared, [...own(name, declared, overrides, Source.Group), ...inherited], null)
   })

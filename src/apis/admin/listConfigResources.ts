@@ -21,6 +21,8 @@ export const listConfigResources = endpoint(
           return [...topics.byName.keys()]
         case ResourceType.Broker:
           return [String(settings.current["node.id"])]
+        case ResourceType.Group:
+          return settings.groupIds()
         default:
           return []
       }

@@ -1,7 +1,9 @@
 /** The things that have settings, behind one face for the APIs that describe and alter them. */
 import * as Effect from "effect/Effect"
+import { ID_LENGTH_MAX } from "../../core/groups/limits.ts"
 import type { Overrides } from "../../schema/CatalogChange.ts"
 import { brokerTable, isDynamicKey } from "../../schema/settings/brokerTable.ts"
+import { groupTable } from "../../schema/settings/GroupSettings.ts"
 import type { Table } from "../../schema/settings/Setting.ts"
 import { topicTable } from "../../schema/settings/TopicSettings.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -11,6 +13,7 @@ import { type Reach, Settings } from "../../services/Settings.ts"
 import {
   describeBrokerSettings,
   describeClusterSettings,
+  describeGroupSettings,
   describeTopicSettings,
   type Description
 } from "./describeSettings.ts"
@@ -64,6 +67,12 @@ export const resources: Effect.Effect<FindResource, never, Settings | Topics> = 
       settings.update(reach, (current) => Effect.flatMap(decide(current), onlyDynamic), options)
   })
 
+  const groupResource = (reach: Reach): Resource => ({
+    table: groupTable(settings.current),
+    describe: () => describeGroupSettings(settings, settings.overrides(reach)),
+    alter: (decide, options) => settings.update(reach, decide, options)
+  })
+
   return ({ resourceName, resourceType }) => {
     const nodeId = settings.current["node.id"]
     switch (resourceType) {
@@ -73,8 +82,15 @@ export const resources: Effect.Effect<FindResource, never, Settings | Topics> = 
         if (resourceName === "") return Effect.succeed(brokerResource("cluster"))
         if (resourceName === String(nodeId)) return Effect.succeed(brokerResource("broker"))
         return invalidRequest(`Unexpected broker id, expected ${nodeId} or empty string, but received ${resourceName}`)
+      case ResourceType.Group:
+        if (resourceName !== "" && resourceName.length <= ID_LENGTH_MAX) {
+          return Effect.succeed(groupResource(`group/${resourceName}`))
+        }
+        return invalidRequest(`A group's id must have from 1 to ${ID_LENGTH_MAX} characters`)
       default:
-        return invalidRequest(`Only topics and brokers have settings here, not resources of type ${resourceType}`)
+        return invalidRequest(
+          `Only topics, brokers and groups have settings here, not resources of type ${resourceType}`
+        )
     }
   }
 })

@@ -1,7 +1,8 @@
 /** How one setting is declared, and how a table of them is read from text. */
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
-import { invalidValue, type SettingError } from "./SettingError.ts"
+import { invalidValue, quoted, SettingError } from "./SettingError.ts"
+import { nearestName } from "./suggestion.ts"
 
 /** Kafka's types of value, which DescribeConfigs reports. */
 export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list"
@@ -99,6 +100,21 @@ export const readTable = <T extends Table>(
       values.push([key, value])
     }
     return Object.fromEntries(values) as ValuesOf<T>
+  })
+
+/** Checks each name and value that was given for a topic or a group. */
+export const checkOverrides = (owner: string, table: Table, overrides: Overrides): Result.Result<void, SettingError> =>
+  Result.gen(function*() {
+    for (const [key, text] of Object.entries(overrides)) {
+      if (!Object.hasOwn(table, key)) {
+        const nearest = nearestName(key, Object.keys(table))
+        const hint = nearest === undefined ? "" : `. Did you mean ${nearest}?`
+        yield* Result.fail(
+          new SettingError({ message: `Unknown ${owner} config name: ${quoted(key).slice(1, -1)}${hint}` })
+        )
+      }
+      yield* readValue(key, table[key], text)
+    }
   })
 
 /** A valid value as Kafka would print it. */

@@ -5,6 +5,7 @@ import { type BrokerSettings, defaultBrokerSettings } from "./BrokerSettings.ts"
 import { topicDefaults } from "./brokerTable.ts"
 import {
   boolean,
+  checkOverrides,
   int,
   type Kind,
   listOf,
@@ -15,8 +16,7 @@ import {
   setting,
   type ValuesOf
 } from "./Setting.ts"
-import { quoted, SettingError } from "./SettingError.ts"
-import { nearestName } from "./suggestion.ts"
+import { SettingError } from "./SettingError.ts"
 
 type DefaultKey = keyof typeof topicDefaults
 
@@ -90,21 +90,12 @@ export const topicTable: Readonly<Record<string, TopicSetting<unknown>>> = { ...
 
 export type TopicSettings = ValuesOf<typeof inEffect>
 
-const unknownKey = (key: string): SettingError => {
-  const nearest = nearestName(key, Object.keys(topicTable))
-  const hint = nearest === undefined ? "" : `. Did you mean ${nearest}?`
-  return new SettingError({ message: `Unknown topic config name: ${quoted(key).slice(1, -1)}${hint}` })
-}
-
 export const resolveTopicSettings = (
   broker: BrokerSettings,
   overrides: Overrides
 ): Result.Result<TopicSettings, SettingError> =>
   Result.gen(function*() {
-    const unknown = Object.keys(overrides).find((key) => !Object.hasOwn(topicTable, key))
-    if (unknown !== undefined) return yield* Result.fail(unknownKey(unknown))
-    // Only what was given needs checking, so each default is stood in for.
-    yield* readTable(keptOnly, overrides, () => true)
+    yield* checkOverrides("topic", topicTable, overrides)
     const settings = yield* readTable(inEffect, overrides, (key) => broker[inEffect[key].inherits])
     if (settings["min.compaction.lag.ms"] <= settings["max.compaction.lag.ms"]) return settings
     return yield* Result.fail(

@@ -46,9 +46,7 @@ const CURRENT = `
   connection.failed.authentication.delay.ms connections.max.reauth.ms cordoned.log.dirs create.topic.policy.class.name
   delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests
   follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable
-  group.consumer.max.assignment.interval.ms group.consumer.max.heartbeat.interval.ms
-  group.consumer.max.session.timeout.ms group.consumer.migration.policy group.consumer.min.assignment.interval.ms
-  group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
+  group.consumer.max.assignment.interval.ms group.consumer.migration.policy group.consumer.min.assignment.interval.ms
   group.consumer.regex.refresh.interval.ms initial.broker.registration.timeout.ms log.cleaner.threads
   log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms log.flush.scheduler.interval.ms
   log.flush.start.offset.checkpoint.interval.ms log.index.size.max.bytes log.initial.task.delay.ms log.preallocate
