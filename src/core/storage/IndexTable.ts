@@ -32,6 +32,10 @@ export class IndexTable {
     this.file = file
   }
 
+  get countInMemory(): number {
+    return this.count - this.stored
+  }
+
   /** Takes the file's first `count` entries as the whole table. */
   adopt(count: number): void {
     this.count = this.stored = count
@@ -66,7 +70,7 @@ export class IndexTable {
   /** The position of the last entry whose key is at most `key`, or -1. */
   floor(key: number): number {
     const entryAt = this.reader()
-    const inMemory = lastWhere(this.count - this.stored, (position) => entryAt(this.stored + position).key <= key)
+    const inMemory = lastWhere(this.countInMemory, (position) => entryAt(this.stored + position).key <= key)
     return inMemory >= 0 ? this.stored + inMemory : lastWhere(this.stored, (position) => entryAt(position).key <= key)
   }
 

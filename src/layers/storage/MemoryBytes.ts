@@ -16,6 +16,7 @@ interface Chunk {
 
 export class MemoryBytes implements SegmentBytes {
   readonly name = "A segment in memory"
+  readonly canLend = true
   private readonly chunks: Array<Chunk> = []
   private readonly reserve: (sizeBytes: number) => void
 

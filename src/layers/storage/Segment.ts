@@ -15,6 +15,8 @@ export interface SegmentBytes {
   readonly read: (position: number, length: number) => Uint8Array
   /** Writes at the end. If it throws, nothing was added. */
   readonly append: (position: number, bytes: Uint8Array) => void
+  /** Whether `slices` can hand out a long run without copying it. */
+  readonly canLend: boolean
   /** Bytes to send. Whatever must be undone once they are sent is added to `releases`. */
   readonly slices: (position: number, length: number, releases: Array<() => void>) => ReadonlyArray<Slice>
 }

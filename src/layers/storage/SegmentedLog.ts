@@ -18,6 +18,8 @@ import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
 
 /** Each segment in a read may lease a descriptor. */
 const READ_SEGMENTS_MAX = 16
+/** With no descriptor to spare, a read is a copy, and this long at most. */
+const COPY_BYTES_MAX = 2 ** 20
 
 /** The part of a log's state that its batches do not imply. */
 export interface Bounds {
@@ -71,7 +73,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
   /** An empty segment to follow the last. It may throw. */
   protected abstract nextSegment(baseOffset: number): S
   /** Sets the commit of a batch that was just written on its way. */
-  protected abstract written(sizeBytes: number, settings: TopicSettings): void
+  protected abstract written(settings: TopicSettings): void
   protected abstract storeBounds(bounds: Bounds): Effect.Effect<void, StorageError>
   /** Frees segments that have left the list. Reads in flight keep their bytes. */
   protected abstract discard(segments: ReadonlyArray<S>): Effect.Effect<void, StorageError>
@@ -112,9 +114,9 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
       const offset = this.endOffset
       Header.stamp(batch, offset, leaderEpoch)
       if (this.isFull(batch, timeMs, settings)) this.rollNow()
-      this.active.append(batch, timeMs, settings["index.interval.bytes"])
+      this.write(batch, timeMs, settings)
       this.leaderEpoch = leaderEpoch
-      this.written(batch.length, settings)
+      this.written(settings)
       return offset
     })
   }
@@ -197,6 +199,10 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
         return this.install(draft, replaced, () => this.segments.splice(index, replaced.length, draft))
       }))
     }))
+  }
+
+  protected write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
+    this.active.append(batch, timeMs, settings["index.interval.bytes"])
   }
 
   /** Ends the log's service for good. Whoever waits for a commit is told `toWaiters`. */
@@ -286,6 +292,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     let position = first.batch.position
     for (const segment of this.segments.slice(first.index, first.index + READ_SEGMENTS_MAX)) {
       if (room === 0 || segment.baseOffset >= upTo) break
+      if (!segment.bytes.canLend) room = Math.min(room, Math.max(COPY_BYTES_MAX, first.batch.sizeBytes))
       const length = Math.min(room, (segment.find(upTo)?.position ?? segment.sizeBytes) - position)
       if (length > 0) slices.push(...segment.bytes.slices(position, length, releases))
       room -= length

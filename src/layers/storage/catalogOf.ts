@@ -24,10 +24,11 @@ export const catalogOf = (
       return state.producerIdsReserved
     },
     commit: (changes) =>
-      Effect.suspend(() => store(changes)).pipe(
-        Effect.map(() => changes.forEach((change) => state.apply(change))),
-        Effect.uninterruptible,
-        turn.withPermit
+      turn.withPermit(
+        Effect.suspend(() => store(changes)).pipe(
+          Effect.map(() => changes.forEach((change) => state.apply(change))),
+          Effect.uninterruptible
+        )
       )
   })
 }

@@ -1,0 +1,45 @@
+/** A LogStore and a Catalog in a data folder. docs/storage.md describes the files, and what survives which crash. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { join, resolve } from "node:path"
+import { FileName } from "../../schema/storage/folderFormat.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
+import { Disk } from "../../services/log/Disk.ts"
+import { LogStore } from "../../services/log/LogStore.ts"
+import { StorageError } from "../../services/log/StorageError.ts"
+import type { Supervision } from "../../services/Supervision.ts"
+import { type Claim, claimFolder } from "./disk/claimFolder.ts"
+import { diskCatalog } from "./disk/diskCatalog.ts"
+import { diskLogStore } from "./disk/diskLogStore.ts"
+import { NodeDisk } from "./disk/NodeDisk.ts"
+import { OpenFiles } from "./disk/OpenFiles.ts"
+import { makeReserve } from "./disk/Reserve.ts"
+
+export interface DiskStorageOptions extends Claim {
+  /** If false, a partition is synced only as its topic's `flush.messages` and `flush.ms` ask. */
+  readonly sync: boolean
+  /** The most segment and index files that are kept open. */
+  readonly openFilesMax: number
+}
+
+/** Storage on whichever Disk is provided. */
+export const StorageOnDisk = (
+  options: DiskStorageOptions
+): Layer.Layer<LogStore | Catalog, StorageError, Disk | Supervision> =>
+  Layer.effectContext(
+    Effect.gen(function*() {
+      const disk = yield* Disk
+      const directory = resolve(options.directory)
+      const clusterId = yield* claimFolder({ ...options, directory })
+      const reserve = makeReserve(disk, join(directory, FileName.reserve))
+      const catalog = yield* diskCatalog(join(directory, FileName.catalog), clusterId, reserve)
+      const files = new OpenFiles(disk, options.openFilesMax)
+      const store = yield* diskLogStore({ disk, directory, files, reserve }, catalog, options.sync)
+      yield* reserve.refill
+      return Context.make(LogStore, store).pipe(Context.add(Catalog, catalog))
+    }).pipe(Effect.mapError(({ message }) => new StorageError({ reason: "Unusable", message })))
+  )
+
+export const DiskStorage = (options: DiskStorageOptions): Layer.Layer<LogStore | Catalog, StorageError, Supervision> =>
+  Layer.provide(StorageOnDisk(options), NodeDisk)

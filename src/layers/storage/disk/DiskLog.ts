@@ -1,0 +1,293 @@
+/** One partition on disk. An append is one write to the page cache; the commit loop makes it durable. */
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { Commits, Syncable } from "../../../fibers/storage/commits.ts"
+import type { TopicSettings } from "../../../schema/settings/TopicSettings.ts"
+import * as Format from "../../../schema/storage/folderFormat.ts"
+import { isBefore, type Mark, Suffix } from "../../../schema/storage/folderFormat.ts"
+import type { JournalEntry } from "../../../schema/storage/journalFrame.ts"
+import type { PartitionKey, Snapshot } from "../../../services/log/LogStore.ts"
+import { StorageError } from "../../../services/log/StorageError.ts"
+import { attempt } from "../attempt.ts"
+import { type Bounds, SegmentedLog } from "../SegmentedLog.ts"
+import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
+import type { PartitionFolder } from "./PartitionFolder.ts"
+import type { RecoveredPartition } from "./recoverPartition.ts"
+import { finishSwap } from "./swap.ts"
+
+/** Recovery reads this much about as fast as a checkpoint would sync the indexes that spare it. */
+const UNINDEXED_BYTES_MAX = 2 ** 20
+const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
+const NO_BYTES = new Uint8Array()
+
+export interface DiskLogOptions {
+  readonly key: PartitionKey
+  readonly settings: () => TopicSettings
+  readonly clock: Clock.Clock
+  readonly folder: PartitionFolder
+  readonly commits: Commits
+  /** Whether every append is synced, whatever the topic's flush settings. */
+  readonly alwaysSyncs: boolean
+  /** Called before each write until it returns, since a partition that is only read needs no folder. */
+  readonly createFolder: (() => void) | undefined
+}
+
+type Indexed = Format.RecoveryPoint["indexed"]
+
+/** What the recovery point should say of the active segment's indexes once they are stored: `last`, if that will do. */
+const indexedPart = (active: DiskSegment, last: Indexed): Indexed => {
+  const { baseOffset } = active
+  const current = last.baseOffset === baseOffset
+    ? last
+    : { baseOffset, sizeBytes: 0, endOffset: baseOffset, offsetEntries: 0, timeEntries: 0 }
+  if (active.sizeBytes - current.sizeBytes < UNINDEXED_BYTES_MAX) return current
+  active.indexMaxTimestamp()
+  return { ...active.mark, offsetEntries: active.offsetIndex.count, timeEntries: active.timeIndex.count }
+}
+
+export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
+  readonly folder: PartitionFolder
+  private readonly commits: Commits
+  private readonly alwaysSyncs: boolean
+  private createFolder: (() => void) | undefined
+
+  /** As far as the segments' own files are synced. */
+  private synced: Mark
+  /** As far as a power cut would keep, counting the journal. */
+  private durable: Mark
+  /** The high watermark waits for the sync of this offset. */
+  private syncAwaitedUpTo = 0
+  private point: Format.RecoveryPoint
+  private rewrittenUpTo: number
+  /** The system tells only one caller of a failed write-back, so syncs of a partition never overlap. */
+  private readonly syncing = Semaphore.makeUnsafe(1)
+
+  constructor(options: DiskLogOptions, { bounds, point, segments }: RecoveredPartition) {
+    super(options.key, options.settings, options.clock, segments, bounds)
+    this.folder = options.folder
+    this.commits = options.commits
+    this.alwaysSyncs = options.alwaysSyncs
+    this.createFolder = options.createFolder
+    this.synced = this.durable = point.synced
+    this.point = point
+    this.rewrittenUpTo = bounds.rewrittenUpTo
+  }
+
+  get loadSnapshot(): Effect.Effect<Snapshot | undefined, StorageError> {
+    return this.whileOpen(() => this.folder.readSnapshot())
+  }
+
+  saveSnapshot(snapshot: Snapshot): Effect.Effect<void, StorageError> {
+    return this.whileOpen(() => {
+      if (snapshot.offset > this.endOffset) return
+      this.ensureFolder()
+      this.folder.writeSnapshot(snapshot)
+    })
+  }
+
+  pending(bytesMax: number): JournalEntry | undefined {
+    const { active, durable } = this
+    const length = active.sizeBytes - durable.sizeBytes
+    // The journal cannot bring back a file, so a segment's first bytes are synced in place, with its name.
+    if (active.baseOffset !== durable.baseOffset || durable.sizeBytes === 0 || length > bytesMax) return undefined
+    try {
+      return this.entry(active.mark, active.bytes.read(durable.sizeBytes, length))
+    } catch (thrown) {
+      if (thrown instanceof StorageError) return undefined
+      throw thrown
+    }
+  }
+
+  get sync(): Effect.Effect<JournalEntry, StorageError> {
+    return this.syncing.withPermit(Effect.suspend(() => {
+      if (this.failure !== undefined) return Effect.fail(this.failure)
+      const { mark } = this.active
+      // No failure may go unseen, even when the caller or a sibling has given up.
+      const steps = this.syncSteps().map((step) =>
+        Effect.uninterruptible(Effect.mapError(step, (error) => this.onSyncFailure(error)))
+      )
+      const synced = steps.length === 1 ? steps[0] : Effect.all(steps, { concurrency: 4, discard: true })
+      return Effect.map(synced, () => this.entry(this.synced = mark, NO_BYTES))
+    }))
+  }
+
+  onDurable(mark: Mark): void {
+    if (isBefore(this.durable, mark)) this.durable = mark
+    this.commitUpTo(this.durable.endOffset >= this.syncAwaitedUpTo ? this.endOffset : this.durable.endOffset)
+  }
+
+  get checkpoint(): Effect.Effect<void, StorageError> {
+    return Effect.catchIf(this.exclusively(this.checkpointNow), ({ reason }) => reason === "Closed", () => Effect.void)
+  }
+
+  /** Syncs everything and closes. Yields whether the journal's copy is no longer needed. */
+  get close(): Effect.Effect<boolean> {
+    return Effect.gen({ self: this }, function*() {
+      const isSafe = yield* Effect.isSuccess(this.checkpoint)
+      // For Kafka's tools. Recovery trusts only what a checkpoint synced.
+      if (isSafe && this.active.sizeBytes > 0) yield* Effect.ignore(attempt(() => this.active.flushIndexes()))
+      yield* this.abandon
+      return isSafe
+    })
+  }
+
+  /** Closes without syncing. Once it returns, nothing more happens in the folder. */
+  get abandon(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.stop(this.error("Closed", "is closed"))
+      return this.upkeep.withPermit(Effect.sync(() => this.segments.forEach((segment) => segment.retire())))
+    })
+  }
+
+  protected override write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
+    this.ensureFolder()
+    try {
+      super.write(batch, timeMs, settings)
+    } catch (thrown) {
+      if (thrown instanceof StorageError && thrown.reason === "UnknownOutcome") this.goOffline(thrown)
+      throw thrown
+    }
+    if (this.active.offsetIndex.countInMemory >= INDEX_ENTRIES_IN_MEMORY_MAX) this.tryFlushIndexes()
+  }
+
+  protected written(settings: TopicSettings): void {
+    const unsyncedRecords = this.endOffset - Math.max(this.durable.endOffset, this.syncAwaitedUpTo)
+    if (this.alwaysSyncs || unsyncedRecords >= settings["flush.messages"] || settings["flush.ms"] === 0) {
+      this.syncAwaitedUpTo = this.endOffset
+      return this.commits.request(this)
+    }
+    if (settings["flush.ms"] <= Number.MAX_SAFE_INTEGER) this.commits.requestAfter(this, settings["flush.ms"])
+    this.onDurable(this.durable)
+  }
+
+  protected nextSegment(baseOffset: number): DiskSegment {
+    this.commits.requestCheckpoint(this)
+    return new DiskSegment(this.folder, baseOffset)
+  }
+
+  protected storeBounds({ cleaned, startOffset }: Bounds): Effect.Effect<void, StorageError> {
+    return Effect.suspend(() =>
+      Effect.andThen(
+        attempt(() => this.ensureFolder()),
+        this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
+      )
+    )
+  }
+
+  protected discard(segments: ReadonlyArray<DiskSegment>): Effect.Effect<void, StorageError> {
+    return Effect.all([
+      // A sync that is under way may be about to open one of them.
+      this.syncing.withPermit(Effect.sync(() => segments.forEach((segment) => segment.retire()))),
+      this.folder.remove(segments.flatMap(({ baseOffset }) => segmentFileNames(baseOffset))),
+      this.folder.data.reserve.refill
+    ], { discard: true })
+  }
+
+  protected draft(baseOffset: number): Effect.Effect<DiskSegment, StorageError, Scope.Scope> {
+    const suffix = Suffix.log + Suffix.draft
+    const abandon = (draft: DiskSegment) =>
+      this.segments.includes(draft) ? Effect.void : Effect.andThen(
+        Effect.sync(() => draft.retire()),
+        Effect.ignore(this.folder.remove([Format.segmentFileName(baseOffset, suffix)]))
+      )
+    return Effect.tap(
+      Effect.acquireRelease(Effect.sync(() => new DiskSegment(this.folder, baseOffset, suffix)), abandon),
+      (draft) => this.whileOpen(() => draft.bytes.use(true).truncate(0))
+    )
+  }
+
+  protected install(
+    draft: DiskSegment,
+    replaced: ReadonlyArray<DiskSegment>,
+    swap: () => void
+  ): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      const range = { from: draft.baseOffset, upTo: draft.endOffset }
+      // The records that supersede the dropped ones must be safe before those go.
+      yield* this.checkpointNow
+      yield* draft.bytes.sync
+      if (range.upTo > this.rewrittenUpTo) {
+        yield* this.folder.storeBounds({ ...this.bounds, rewrittenUpTo: range.upTo })
+        this.rewrittenUpTo = range.upTo
+      }
+      yield* attempt(() => {
+        draft.bytes.rename(this.folder.pathOf(Format.swapFileName(range.from, range.upTo)))
+        swap()
+        for (const segment of replaced) segment.retire()
+      })
+      // Only recovery can tell how far a failed swap came.
+      yield* Effect.tapError(
+        finishSwap(this.folder, range, (path) => draft.bytes.rename(path)),
+        (error) => Effect.sync(() => this.goOffline(error))
+      )
+      yield* this.checkpointNow
+    })
+  }
+
+  private get checkpointNow(): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      const { active } = this
+      const unsealed = this.segments.filter((segment) => segment !== active && !segment.isSealed)
+      const indexed = indexedPart(active, this.point.indexed)
+      const { mark: synced } = yield* this.sync
+      this.onDurable(synced)
+
+      const toStore = indexed === this.point.indexed || indexed.sizeBytes === 0 ? unsealed : [...unsealed, active]
+      const storeIndexes = Effect.all([...toStore.map((segment) => segment.storeIndexes), this.folder.syncNames])
+      // Indexes only shorten recovery, so a full disk that refuses them must not hold up the checkpoint.
+      const isIndexed = toStore.length === 0 || (yield* Effect.isSuccess(storeIndexes))
+      if (isIndexed) { for (const segment of unsealed) segment.isSealed = true }
+
+      const point = { synced, indexed: isIndexed ? indexed : this.point.indexed }
+      if (point.indexed === this.point.indexed && !isBefore(this.point.synced, synced)) return
+      this.point = point
+      yield* Effect.ignore(attempt(() => this.folder.writeRecoveryPoint(point)))
+    })
+  }
+
+  /** What must be synced for the log as it is now to survive a power cut. */
+  private syncSteps(): Array<Effect.Effect<void, StorageError>> {
+    const { folder, synced } = this
+    const unsynced = this.segments.slice(this.indexOf(synced.baseOffset))
+      .filter((segment) => segment.sizeBytes > 0 && isBefore(synced, segment.mark))
+    const steps = unsynced.map((segment) => segment.bytes.sync)
+    if (unsynced.some(({ baseOffset }) => baseOffset > synced.baseOffset || synced.sizeBytes === 0)) {
+      steps.push(folder.syncNames)
+    }
+    if (synced.endOffset === 0 && this.endOffset > 0) steps.push(...folder.syncCreation)
+    return steps
+  }
+
+  private onSyncFailure(error: StorageError): StorageError {
+    if (this.failure !== undefined) return this.failure
+    if (error.reason === "UnknownOutcome") this.goOffline(error)
+    else this.failWaiters(new StorageError({ reason: "UnknownOutcome", message: error.message }))
+    return error
+  }
+
+  private goOffline(cause: StorageError): void {
+    const offline = this.error("Offline", `is offline until the broker restarts. ${cause.message}`)
+    this.commits.logError(offline.message)
+    this.stop(offline, new StorageError({ reason: "UnknownOutcome", message: cause.message }))
+  }
+
+  /** The entries can stay in memory if the disk will not take them. */
+  private tryFlushIndexes(): void {
+    try {
+      this.active.flushIndexes()
+    } catch (thrown) {
+      if (!(thrown instanceof StorageError)) throw thrown
+    }
+  }
+
+  private ensureFolder(): void {
+    this.createFolder?.()
+    this.createFolder = undefined
+  }
+
+  private entry(mark: Mark, bytes: Uint8Array): JournalEntry {
+    return { folder: this.folder.name, topicId: this.key.topicId, mark, bytes }
+  }
+}

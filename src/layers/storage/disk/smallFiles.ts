@@ -1,0 +1,53 @@
+/** Files that are read and written whole, and are open only meanwhile. The plain functions throw a StorageError. */
+import * as Effect from "effect/Effect"
+import { dirname } from "node:path"
+import { Suffix } from "../../../schema/storage/folderFormat.ts"
+import type { Disk, DiskFile } from "../../../services/log/Disk.ts"
+import { StorageError } from "../../../services/log/StorageError.ts"
+import { attempt } from "../attempt.ts"
+
+export const withFile = <A>(disk: Disk["Service"], path: string, create: boolean, use: (file: DiskFile) => A): A => {
+  const file = disk.open(path, { create })
+  try {
+    return use(file)
+  } finally {
+    file.close()
+  }
+}
+
+export const readWhole = (disk: Disk["Service"], path: string): Uint8Array | undefined => {
+  const status = disk.status(path)
+  return status && withFile(disk, path, false, (file) => file.read(0, status.sizeBytes))
+}
+
+/** In place and unsynced: a crash may leave any mixture of the old and the new. */
+export const overwrite = (disk: Disk["Service"], path: string, bytes: Uint8Array): void =>
+  withFile(disk, path, true, (file) => {
+    file.write(0, bytes)
+    file.truncate(bytes.length)
+  })
+
+export const syncFile = (disk: Disk["Service"], path: string): Effect.Effect<void, StorageError> =>
+  Effect.acquireUseRelease(
+    attempt(() => disk.open(path, { create: false })),
+    (file) => file.sync,
+    (file) => Effect.sync(file.close)
+  )
+
+/**
+ * Replaces a file all at once, and durably. It fails with "Failed" while the old file still stands, and with
+ * "UnknownOutcome" after that. `withRoom` wraps the step that needs free space.
+ */
+export const replace = Effect.fnUntraced(function*(
+  disk: Disk["Service"],
+  path: string,
+  bytes: Uint8Array,
+  withRoom: (write: () => void) => void = (write) => write()
+): Effect.fn.Return<void, StorageError> {
+  const as = (reason: StorageError["reason"]) => ({ message }: StorageError) => new StorageError({ reason, message })
+  const draft = path + Suffix.draft
+  yield* attempt(() => withRoom(() => overwrite(disk, draft, bytes)))
+  yield* Effect.mapError(syncFile(disk, draft), as("Failed"))
+  yield* attempt(() => disk.rename(draft, path))
+  yield* Effect.mapError(disk.syncDirectory(dirname(path)), as("UnknownOutcome"))
+})

@@ -1,0 +1,44 @@
+/**
+ * The file system, as narrow as storage needs it, so that a test can make it fail or lose power.
+ *
+ * Calls that only touch the page cache are synchronous, since a trip to a thread costs more than they do, and they
+ * throw a StorageError. Calls that wait for the device are Effects. Nothing survives a power cut until it is synced:
+ * a file's bytes by `sync`, and its name by `syncDirectory`.
+ */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { StorageError } from "./StorageError.ts"
+
+export interface DiskFile {
+  readonly fd: number
+  /** A copy that owns its buffer. It is short at the end of the file. */
+  readonly read: (position: number, length: number) => Uint8Array
+  /** If it throws, some of the bytes may have been written. */
+  readonly write: (position: number, bytes: Uint8Array) => void
+  readonly truncate: (sizeBytes: number) => void
+  /** Fails with "UnknownOutcome". A later success proves nothing: the system may have dropped the bytes. */
+  readonly sync: Effect.Effect<void, StorageError>
+  /** Takes a lock that ends with the descriptor or the process. `undefined` where the system has none to offer. */
+  readonly tryLock: () => boolean | undefined
+  readonly close: () => void
+  /** For a deleted file, whose last close frees its blocks and so may take long. */
+  readonly closeInBackground: () => void
+}
+
+export interface FileStatus {
+  readonly sizeBytes: number
+  readonly modifiedAtMs: number
+}
+
+export class Disk extends Context.Service<Disk, {
+  readonly open: (path: string, options: { readonly create: boolean }) => DiskFile
+  /** `undefined` if there is nothing at `path`. */
+  readonly status: (path: string) => FileStatus | undefined
+  /** The names in a directory, or none if it is not one. */
+  readonly list: (path: string) => ReadonlyArray<string>
+  readonly makeDirectory: (path: string) => void
+  readonly rename: (from: string, to: string) => void
+  /** Removes a file, or a directory with all that it holds, if it is there. */
+  readonly remove: (path: string) => Effect.Effect<void, StorageError>
+  readonly syncDirectory: (path: string) => Effect.Effect<void, StorageError>
+}>()("effect-broker/Disk") {}
