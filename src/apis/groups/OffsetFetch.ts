@@ -1,0 +1,35 @@
+/** OffsetFetch 1-10. With no transactions every offset is stable, so `requireStable` is always met. */
+import * as Effect from "effect/Effect"
+import { fetchOffsets, type GroupOffsets, type GroupQuery, noOffset } from "../../core/groups/offsets/fetch.ts"
+import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
+import type { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { parked } from "../../services/network/Router.ts"
+import { endpoint } from "../Endpoint.ts"
+import { makeAsk } from "./ask.ts"
+
+const GROUP_ERRORS_SINCE = 2
+const GROUP_LISTS_SINCE = 8
+
+const refuse = ({ groupId, topics }: GroupQuery, errorCode: ErrorCode, version: number): GroupOffsets => ({
+  groupId,
+  errorCode,
+  topics: version >= GROUP_ERRORS_SINCE ? [] : (topics ?? []).map(({ name, partitionIndexes }) => ({
+    name,
+    partitions: partitionIndexes.map((index) => noOffset(index, errorCode))
+  }))
+})
+
+export const offsetFetchEndpoint = endpoint(
+  OffsetFetch,
+  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request, { version }) {
+    const isList = version >= GROUP_LISTS_SINCE
+    const asked = isList ? request.groups : [{ ...request, memberId: null, memberEpoch: -1 }]
+    const queries = new Map<string, GroupQuery>(asked.map((query) => [query.groupId, query]))
+    const answers = yield* ask.each(
+      [...queries.keys()],
+      (shard, groupId) => fetchOffsets(shard, queries.get(groupId)!, version),
+      ({ errorCode }, groupId) => refuse(queries.get(groupId)!, errorCode, version)
+    )
+    return parked(Effect.map(answers, (groups) => isList ? { groups } : groups[0]))
+  }))
+)

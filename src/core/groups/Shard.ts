@@ -1,0 +1,149 @@
+/**
+ * The groups of one partition of the offsets topic. It does no I/O and reads no clock: its owner sets the time, runs
+ * decisions, stores the changes that they made, and only then lets their answers out.
+ */
+import type { GroupRecord } from "../../schema/groups/GroupRecord.ts"
+import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
+import type { GroupSettings } from "../../schema/settings/GroupSettings.ts"
+import { classicGroupBytes, recordBytes } from "./footprint.ts"
+import { type Caller, type Group, isVacant, newGroup, type Session } from "./Group.ts"
+import { STATE_BYTES_MAX } from "./limits.ts"
+import { replay } from "./replay.ts"
+
+export interface KnownTopic {
+  readonly id: string
+  readonly name: string
+  readonly partitions: { readonly length: number }
+}
+
+/** What a shard is told of the rest of the broker, as it is now. */
+export interface World {
+  readonly settings: BrokerSettings
+  readonly settingsOf: (groupId: string) => GroupSettings
+  readonly topicsByName: ReadonlyMap<string, KnownTopic>
+  readonly topicsById: ReadonlyMap<string, KnownTopic>
+  /** Rises whenever a topic is created, changed or deleted. */
+  readonly topicsVersion: number
+  /** Every loaded shard, since limits hold for all of them together. */
+  readonly shards: ReadonlySet<Shard>
+  /** Sixteen random bytes. */
+  readonly randomId: () => Uint8Array
+}
+
+export interface Change {
+  readonly record: GroupRecord
+  readonly undo: GroupRecord
+  /** It must be stored with the change before it, or not at all. */
+  readonly isTied: boolean
+}
+
+export class Shard {
+  readonly world: World
+  readonly groups: Map<string, Group> = new Map()
+  /** For deadlines. It never steps back. */
+  now = 0
+  /** For what is stored: the time since 1970. */
+  timestamp = 0
+  /** By group id. No deadline of the group is earlier, though all may have moved later. */
+  readonly alarms: Map<string, number> = new Map()
+  /** No alarm is earlier. */
+  firstAlarm = Infinity
+  /** When next to look for offsets and groups that have expired. */
+  sweepAt = Infinity
+  #bytes = 0
+  #changes: Array<Change> = []
+  readonly #touched = new Set<Group>()
+  /** The group whose membership the current decision last recorded. */
+  #tiedGroupId: string | undefined
+
+  constructor(world: World) {
+    this.world = world
+  }
+
+  /** For a decision that may change the group's members. A group that is left vacant does not come to exist. */
+  touch(groupId: string): Group {
+    const group = this.#obtain(groupId)
+    this.#touched.add(group)
+    return group
+  }
+
+  #obtain(groupId: string): Group {
+    const group = this.groups.get(groupId) ?? newGroup(groupId)
+    this.groups.set(groupId, group)
+    return group
+  }
+
+  /** Applies a record that is already stored. Returns the one that it displaced. */
+  apply(record: GroupRecord): GroupRecord {
+    const isNewOffset = record._tag === "Offset" && record.value !== null
+    const displaced = replay(isNewOffset ? this.#obtain(record.groupId) : this.touch(record.groupId), record)
+    this.#bytes += recordBytes(record) - recordBytes(displaced)
+    return displaced
+  }
+
+  /** Applies a record, and keeps it to be stored. */
+  record(record: GroupRecord): void {
+    const groupId = record._tag === "Offset" ? undefined : record.groupId
+    const isTied = groupId !== undefined && groupId === this.#tiedGroupId
+    this.#changes.push({ record, undo: this.apply(record), isTied })
+    this.#tiedGroupId = groupId
+    this.sweepAt = Math.min(this.sweepAt, this.now + this.world.settings["offsets.retention.check.interval.ms"])
+  }
+
+  /** Ends a decision. */
+  settle(): void {
+    for (const group of this.#touched) {
+      const classicBytes = classicGroupBytes(group.classic)
+      this.#bytes += classicBytes - group.classicBytes
+      group.classicBytes = classicBytes
+      if (isVacant(group)) {
+        this.groups.delete(group.id)
+        this.alarms.delete(group.id)
+      }
+    }
+    this.#touched.clear()
+    this.#tiedGroupId = undefined
+  }
+
+  get hasChanges(): boolean {
+    return this.#changes.length > 0
+  }
+
+  takeChanges(): ReadonlyArray<Change> {
+    const changes = this.#changes
+    this.#changes = []
+    return changes
+  }
+
+  /** Has the group's deadlines looked at by then, and returns the time. */
+  alarm(group: Group, deadline: number): number {
+    if (deadline < (this.alarms.get(group.id) ?? Infinity)) this.alarms.set(group.id, deadline)
+    this.firstAlarm = Math.min(this.firstAlarm, deadline)
+    return deadline
+  }
+
+  /** Starts a session's timeout again. */
+  renew(group: Group, session: Session, timeoutMs: number, caller?: Caller): Session {
+    if (caller !== undefined && this.world.settings["group.leave.on.disconnect"]) {
+      session.connections = (session.connections ?? new Set()).add(caller.connection)
+      session.isAbandoned = false
+    }
+    if (!session.isAbandoned) session.deadline = this.alarm(group, this.now + timeoutMs)
+    return session
+  }
+
+  /** The estimated memory of its groups. */
+  get bytes(): number {
+    return this.#bytes
+  }
+
+  /** Whether the broker's limits allow this group, new or not, to take `bytes` more. */
+  hasRoom(groupId: string, bytes: number): boolean {
+    let groupCount = 0
+    for (const shard of this.world.shards) {
+      groupCount += shard.groups.size
+      bytes += shard.bytes
+    }
+    return bytes <= STATE_BYTES_MAX && (this.groups.has(groupId) || groupCount < this.world.settings["group.max.count"])
+  }
+}

@@ -1,0 +1,141 @@
+/** The broker's assignors. Each gives every partition of every subscribed topic to exactly one subscriber. */
+import type { TopicPartitions } from "./reconcile.ts"
+
+export interface Subscriber {
+  readonly memberId: string
+  readonly instanceId: string | null
+  /** Only topics that exist. */
+  readonly topicIds: ReadonlySet<string>
+  /** Its share of the last assignment. */
+  readonly previous: TopicPartitions
+}
+
+/** Partitions by topic id. */
+export type Share = Map<string, Array<number>>
+
+/** Gives a share for each subscriber, in order. */
+export type Assignor = (
+  subscribers: ReadonlyArray<Subscriber>,
+  partitionCounts: ReadonlyMap<string, number>
+) => ReadonlyArray<Share>
+
+/** Static members sort first and by instance id, so that one that restarts keeps its range. */
+const rankOf = ({ instanceId, memberId }: Subscriber): string => instanceId === null ? `1${memberId}` : `0${instanceId}`
+
+/** Cuts each topic into runs, so that topics of one size and one set of subscribers are divided alike. */
+export const range: Assignor = (subscribers, partitionCounts) => {
+  const seats = subscribers.map((subscriber) => ({
+    ...subscriber,
+    rank: rankOf(subscriber),
+    share: new Map() as Share
+  }))
+  const ranked = seats.toSorted((left, right) => left.rank < right.rank ? -1 : 1)
+  for (const [topicId, count] of partitionCounts) {
+    const readers = ranked.filter(({ topicIds }) => topicIds.has(topicId))
+    let next = 0
+    for (let at = 0; at < readers.length && next < count; at++) {
+      const length = Math.ceil((count - next) / (readers.length - at))
+      readers[at].share.set(topicId, Array.from({ length }, () => next++))
+    }
+  }
+  return seats.map(({ share }) => share)
+}
+
+interface Seat {
+  readonly topicIds: ReadonlySet<string>
+  readonly share: Share
+  load: number
+}
+
+/** Where subscriptions differ, one move can make another possible. This bounds the search for them. */
+const BALANCING_PASSES_MAX = 10
+
+const give = (seat: Seat, topicId: string, partition: number): void => {
+  const partitions = seat.share.get(topicId) ?? []
+  partitions.push(partition)
+  seat.share.set(topicId, partitions)
+}
+
+/** The first position in `byLoad` whose load is at least `load`. */
+const firstWithLoad = (byLoad: ReadonlyArray<Seat>, load: number): number => {
+  let low = 0
+  for (let high = byLoad.length; low < high;) {
+    const middle = (low + high) >>> 1
+    if (byLoad[middle].load < load) low = middle + 1
+    else high = middle
+  }
+  return low
+}
+
+/** Changes a load by one. Swapping the seat to the edge of its equals first keeps `byLoad` sorted. */
+const shiftLoad = (byLoad: Array<Seat>, at: number, change: 1 | -1): void => {
+  const seat = byLoad[at]
+  const edge = change === 1 ? firstWithLoad(byLoad, seat.load + 1) - 1 : firstWithLoad(byLoad, seat.load)
+  byLoad[at] = byLoad[edge]
+  byLoad[edge] = seat
+  seat.load += change
+}
+
+/** Moves a partition from this seat to the lightest one that can take it, if that narrows the gap. */
+const shed = (byLoad: Array<Seat>, from: number): boolean => {
+  const { load, share } = byLoad[from]
+  for (let to = 0; byLoad[to].load < load - 1; to++) {
+    for (const [topicId, partitions] of share) {
+      if (!byLoad[to].topicIds.has(topicId)) continue
+      give(byLoad[to], topicId, partitions.pop()!)
+      // The topic goes to the back, so that moves spread over the topics.
+      share.delete(topicId)
+      if (partitions.length > 0) share.set(topicId, partitions)
+      shiftLoad(byLoad, to, 1)
+      shiftLoad(byLoad, from, -1)
+      return true
+    }
+  }
+  return false
+}
+
+/** Always takes from the heaviest seat that can give, so that no partition moves without need. */
+const balance = (byLoad: Array<Seat>): boolean => {
+  const stuck = new Set<Seat>()
+  let hasMoved = false
+  for (let from = byLoad.length - 1; from > 0; from = byLoad.findLastIndex((seat) => !stuck.has(seat))) {
+    if (shed(byLoad, from)) hasMoved = true
+    else stuck.add(byLoad[from])
+  }
+  return hasMoved
+}
+
+/** Evens out the number of partitions for each member, and leaves as many as it can where they were. */
+export const uniform: Assignor = (subscribers, partitionCounts) => {
+  const topics = new Map(
+    Array.from(partitionCounts, ([id, count]) => [id, { taken: new Uint8Array(count), readers: 0 }])
+  )
+  const seats = subscribers.map(({ previous, topicIds }) => {
+    const seat: Seat = { topicIds, share: new Map(), load: 0 }
+    for (const topicId of topicIds) topics.get(topicId)!.readers++
+    for (const { partitions, topicId } of previous.filter((topic) => topicIds.has(topic.topicId))) {
+      const { taken } = topics.get(topicId)!
+      for (const partition of partitions.filter((index) => taken[index] === 0)) {
+        taken[partition] = 1
+        give(seat, topicId, partition)
+        seat.load++
+      }
+    }
+    return seat
+  })
+
+  const byLoad = seats.toSorted((left, right) => left.load - right.load)
+  // Topics with few readers have the least choice, so they choose first.
+  for (const [topicId, { readers, taken }] of [...topics].sort((left, right) => left[1].readers - right[1].readers)) {
+    for (let partition = 0; partition < taken.length && readers > 0; partition++) {
+      if (taken[partition] === 1) continue
+      const lightest = byLoad.findIndex(({ topicIds }) => topicIds.has(topicId))
+      give(byLoad[lightest], topicId, partition)
+      shiftLoad(byLoad, lightest, 1)
+    }
+  }
+  for (let pass = 0; pass < BALANCING_PASSES_MAX; pass++) if (!balance(byLoad)) break
+  return seats.map(({ share }) => share)
+}
+
+export const assignors = { uniform, range } as const

@@ -1,0 +1,67 @@
+/** OffsetFetch, for one group. A partition with no commit, or of no known group, reads as -1. */
+import type { Stored } from "../../../schema/groups/GroupRecord.ts"
+import type { OffsetFetch } from "../../../schema/messages/groups/OffsetFetch.ts"
+import type { RequestOf, ResponseOf } from "../../../schema/wire/Api.ts"
+import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
+import type { Group } from "../Group.ts"
+import type { Shard } from "../Shard.ts"
+import { findTopic, isOfLiveTopic, TOPIC_IDS_SINCE } from "./topics.ts"
+
+export type GroupQuery = RequestOf<typeof OffsetFetch>["groups"][number]
+export type GroupOffsets = NonNullable<ResponseOf<typeof OffsetFetch>["groups"]>[number]
+type PartitionOffset = GroupOffsets["topics"][number]["partitions"][number]
+
+export const noOffset = (partitionIndex: number, errorCode: ErrorCode): PartitionOffset => ({
+  partitionIndex,
+  committedOffset: -1,
+  metadata: "",
+  errorCode
+})
+
+const found = (partitionIndex: number, { leaderEpoch, metadata, offset }: Stored<"Offset">): PartitionOffset => ({
+  partitionIndex,
+  committedOffset: offset,
+  committedLeaderEpoch: leaderEpoch,
+  metadata,
+  errorCode: ErrorCode.None
+})
+
+/** Anyone may read offsets, but a member that names itself must be current. */
+const checkReader = (group: Group | undefined, { memberEpoch, memberId }: GroupQuery): ErrorCode => {
+  if (group?.consumer === undefined || memberId === null && memberEpoch < 0) return ErrorCode.None
+  const progress = group.consumer.progress.get(memberId ?? "")
+  if (progress === undefined) return ErrorCode.UnknownMemberId
+  return progress.epoch === memberEpoch ? ErrorCode.None : ErrorCode.StaleMemberEpoch
+}
+
+const everyOffset = (shard: Shard, group: Group | undefined): GroupOffsets["topics"] =>
+  [...group?.offsets ?? []].flatMap(([name, offsets]) => {
+    const topic = shard.world.topicsByName.get(name)
+    const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map((each) => found(...each))
+    return partitions.length === 0 ? [] : [{ name, topicId: topic?.id, partitions }]
+  })
+
+export const fetchOffsets = (shard: Shard, query: GroupQuery, version: number): GroupOffsets => {
+  const { groupId } = query
+  const group = shard.groups.get(groupId)
+  const errorCode = checkReader(group, query)
+  if (errorCode !== ErrorCode.None) return { groupId, errorCode, topics: [] }
+  if (query.topics === null) return { groupId, errorCode, topics: everyOffset(shard, group) }
+
+  // A partition that is asked for again is not answered again: its metadata could make a small request a huge answer.
+  const answered = new Set<Stored<"Offset">>()
+  const topics = query.topics.map((wanted) => {
+    const topic = findTopic(shard.world, wanted, version)
+    const offsets = topic && group?.offsets.get(topic.name)
+    const absence = topic === undefined && version >= TOPIC_IDS_SINCE ? ErrorCode.UnknownTopicId : ErrorCode.None
+    const partitions = wanted.partitionIndexes.flatMap((index) => {
+      const offset = offsets?.get(index)
+      if (offset === undefined || !isOfLiveTopic(topic, offset)) return noOffset(index, absence)
+      if (answered.has(offset)) return []
+      answered.add(offset)
+      return found(index, offset)
+    })
+    return { name: wanted.name, topicId: wanted.topicId, partitions }
+  })
+  return { groupId, errorCode, topics }
+}

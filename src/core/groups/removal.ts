@@ -1,0 +1,27 @@
+/** The tombstones that end a group, or clear the way for the other protocol. */
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Group, hasMembers } from "./Group.ts"
+import type { Shard } from "./Shard.ts"
+
+/** For a group with no members. Its offsets stay. */
+export const eraseMembership = (shard: Shard, { classic, consumer, id: groupId }: Group): void => {
+  classic.pending.clear()
+  if (classic.stored !== null) shard.record({ _tag: "ClassicGroup", groupId, value: null })
+  if (consumer === undefined) return
+  shard.record({ _tag: "TargetEpoch", groupId, value: null })
+  shard.record({ _tag: "GroupEpoch", groupId, value: null })
+}
+
+export const eraseOffset = (shard: Shard, groupId: string, topic: string, partition: number): void =>
+  shard.record({ _tag: "Offset", groupId, topic, partition, value: null })
+
+export const deleteGroup = (shard: Shard, groupId: string): ErrorCode => {
+  if (!shard.groups.has(groupId)) return ErrorCode.GroupIdNotFound
+  const group = shard.touch(groupId)
+  if (hasMembers(group)) return ErrorCode.NonEmptyGroup
+  for (const [topic, partitions] of group.offsets) {
+    for (const partition of partitions.keys()) eraseOffset(shard, groupId, topic, partition)
+  }
+  eraseMembership(shard, group)
+  return ErrorCode.None
+}

@@ -1,0 +1,94 @@
+/** What happens to a shard with no request: it is loaded, time passes, a connection closes, a write fails. */
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { refuseWaits } from "./classic/members.ts"
+import { expireClassic } from "./classic/rebalance.ts"
+import { expireConsumers, resumeConsumers } from "./consumer/membership.ts"
+import { type Group, newClassicGroup, type Session } from "./Group.ts"
+import { sweep } from "./offsets/expiry.ts"
+import { replay } from "./replay.ts"
+import type { Change, Shard } from "./Shard.ts"
+
+function* sessionsOf({ classic, consumer }: Group): Generator<Session> {
+  for (const member of classic.members.values()) yield member.session
+  yield* classic.pending.values()
+  yield* consumer?.sessions.values() ?? []
+}
+
+const abandon = (shard: Shard, group: Group, session: Session): void => {
+  session.isAbandoned = true
+  session.deadline = shard.alarm(group, -Infinity)
+}
+
+/** Gives stored members the deadlines that no record holds. */
+const resume = (shard: Shard, group: Group, since: number): void => {
+  for (const { session, sessionTimeoutMs } of group.classic.members.values()) {
+    session.deadline = shard.alarm(group, since + sessionTimeoutMs)
+  }
+  if (group.consumer !== undefined) resumeConsumers(shard, group, group.consumer, since)
+}
+
+/**
+ * Follows the last stored record. Sessions count from `servingSince`, when members could first reach this broker: a
+ * live one would have had the shard loaded, so a shard that is loaded late does not bring the dead back.
+ */
+export const finishLoading = (shard: Shard, servingSince: number): void => {
+  shard.settle()
+  for (const group of shard.groups.values()) {
+    resume(shard, group, servingSince)
+    if (!shard.world.settings["group.leave.on.disconnect"]) continue
+    for (const session of sessionsOf(group)) abandon(shard, group, session)
+  }
+  sweep(shard, false)
+}
+
+export const nextDeadline = (shard: Shard): number => Math.min(shard.firstAlarm, shard.sweepAt)
+
+/** Acts on every deadline up to `due`, which may lag the shard's time: a request is judged by when it arrived. */
+export const advance = (shard: Shard, due: number): void => {
+  if (shard.firstAlarm <= due) {
+    const ringing: Array<string> = []
+    shard.firstAlarm = Infinity
+    for (const [groupId, deadline] of shard.alarms) {
+      if (deadline <= due) ringing.push(groupId)
+      else shard.firstAlarm = Math.min(shard.firstAlarm, deadline)
+    }
+    for (const groupId of ringing) {
+      shard.alarms.delete(groupId)
+      const group = shard.touch(groupId)
+      if (group.consumer === undefined) expireClassic(shard, group, due)
+      else expireConsumers(shard, group, group.consumer, due)
+    }
+    shard.settle()
+  }
+  if (shard.sweepAt <= due) sweep(shard, true)
+}
+
+/** Ends each session that had no other connection. */
+export const hangUp = (shard: Shard, connection: object): void => {
+  for (const group of shard.groups.values()) {
+    for (const session of sessionsOf(group)) {
+      if (session.connections?.delete(connection) && session.connections.size === 0) abandon(shard, group, session)
+    }
+  }
+}
+
+/**
+ * Takes back changes that could not be stored, which must be the latest. A group whose members they concerned is left
+ * as a restart would find it.
+ */
+export const rollBack = (shard: Shard, changes: ReadonlyArray<Change>): void => {
+  const groupIds = new Set(changes.filter(({ record }) => record._tag !== "Offset").map(({ record }) => record.groupId))
+  const groups = Array.from(groupIds, (groupId) => shard.touch(groupId))
+  for (const { classic } of groups) {
+    for (const member of classic.members.values()) refuseWaits(member, ErrorCode.CoordinatorNotAvailable)
+  }
+  for (const { undo } of changes.toReversed()) shard.apply(undo)
+  for (const group of groups) {
+    const { stored } = group.classic
+    group.classic = newClassicGroup()
+    if (stored !== null) replay(group, { _tag: "ClassicGroup", groupId: group.id, value: stored })
+    resume(shard, group, shard.now)
+  }
+  shard.sweepAt = Math.min(shard.sweepAt, shard.now + shard.world.settings["offsets.retention.check.interval.ms"])
+  shard.settle()
+}
