@@ -1,5 +1,6 @@
 /** Child processes. Any that a test file leaves running are killed when it ends. */
 import { spawn } from "node:child_process"
+import { createInterface } from "node:readline"
 import { setTimeout as sleep } from "node:timers/promises"
 
 /** A program and its first arguments. */
@@ -28,31 +29,33 @@ const running = new Set<{ stop(signal: NodeJS.Signals): Promise<Outcome> }>()
 
 export const start = (command: Command, args: ReadonlyArray<string> = [], options: RunOptions = {}) => {
   const [program, ...rest] = [...command.argv, ...args]
-  const process_ = spawn(program, rest, { cwd: options.cwd, env: { ...process.env, ...command.env, ...options.env } })
+  const spawned = spawn(program, rest, { cwd: options.cwd, env: { ...process.env, ...command.env, ...options.env } })
   let stdout = ""
   let stderr = ""
   let hasExited = false
-  process_.stdout.setEncoding("utf8").on("data", (text) => stdout += text)
-  process_.stderr.setEncoding("utf8").on("data", (text) => stderr += text)
-  process_.on("error", (error) => stderr += error.message)
+  spawned.stdout.setEncoding("utf8").on("data", (text) => stdout += text)
+  spawned.stderr.setEncoding("utf8").on("data", (text) => stderr += text)
+  spawned.on("error", (error) => stderr += error.message)
   // A child that exits without reading is reported by its exit code.
-  process_.stdin.on("error", () => {})
-  if (options.input !== undefined) process_.stdin.end(options.input)
+  spawned.stdin.on("error", () => {})
+  if (options.input !== undefined) spawned.stdin.end(options.input)
   const exited = new Promise<Outcome>((resolve) =>
-    process_.once("close", (code) => {
+    spawned.once("close", (code) => {
       hasExited = true
       running.delete(child)
       resolve({ code, stdout, stderr })
     })
   )
   const child = {
-    stdin: process_.stdin,
+    stdin: spawned.stdin,
     exited,
     stdout: () => stdout,
     stderr: () => stderr,
     hasExited: () => hasExited,
+    onLine: (stream: "stdout" | "stderr", listener: (line: string) => void) =>
+      void createInterface(spawned[stream]).on("line", listener),
     stop: (signal: NodeJS.Signals = "SIGTERM") => {
-      process_.kill(signal)
+      spawned.kill(signal)
       return exited
     }
   }
