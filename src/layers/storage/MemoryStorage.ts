@@ -104,25 +104,28 @@ export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogSto
   Layer.effectContext(Effect.gen(function*() {
     const clock = yield* Clock.Clock
     const budget = makeBudget(options.bytesMax)
-    const logs = new Set<MemoryLog>()
+    const logs = new Map<string, MemoryLog>()
+    const nameOf = ({ index, topicId }: PartitionKey) => `${topicId}/${index}`
 
     const open = (key: PartitionKey, settings: () => TopicSettings) =>
       Effect.sync(() => {
         const log = new MemoryLog(key, settings, clock, budget)
-        logs.add(log)
+        logs.set(nameOf(key), log)
         return log
       })
 
+    const holds = (key: PartitionKey) => (logs.get(nameOf(key))?.endOffset ?? 0) > 0
+
     const prune = (keep: (topicId: string) => boolean) =>
       Effect.sync(() => {
-        for (const log of logs) {
+        for (const [name, log] of logs) {
           if (keep(log.key.topicId)) continue
-          logs.delete(log)
+          logs.delete(name)
           log.close()
         }
       })
 
     yield* Effect.addFinalizer(() => prune(() => false))
     const catalog = catalogOf(options.clusterId ?? (yield* newClusterId), new CatalogState(), () => Effect.void)
-    return Context.make(LogStore, { open, prune }).pipe(Context.add(Catalog, catalog))
+    return Context.make(LogStore, { open, holds, prune }).pipe(Context.add(Catalog, catalog))
   }))

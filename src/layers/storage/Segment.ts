@@ -5,7 +5,7 @@
 import { type IndexFile, IndexTable } from "../../core/storage/IndexTable.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
 import type { Slice } from "../../schema/Slice.ts"
-import type { SegmentSummary } from "../../services/log/LogStore.ts"
+import type { SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
 
 export interface SegmentBytes {

@@ -11,7 +11,8 @@ import { lastWhere } from "../../core/storage/search.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Slice } from "../../schema/Slice.ts"
-import type { Cleaned, PartitionKey, PartitionLog, ReadRange, Snapshot } from "../../services/log/LogStore.ts"
+import type { Cleaned } from "../../schema/storage/SegmentSummary.ts"
+import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../../services/log/LogStore.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
 import { attempt, fromThrown } from "./attempt.ts"
 import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
@@ -181,10 +182,14 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     return this.exclusively(Effect.suspend(() => this.changeBounds({ ...this.bounds, cleaned })))
   }
 
-  rewrite<E>(from: number, upTo: number, batches: Stream.Stream<Uint8Array, E>): Effect.Effect<void, E | StorageError> {
+  rewrite<E>(
+    from: number,
+    upTo: number,
+    batches: Stream.Stream<Uint8Array, E>
+  ): Effect.Effect<boolean, E | StorageError> {
     return Effect.scoped(Effect.gen({ self: this }, function*() {
       const replaced = yield* this.whileOpen(() => this.segments.slice(this.indexOf(from), this.indexOf(upTo)))
-      if (replaced[0]?.baseOffset !== from || replaced.at(-1)?.endOffset !== upTo) return
+      if (replaced[0]?.baseOffset !== from || replaced.at(-1)?.endOffset !== upTo) return false
       const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
       const draft = yield* this.draft(from)
       yield* Stream.runForEachArray(batches, (chunk) =>
@@ -193,10 +198,10 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
           for (const batch of chunk) draft.append(batch, this.timeOf(batch, writtenAtMs), interval)
         }))
       draft.endOffset = upTo
-      yield* this.exclusively(Effect.suspend(() => {
+      return yield* this.exclusively(Effect.suspend(() => {
         const index = this.segments.indexOf(replaced[0])
-        if (index < 0) return Effect.void
-        return this.install(draft, replaced, () => this.segments.splice(index, replaced.length, draft))
+        if (index < 0) return Effect.succeed(false)
+        return Effect.as(this.install(draft, replaced, () => this.segments.splice(index, replaced.length, draft)), true)
       }))
     }))
   }

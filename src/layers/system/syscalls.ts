@@ -44,8 +44,10 @@ const bind = (platform: keyof typeof PLATFORMS): Syscalls => {
   }
 }
 
+export const hasSyscalls: boolean = process.platform in PLATFORMS
+
 let loaded: Syscalls | undefined
 
 /** Loaded on first use. Undefined anywhere but on Linux and macOS. */
 export const loadSyscalls = (): Syscalls | undefined =>
-  process.platform === "linux" || process.platform === "darwin" ? loaded ??= bind(process.platform) : undefined
+  hasSyscalls ? loaded ??= bind(process.platform as keyof typeof PLATFORMS) : undefined

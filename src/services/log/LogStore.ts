@@ -8,6 +8,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Slice } from "../../schema/Slice.ts"
+import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
 import type { StorageError } from "./StorageError.ts"
 
 export interface PartitionKey {
@@ -31,25 +32,6 @@ export interface ReadRange {
 export interface Snapshot {
   readonly offset: number
   readonly bytes: Uint8Array
-}
-
-/** A run of batches that retention and compaction treat as one. */
-export interface SegmentSummary {
-  readonly baseOffset: number
-  /** The next segment's base offset, or the log's end. */
-  readonly endOffset: number
-  readonly sizeBytes: number
-  /** The time of its first batch, and the latest time in it. Where records carry none, when they were written. */
-  readonly firstTimeMs: number
-  readonly lastTimeMs: number
-}
-
-/** What the last compaction left behind. */
-export interface Cleaned {
-  /** No key occurs twice before this offset. */
-  readonly upTo: number
-  /** When the first of the tombstones that it kept may go. */
-  readonly tombstonesDueMs?: number
 }
 
 export interface PartitionLog {
@@ -94,13 +76,13 @@ export interface PartitionLog {
   readonly roll: Effect.Effect<void, StorageError>
   /**
    * Replaces the committed segments from base offset `from` to base offset `upTo` with one that holds `batches`, all
-   * at once even across a crash. It does nothing if one of them is deleted meanwhile.
+   * at once even across a crash. If one of them is deleted meanwhile, it does nothing and yields false.
    */
   readonly rewrite: <E>(
     from: number,
     upTo: number,
     batches: Stream.Stream<Uint8Array, E>
-  ) => Effect.Effect<void, E | StorageError>
+  ) => Effect.Effect<boolean, E | StorageError>
   readonly cleaned: Cleaned
   readonly markCleaned: (cleaned: Cleaned) => Effect.Effect<void, StorageError>
 }
@@ -111,6 +93,8 @@ export class LogStore extends Context.Service<LogStore, {
    * `settings` gives the topic's settings as they are now.
    */
   readonly open: (key: PartitionKey, settings: () => TopicSettings) => Effect.Effect<PartitionLog, StorageError>
+  /** False if nothing was ever stored for the partition, which then need not be opened to find that out. */
+  readonly holds: (key: PartitionKey) => boolean
   /** Closes and deletes every partition whose topic id fails `keep`, opened or not. */
   readonly prune: (keep: (topicId: string) => boolean) => Effect.Effect<void, StorageError>
 }>()("effect-broker/LogStore") {}

@@ -6,6 +6,7 @@ import type { Overrides } from "../../schema/CatalogChange.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 import type { PartitionLog } from "./LogStore.ts"
+import type { StorageError } from "./StorageError.ts"
 
 /** One broker leads every partition for good, so the epoch never moves. */
 export const LEADER_EPOCH = 0
@@ -14,6 +15,7 @@ export interface Appended {
   readonly baseOffset: number
   /** Once the log has committed this offset, the batch is safe. */
   readonly endOffset: number
+  readonly maxTimestamp: number
 }
 
 export interface Partition {
@@ -27,6 +29,8 @@ export interface Partition {
   readonly producers: Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal>
   /** Stores the producers' state as of the log's end. Whoever removes batches from the log calls this first. */
   readonly snapshot: Effect.Effect<void, Refusal>
+  /** Logs a failure of the log, and words it for the client. */
+  readonly refuse: (error: StorageError) => Effect.Effect<never, Refusal>
   /** Each is called when a reader would see something new: records, deletion or a failure. */
   readonly watchers: Set<(partition: Partition) => void>
 }

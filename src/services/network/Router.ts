@@ -2,15 +2,10 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Peer } from "./Transport.ts"
 
 /** One connection, as the Handlers know it. */
-export interface Client {
-  readonly listener: string
-  readonly remoteAddress: string
-  readonly remotePort: number
-  /** The address that the client reached. */
-  readonly localAddress: string
-  readonly localPort: number
+export interface Client extends Peer {
   /** Calls `listener` once, when the client will send nothing more: at once, if that is so already. */
   readonly onHangUp: (listener: () => void) => void
 }

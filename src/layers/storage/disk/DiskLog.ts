@@ -240,11 +240,15 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
       const isIndexed = toStore.length === 0 || (yield* Effect.isSuccess(storeIndexes))
       if (isIndexed) { for (const segment of unsealed) segment.isSealed = true }
 
-      const point = { synced, indexed: isIndexed ? indexed : this.point.indexed }
-      if (point.indexed === this.point.indexed && !isBefore(this.point.synced, synced)) return
-      this.point = point
-      yield* Effect.ignore(attempt(() => this.folder.writeRecoveryPoint(point)))
+      yield* Effect.ignore(attempt(() => this.movePoint(synced, isIndexed ? indexed : undefined)))
     })
+  }
+
+  // oxlint-disable-next-line no-unused-private-class-members -- The rule does not look into generators.
+  private movePoint(synced: Mark, indexed: Indexed = this.point.indexed): void {
+    if (indexed === this.point.indexed && !isBefore(this.point.synced, synced)) return
+    this.folder.writeRecoveryPoint({ synced, indexed })
+    this.point = { synced, indexed }
   }
 
   /** What must be synced for the log as it is now to survive a power cut. */

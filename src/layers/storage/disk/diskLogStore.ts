@@ -20,6 +20,7 @@ import { emptyPartition, recoverPartition } from "./recoverPartition.ts"
 
 /** Coordinators keep their state here, and it is synced whatever the settings. */
 const INTERNAL_TOPICS = new Set(["__consumer_offsets", "__transaction_state"])
+const OPENS_MAX = 64
 const CLOSE_CONCURRENCY = 16
 const DELETED_FOLDER = new RegExp(`^[0-9a-f-]{36}${Suffix.deleted}$`)
 
@@ -36,7 +37,6 @@ export const diskLogStore = Effect.fnUntraced(function*(
   let isClosed = false
 
   /** Opens share it, and a prune takes all of it: a folder is never deleted while it is being recovered. */
-  const OPENS_MAX = 64
   const access = Semaphore.makeUnsafe(OPENS_MAX)
   const alone = access.withPermits(OPENS_MAX)
 
@@ -143,5 +143,7 @@ export const diskLogStore = Effect.fnUntraced(function*(
       removeDeleted
     )
 
-  return { open, prune }
+  const holds = ({ index, topic, topicId }: PartitionKey) => owners.get(partitionFolderName(topic, index)) === topicId
+
+  return { open, holds, prune }
 })

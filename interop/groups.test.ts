@@ -1,0 +1,131 @@
+/**
+ * One group's life under load, for each client and protocol: members join, one leaves, the broker is killed and comes
+ * back, and a member is killed. Every acknowledged record must be consumed, and no partition may have two owners.
+ */
+import { beforeAll, it } from "vitest"
+import type { Client, Member, Protocol } from "./clients/Client.ts"
+import { clients, prepareClients } from "./clients/clients.ts"
+import { createTopics, withAdmin } from "./support/admin.ts"
+import { startBroker } from "./support/broker.ts"
+import { startLoad } from "./support/load.ts"
+import { doubleOwnership } from "./support/ownership.ts"
+import { eventually } from "./support/process.ts"
+
+const TOPIC = "events"
+const GROUP = "workers"
+const PARTITIONS = 6
+
+/** The KIP-848 timers match those that the clients set for the classic protocol. */
+const overrides = {
+  "group.initial.rebalance.delay.ms": 0,
+  "group.consumer.session.timeout.ms": 10_000,
+  "group.consumer.min.session.timeout.ms": 10_000,
+  "group.consumer.heartbeat.interval.ms": 500,
+  "group.consumer.min.heartbeat.interval.ms": 500,
+  "offsets.topic.num.partitions": 1
+}
+
+const named = (name: string) => clients.find((client) => client.name === name)!
+
+/** The clients of the first, second and third member. */
+const scenarios: Array<{ name: string; protocol: Protocol; cast: Array<Client> }> = [
+  ...clients.flatMap((client) =>
+    client.protocols.map((protocol) => ({ name: client.name, protocol, cast: [client, client, client] }))
+  ),
+  { name: "mixed clients", protocol: "eager", cast: ["sarama", "java", "kafka-python"].map(named) },
+  { name: "mixed clients", protocol: "kip848", cast: ["franz-go", "java", "confluent-kafka"].map(named) }
+]
+
+const ownedBy = (member: Member) => member.ownership.at(-1)?.partitions ?? []
+
+const describeMembers = (members: ReadonlyArray<Member>) =>
+  members.map((member) =>
+    `\n${JSON.stringify(member.ownership.slice(-6))}, ${member.records.length} records\n${
+      member.child.stderr().slice(-1500)
+    }`
+  ).join("")
+
+/** Waits until these members have equal shares, and each has read from all of its share something sent from now on. */
+const settle = (what: string, members: ReadonlyArray<Member>) => {
+  const sinceMs = Date.now()
+  const isWorking = (member: Member) =>
+    ownedBy(member).length === PARTITIONS / members.length
+    && ownedBy(member).every((partition) =>
+      Number(member.records.findLast((record) => record.partition === partition)?.value) > sinceMs
+    )
+  return eventually(() => `${what}:${describeMembers(members)}`, () => {
+    if (members.some(({ child }) => child.hasExited())) throw new Error(`A member exited:${describeMembers(members)}`)
+    return members.every(isWorking) && new Set(members.flatMap(ownedBy)).size === PARTITIONS
+  })
+}
+
+const byPartition = (rows: Array<{ partition: number; offset: string }>) =>
+  rows.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset))
+
+beforeAll(prepareClients)
+
+it.concurrent.for(scenarios)("$name, $protocol", async ({ cast, protocol }, { expect, onTestFinished }) => {
+  const broker = await startBroker({ overrides })
+  const { bootstrap } = broker
+  await createTopics(bootstrap, [TOPIC], PARTITIONS)
+  const load = await startLoad(bootstrap, TOPIC, PARTITIONS)
+  const members: Array<Member> = []
+  onTestFinished(async () => {
+    await Promise.all([load.stop(), ...members.map(({ child }) => child.stop("SIGKILL"))])
+    await broker.stop("SIGKILL")
+  })
+  const join = async (client: Client) => {
+    const member = await client.consume(bootstrap, GROUP, protocol, [TOPIC])
+    members.push(member)
+    return member
+  }
+  const committed = () =>
+    withAdmin(
+      bootstrap,
+      async (admin) => byPartition((await admin.fetchOffsets({ groupId: GROUP, topics: [TOPIC] }))[0].partitions)
+    )
+
+  const first = await join(cast[0])
+  await settle("the first member to take everything", [first])
+  await eventually("a commit on every partition", async () => (await committed()).every((offset) => offset > 0))
+
+  const [second, third] = [await join(cast[1]), await join(cast[2])]
+  await settle("three members to share", [first, second, third])
+  // Some clients fall back to the classic protocol in silence. Only a classic group has members in this description.
+  const { groups } = await withAdmin(bootstrap, (admin) => admin.describeGroups([GROUP]))
+  expect(groups[0].members).toHaveLength(protocol === "kip848" ? 0 : 3)
+
+  await first.leave()
+  await settle("two members to take over from one that left", [second, third])
+
+  const committedBefore = await committed()
+  await broker.restart("SIGKILL")
+  await settle("two members to carry on after a restart", [second, third])
+
+  await second.child.stop("SIGKILL")
+  second.ownership.push({ atMs: Date.now(), partitions: [] })
+  const readBeforeTakeover = third.records.length
+  await settle("the last member to take over from one that was killed", [third])
+
+  const acknowledged = await load.stop()
+  const ends = byPartition(await withAdmin(bootstrap, (admin) => admin.fetchTopicOffsets(TOPIC)))
+  await eventually(() => `commits up to ${ends.join()}`, async () => (await committed()).join() === ends.join())
+  await third.leave()
+
+  const consumed = new Set(members.flatMap(({ records }) => records.map(({ key }) => key)))
+  expect(acknowledged.filter((key) => !consumed.has(key))).toEqual([])
+  expect(doubleOwnership(members)).toEqual([])
+  // A record may be read twice, but never one that was committed before its partition changed hands.
+  expect([...second.records, ...third.records].filter(({ offset }) => offset === 0)).toEqual([])
+  expect(third.records.slice(readBeforeTakeover).filter(({ offset, partition }) => offset < committedBefore[partition]))
+    .toEqual([])
+})
+
+it("would notice a partition with two owners", ({ expect }) => {
+  const owner = (fromMs: number, untilMs: number) => ({
+    latenessMs: 0,
+    ownership: [{ atMs: fromMs, partitions: [4] }, { atMs: untilMs, partitions: [] }]
+  })
+  expect(doubleOwnership([owner(0, 10), owner(10, 20)])).toEqual([])
+  expect(doubleOwnership([owner(0, 11), owner(10, 20)])).toEqual(["members 0 and 1 shared partition 4 for 1 ms"])
+})

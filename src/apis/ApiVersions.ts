@@ -1,0 +1,57 @@
+/** ApiVersions 0–5. */
+import * as Effect from "effect/Effect"
+import { apis } from "../schema/messages/apis.ts"
+import { ApiVersions } from "../schema/messages/ApiVersions.ts"
+import { isTooNewApiVersions } from "../schema/messages/envelope.ts"
+import { Produce } from "../schema/messages/Produce.ts"
+import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { Catalog } from "../services/log/Catalog.ts"
+import { Settings } from "../services/Settings.ts"
+import { endpoint } from "./Endpoint.ts"
+
+const SOFTWARE_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i
+
+/** Features that this broker has, each finalised at its highest level. */
+const FEATURES: ReadonlyArray<{ readonly name: string; readonly minVersion: number; readonly maxVersion: number }> = [
+  { name: "group.version", minVersion: 0, maxVersion: 1 }
+]
+
+const rangeOf = ({ key, versions }: Api) => ({
+  apiKey: key,
+  // As in Kafka, Produce 0–2 are listed and not served: librdkafka compresses only if it sees them.
+  minVersion: key === Produce.key ? 0 : versions[0],
+  maxVersion: versions[1]
+})
+
+const listing = (version: number): ResponseOf<typeof ApiVersions> => ({
+  errorCode: ErrorCode.None,
+  apiKeys: apis.map(rangeOf),
+  // Clients that speak only version 3 reject a feature whose lowest level is 0.
+  supportedFeatures: FEATURES.filter(({ minVersion }) => version > 3 || minVersion > 0),
+  finalizedFeaturesEpoch: 0,
+  finalizedFeatures: FEATURES.map(({ maxVersion, name }) => ({ name, minVersionLevel: maxVersion, maxVersionLevel: maxVersion }))
+})
+
+export const apiVersions = endpoint(
+  ApiVersions,
+  Effect.gen(function*() {
+    const { clusterId } = yield* Catalog
+    const settings = yield* Settings
+
+    const answer = (request: RequestOf<typeof ApiVersions>, version: number): ResponseOf<typeof ApiVersions> => {
+      if (isTooNewApiVersions(ApiVersions.key, version)) {
+        return { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [rangeOf(ApiVersions)] }
+      }
+      const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) && SOFTWARE_NAME.test(request.clientSoftwareVersion)
+      if ((version >= 3 && !isNamed) || (request.clusterId === null) !== (request.nodeId === -1)) {
+        return { errorCode: ErrorCode.InvalidRequest }
+      }
+      const isMeant = request.clusterId === null
+        || (request.clusterId === clusterId && request.nodeId === settings.current["node.id"])
+      return isMeant ? listing(version) : { errorCode: ErrorCode.RebootstrapRequired }
+    }
+
+    return (request, { version }) => Effect.succeed(answer(request, version))
+  })
+)

@@ -1,0 +1,76 @@
+/** CreateTopics 2–7. There is one broker, so the only replication factor that can be met is 1. */
+import * as Effect from "effect/Effect"
+import { CreateTopics } from "../schema/messages/CreateTopics.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { NO_UUID } from "../schema/wire/types.ts"
+import { Topics } from "../services/log/Topics.ts"
+import { parked } from "../services/network/Router.ts"
+import { Settings } from "../services/Settings.ts"
+import { endpoint } from "./Endpoint.ts"
+import { repeatsAmong } from "./repeats.ts"
+
+type Asked = RequestOf<typeof CreateTopics>["topics"][number]
+type Created = ResponseOf<typeof CreateTopics>["topics"][number]
+
+const DEFAULT = -1
+
+const refuse = (code: ErrorCode, message: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
+
+const countAssigned = ({ assignments, numPartitions, replicationFactor }: Asked, nodeId: number) => {
+  if (numPartitions !== DEFAULT || replicationFactor !== DEFAULT) {
+    return refuse(ErrorCode.InvalidRequest, "With an assignment, the partition count and replication factor must be -1")
+  }
+  if (assignments.some(({ brokerIds }) => brokerIds.length !== 1 || brokerIds[0] !== nodeId)) {
+    return refuse(ErrorCode.InvalidReplicaAssignment, `Each partition must be assigned to broker ${nodeId} alone`)
+  }
+  const indexes = assignments.map(({ partitionIndex }) => partitionIndex).toSorted((a, b) => a - b)
+  return indexes.every((index, position) => index === position)
+    ? Effect.succeed(indexes.length)
+    : refuse(ErrorCode.InvalidReplicaAssignment, "Partitions must be numbered from 0, each once and with no gap")
+}
+
+const countPartitions = (asked: Asked, settings: BrokerSettings): Effect.Effect<number, Refusal> => {
+  if (asked.assignments.length > 0) return countAssigned(asked, settings["node.id"])
+  const factor = asked.replicationFactor === DEFAULT ? settings["default.replication.factor"] : asked.replicationFactor
+  const count = asked.numPartitions === DEFAULT ? settings["num.partitions"] : asked.numPartitions
+  if (factor < 1) return refuse(ErrorCode.InvalidReplicationFactor, "The replication factor must be over 0, or -1 for the default")
+  if (count < 1) return refuse(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
+  if (factor === 1) return Effect.succeed(count)
+  return refuse(ErrorCode.InvalidReplicationFactor, `A replication factor of ${factor} cannot be met with 1 broker`)
+}
+
+export const createTopics = endpoint(
+  CreateTopics,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    const create = Effect.fnUntraced(function*(asked: Asked, validateOnly: boolean) {
+      const { configs, name } = asked
+      // Applications that create their topics at every start rely on this outranking the other refusals.
+      if (topics.byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
+      const unset = configs.find(({ value }) => value === null)
+      if (unset !== undefined) return yield* refuse(ErrorCode.InvalidConfig, `The setting ${unset.name} has no value`)
+      const overrides = Object.fromEntries(configs.map((config) => [config.name, config.value ?? ""]))
+      const partitionCount = yield* countPartitions(asked, settings.current)
+      const topicId = yield* topics.create({ name, partitionCount, overrides }, { validateOnly })
+      return { name, topicId: validateOnly ? NO_UUID : topicId, numPartitions: partitionCount, replicationFactor: 1 }
+    })
+
+    return (request) => {
+      const isRepeated = repeatsAmong(request.topics.map(({ name }) => name))
+      const answer = (asked: Asked): Effect.Effect<Created> =>
+        Effect.catch(
+          isRepeated(asked.name)
+            ? refuse(ErrorCode.InvalidRequest, "The request names this topic twice")
+            : create(asked, request.validateOnly),
+          ({ errorCode, errorMessage }) => Effect.succeed({ name: asked.name, errorCode, errorMessage })
+        )
+      const once = new Map(request.topics.map((asked) => [asked.name, asked])).values()
+      return Effect.succeed(parked(Effect.map(Effect.forEach(once, answer), (created) => ({ topics: created }))))
+    }
+  })
+)

@@ -1,0 +1,37 @@
+/** DescribeCluster 0–2. */
+import * as Effect from "effect/Effect"
+import { DescribeCluster, EndpointType } from "../schema/messages/DescribeCluster.ts"
+import { OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { Catalog } from "../services/log/Catalog.ts"
+import { Settings } from "../services/Settings.ts"
+import { advertisedNode } from "./advertisedNode.ts"
+import { endpoint } from "./Endpoint.ts"
+import { CLUSTER_OPERATIONS } from "./operations.ts"
+
+export const describeCluster = endpoint(
+  DescribeCluster,
+  Effect.gen(function*() {
+    const { clusterId } = yield* Catalog
+    const settings = yield* Settings
+
+    return ({ endpointType, includeClusterAuthorizedOperations }, { client }) => {
+      if (endpointType === EndpointType.Controllers) {
+        return Effect.succeed({ errorCode: ErrorCode.MismatchedEndpointType, errorMessage: "This is a broker, not a controller" })
+      }
+      if (endpointType !== EndpointType.Brokers) {
+        return Effect.succeed({
+          errorCode: ErrorCode.UnsupportedEndpointType,
+          errorMessage: `There is no endpoint type ${endpointType}`
+        })
+      }
+      const { host, nodeId, port } = advertisedNode(settings.current, client)
+      return Effect.succeed({
+        clusterId,
+        controllerId: nodeId,
+        brokers: [{ brokerId: nodeId, host, port }],
+        clusterAuthorizedOperations: includeClusterAuthorizedOperations ? CLUSTER_OPERATIONS : OPERATIONS_NOT_ASKED
+      })
+    }
+  })
+)

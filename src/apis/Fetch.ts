@@ -1,0 +1,85 @@
+/** Fetch 4–18, for consumers: there are no replicas. A long poll is parked. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import { monotonicMs } from "../fibers/monotonicMs.ts"
+import { Fetch, FETCH_BY_ID_SINCE } from "../schema/messages/Fetch.ts"
+import { Topics } from "../services/log/Topics.ts"
+import { parked } from "../services/network/Router.ts"
+import { Settings } from "../services/Settings.ts"
+import { endpoint } from "./Endpoint.ts"
+import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
+import type { Interest } from "./fetch/Interest.ts"
+import { makeLongPoll } from "./fetch/longPoll.ts"
+import { isUnknown, type Pass, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
+import { respond } from "./fetch/respond.ts"
+import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+
+/** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
+export const PARKED_PARTITIONS_MAX = 250_000
+const NARROW_PARTITIONS_MAX = 16
+
+const isWorthWaiting = (interest: Interest, { bytes, results }: Pass, minBytes: number): boolean => {
+  const unread = results.filter((result) => "errorCode" in result)
+  return bytes < minBytes && unread.length < interest.size && unread.every(isUnknown)
+}
+
+export const fetch = endpoint(
+  Fetch,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+    const clock = yield* Clock.Clock
+    const sessions = new FetchSessions(settings.current["max.incremental.fetch.session.cache.slots"])
+    let parkedPartitions = 0
+
+    const byId: Resolve = (wanted) => partitionOf(topicById(topics, wanted.topicId), wanted.index, wanted.leaderEpoch)
+    const byName: Resolve = (wanted) => partitionOf(topicByName(topics, wanted.topic), wanted.index, wanted.leaderEpoch)
+
+    /** Without a session, an Interest lives only as long as its wait. */
+    const whileParked = (interest: Interest): Effect.Effect<number, never, Scope.Scope> =>
+      Effect.acquireRelease(
+        Effect.sync(() => {
+          parkedPartitions += interest.size
+          return interest.size
+        }),
+        (size) =>
+          Effect.sync(() => {
+            parkedPartitions -= size
+            interest.close()
+          })
+      )
+
+    return Effect.fnUntraced(function*(request, { scope, version }) {
+      const fetching = sessions.enter(request, version, monotonicMs(clock))
+      if (isRefusal(fetching)) return { errorCode: fetching.errorCode }
+      const { interest } = fetching
+      const { isolationLevel } = request
+      const resolve = version >= FETCH_BY_ID_SINCE ? byId : byName
+      const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
+      const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
+      const waitMs = Math.min(request.maxWaitMs, settings.current["fetch.max.wait.ms"])
+      const readInto = (leases: Scope.Scope): Effect.Effect<Pass> =>
+        Scope.provide(readPartitions([...interest.due], resolve, bytesMax), leases)
+
+      const firstLeases = yield* Scope.fork(scope)
+      const first = yield* readInto(firstLeases)
+      const hasSession = fetching.sessionId !== NO_SESSION
+      const mayPark = hasSession || interest.size <= NARROW_PARTITIONS_MAX
+        || parkedPartitions + interest.size <= PARKED_PARTITIONS_MAX
+      if (waitMs <= 0 || !mayPark || !isWorthWaiting(interest, first, minBytes)) {
+        return respond(fetching, first, isolationLevel)
+      }
+
+      yield* Scope.close(firstLeases, Exit.void)
+      const poll = yield* makeLongPoll(interest, first, resolve, minBytes)
+      const answer = Effect.gen(function*() {
+        if (!hasSession) yield* whileParked(interest)
+        yield* Effect.timeoutOption(poll.wait, waitMs)
+        return respond(fetching, yield* readInto(scope), isolationLevel)
+      })
+      return parked(Effect.scoped(answer), poll.hurry)
+    })
+  })
+)

@@ -1,0 +1,104 @@
+/** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
+import * as Effect from "effect/Effect"
+import { ListOffsets } from "../schema/messages/ListOffsets.ts"
+import { eachRecord } from "../schema/records/readRecords.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import * as BatchHeader from "../schema/records/BatchHeader.ts"
+import type { PartitionLog } from "../services/log/LogStore.ts"
+import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
+import { parked } from "../services/network/Router.ts"
+import { endpoint } from "./Endpoint.ts"
+import { repeatsAmong } from "./repeats.ts"
+import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
+
+type Asked = RequestOf<typeof ListOffsets>["topics"][number]["partitions"][number]
+
+interface Found {
+  readonly offset?: number
+  readonly timestamp?: number
+  readonly leaderEpoch?: number
+}
+
+const Lookup = { Latest: -1, Earliest: -2, LargestTimestamp: -3, EarliestLocal: -4, LatestTiered: -5, EarliestToUpload: -6 }
+const LOOKUP_SINCE: Readonly<Record<number, number>> = {
+  [Lookup.Latest]: 1,
+  [Lookup.Earliest]: 1,
+  [Lookup.LargestTimestamp]: 7,
+  [Lookup.EarliestLocal]: 8,
+  [Lookup.LatestTiered]: 9,
+  [Lookup.EarliestToUpload]: 11
+}
+const NOTHING: Found = {}
+
+/** The first committed record whose timestamp reaches this one. */
+const firstAtOrAfter = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number) {
+  let from = log.startOffset
+  while (true) {
+    const baseOffset = yield* log.findTimestamp(timestamp, from)
+    if (baseOffset === undefined || baseOffset >= log.highWatermark) return NOTHING
+    const [batch] = yield* log.readBatches(baseOffset, 1)
+    if (batch === undefined) return NOTHING
+    for (const record of eachRecord(batch)) {
+      if (record.offset >= from && record.timestamp >= timestamp) {
+        return { offset: record.offset, timestamp: record.timestamp, leaderEpoch: LEADER_EPOCH }
+      }
+    }
+    // The batch's late records lie before the start of the log.
+    from = BatchHeader.lastOffset(batch) + 1
+  }
+})
+
+const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number) {
+  switch (timestamp) {
+    case Lookup.Latest:
+      return { offset: log.highWatermark, leaderEpoch: LEADER_EPOCH }
+    case Lookup.Earliest:
+    case Lookup.EarliestLocal:
+      return { offset: log.startOffset, leaderEpoch: LEADER_EPOCH }
+    case Lookup.LatestTiered:
+    case Lookup.EarliestToUpload:
+      return NOTHING
+    case Lookup.LargestTimestamp: {
+      // The largest may lie in a batch whose commit is still on its way.
+      const largest = yield* log.maxTimestamp
+      yield* log.committed(log.endOffset)
+      return largest < 0 ? NOTHING : yield* firstAtOrAfter(log, largest)
+    }
+    default:
+      return yield* firstAtOrAfter(log, timestamp)
+  }
+})
+
+export const listOffsets = endpoint(
+  ListOffsets,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+
+    const find = (name: string, asked: Asked, version: number): Effect.Effect<Found, Refusal> => {
+      if (asked.timestamp < 0 && version < (LOOKUP_SINCE[asked.timestamp] ?? Infinity)) {
+        return Effect.fail(refusal(ErrorCode.UnsupportedVersion))
+      }
+      const partition = partitionOf(topicByName(topics, name), asked.partitionIndex, asked.currentLeaderEpoch)
+      if (isRefusal(partition)) return Effect.fail(partition)
+      return Effect.flatMap(partition.log, (log) => Effect.catch(lookUp(log, asked.timestamp), partition.refuse))
+    }
+
+    return Effect.fnUntraced(function*(request, { version }) {
+      const keyOf = (name: string, asked: Asked): string => `${asked.partitionIndex} ${name}`
+      const isRepeated = repeatsAmong(request.topics.flatMap(({ name, partitions }) => partitions.map((asked) => keyOf(name, asked))))
+
+      const answer = (name: string, asked: Asked) =>
+        Effect.match(isRepeated(keyOf(name, asked)) ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version), {
+          onFailure: ({ errorCode }) => ({ partitionIndex: asked.partitionIndex, errorCode }),
+          onSuccess: (found) => ({ partitionIndex: asked.partitionIndex, ...found })
+        })
+
+      const answers = Effect.forEach(request.topics, ({ name, partitions }) =>
+        Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({ name, partitions: found })))
+      // A lookup by time reads batches and may wait for a commit, so it holds no Handler.
+      return parked(Effect.map(answers, (found) => ({ topics: found })))
+    })
+  })
+)

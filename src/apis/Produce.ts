@@ -1,0 +1,107 @@
+/** Produce 3–13, without transactions. Partitions fail one by one, by Kafka's order of checks. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { admitBatch, earlyRefusal, type RecordError } from "../core/log/admitBatch.ts"
+import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
+import type { Inspection } from "../schema/records/inspectBatch.ts"
+import type { ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { type Partition, Topics } from "../services/log/Topics.ts"
+import { parked } from "../services/network/Router.ts"
+import { type Answer, endpoint } from "./Endpoint.ts"
+import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+
+type Response = ResponseOf<typeof Produce>
+type Result = Response["responses"][number]["partitionResponses"][number]
+
+/** A batch that is written, and whose acknowledgement waits for its commit. */
+interface Uncommitted {
+  readonly partition: Partition
+  readonly endOffset: number
+  /** Where its result stands, to be replaced if the commit fails. */
+  readonly results: Array<Result>
+  readonly position: number
+}
+
+const Acks = { None: 0, Leader: 1, All: -1 }
+
+const refused = (index: number, why: Refusal & { readonly recordErrors?: ReadonlyArray<RecordError> }): Result => ({
+  index,
+  errorCode: why.errorCode,
+  errorMessage: why.errorMessage,
+  recordErrors: why.recordErrors
+})
+
+const requestRefusal = (partition: Partition, inspection: Inspection, acks: number): Refusal | undefined => {
+  if (acks < Acks.All || acks > Acks.Leader) return earlyRefusal(inspection) ?? refusal(ErrorCode.InvalidRequiredAcks)
+  if (!partition.topic.isInternal) return earlyRefusal(inspection)
+  return earlyRefusal(inspection) ?? refusal(ErrorCode.InvalidTopic, "Clients may not write to an internal topic")
+}
+
+/** With no response to carry an error, closing the connection is the only way to tell the producer. */
+const withoutAcks = ({ responses }: Response): Answer<typeof Produce> => {
+  const failed = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode !== undefined)
+  return failed === undefined
+    ? { _tag: "NoOp" }
+    : { _tag: "Close", reason: `a Produce with acks=0 failed with error code ${failed.errorCode}` }
+}
+
+const onceCommitted = Effect.fnUntraced(function*(response: Response, uncommitted: ReadonlyArray<Uncommitted>) {
+  for (const { endOffset, partition, position, results } of uncommitted) {
+    const outcome = yield* Effect.result(partition.committed(endOffset))
+    if (outcome._tag === "Failure") results[position] = refused(results[position].index, outcome.failure)
+  }
+  return response
+})
+
+export const produce = endpoint(
+  Produce,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const clock = yield* Clock.Clock
+
+    const append = Effect.fnUntraced(
+      function*(partition: Partition | Refusal, records: Uint8Array | null, inspection: Inspection, acks: number) {
+        if (isRefusal(partition)) return yield* Effect.fail(partition)
+        const admitted = requestRefusal(partition, inspection, acks)
+          ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
+        if (admitted._tag === "Refusal") return yield* Effect.fail(admitted)
+        const appended = yield* partition.append(admitted.batch)
+        // For a duplicate, the time of the append is the original's.
+        const logAppendTimeMs = admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
+        return { partition, appended, logAppendTimeMs, log: yield* partition.log }
+      },
+      Effect.result
+    )
+
+    return Effect.fnUntraced(function*({ acks, topicData }, { inspections, version }) {
+      const responses: Array<Response["responses"][number]> = []
+      const uncommitted: Array<Uncommitted> = []
+      let batchCount = 0
+
+      for (const { name, partitionData, topicId } of topicData) {
+        const isById = version >= PRODUCE_BY_ID_SINCE
+        const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
+        const results: Array<Result> = []
+        for (const { index, records } of partitionData) {
+          const outcome = yield* append(partitionOf(topic, index), records, inspections[batchCount++], acks)
+          if (outcome._tag === "Failure") {
+            results.push(refused(index, outcome.failure))
+            continue
+          }
+          const { appended: { baseOffset, endOffset }, log, logAppendTimeMs, partition } = outcome.success
+          if (acks === Acks.All && log.highWatermark < endOffset) {
+            uncommitted.push({ partition, endOffset, results, position: results.length })
+          }
+          results.push({ index, baseOffset, logAppendTimeMs, logStartOffset: log.startOffset })
+        }
+        responses.push(isById ? { topicId, partitionResponses: results } : { name, partitionResponses: results })
+      }
+
+      const response: Response = { responses }
+      if (acks === Acks.None) return withoutAcks(response)
+      return uncommitted.length === 0 ? response : parked(onceCommitted(response, uncommitted))
+    })
+  })
+)

@@ -1,0 +1,24 @@
+/** How each API in `schema/messages/apis.ts` is answered. */
+import { apiVersions } from "./ApiVersions.ts"
+import { createTopics } from "./CreateTopics.ts"
+import { deleteTopics } from "./DeleteTopics.ts"
+import { describeCluster } from "./DescribeCluster.ts"
+import { fetch } from "./Fetch.ts"
+import { initProducerId } from "./InitProducerId.ts"
+import { listOffsets } from "./ListOffsets.ts"
+import { metadata } from "./Metadata.ts"
+import { offsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
+import { produce } from "./Produce.ts"
+
+export const endpoints = [
+  apiVersions,
+  createTopics,
+  deleteTopics,
+  describeCluster,
+  fetch,
+  initProducerId,
+  listOffsets,
+  metadata,
+  offsetForLeaderEpoch,
+  produce
+]

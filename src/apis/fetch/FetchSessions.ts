@@ -1,0 +1,103 @@
+/** Incremental fetch sessions. A consumer that gets none still works: it names all of its partitions each time. */
+import { randomInt } from "node:crypto"
+import { type Fetch, FETCH_BY_ID_SINCE } from "../../schema/messages/Fetch.ts"
+import type { RequestOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Interest } from "./Interest.ts"
+
+/** In all sessions together. */
+export const SESSION_PARTITIONS_MAX = 250_000
+/** A session gives way to a new one only after this long without a fetch. */
+export const SESSION_EVICTABLE_MS = 120_000
+export const NO_SESSION = 0
+
+const Epoch = { Opening: 0, Sessionless: -1 }
+const INT32_MAX = 2 ** 31 - 1
+
+interface Session {
+  readonly interest: Interest
+  readonly usesIds: boolean
+  nextEpoch: number
+  lastUsedMs: number
+}
+
+export interface Fetching {
+  readonly interest: Interest
+  readonly sessionId: number
+  /** Whether the response may leave out a partition that has nothing new. */
+  readonly isIncremental: boolean
+}
+
+export class FetchSessions {
+  /** The least recently used comes first. */
+  readonly #sessions = new Map<number, Session>()
+  readonly #slots: number
+  #partitions = 0
+
+  constructor(slots: number) {
+    this.#slots = slots
+  }
+
+  enter(request: RequestOf<typeof Fetch>, version: number, nowMs: number): Fetching | Refusal {
+    const { sessionEpoch, sessionId } = request
+    const usesIds = version >= FETCH_BY_ID_SINCE
+    if (sessionEpoch === Epoch.Opening || sessionEpoch === Epoch.Sessionless) {
+      this.#close(sessionId)
+      const interest = new Interest()
+      interest.update({ ...request, forgottenTopicsData: [] })
+      const isKept = sessionEpoch === Epoch.Opening && interest.size > 0 && this.#makeRoom(interest.size, nowMs)
+      const newId = isKept ? this.#open({ interest, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION
+      return { interest, sessionId: newId, isIncremental: false }
+    }
+
+    const session = this.#sessions.get(sessionId)
+    if (session === undefined) return refusal(ErrorCode.FetchSessionIdNotFound)
+    if (session.nextEpoch !== sessionEpoch) return refusal(ErrorCode.InvalidFetchSessionEpoch)
+    if (session.usesIds !== usesIds) return refusal(ErrorCode.FetchSessionTopicIdError)
+    const { interest } = session
+    this.#partitions -= interest.size
+    interest.update(request)
+    this.#partitions += interest.size
+    if (this.#partitions > SESSION_PARTITIONS_MAX) {
+      this.#close(sessionId)
+      return refusal(ErrorCode.FetchSessionIdNotFound)
+    }
+    if (interest.size === 0) {
+      this.#close(sessionId)
+      return { interest, sessionId: NO_SESSION, isIncremental: true }
+    }
+    session.nextEpoch = sessionEpoch === INT32_MAX ? 1 : sessionEpoch + 1
+    session.lastUsedMs = nowMs
+    this.#sessions.delete(sessionId)
+    this.#sessions.set(sessionId, session)
+    return { interest, sessionId, isIncremental: true }
+  }
+
+  #makeRoom(partitions: number, nowMs: number): boolean {
+    const hasRoom = (): boolean =>
+      this.#sessions.size < this.#slots && this.#partitions + partitions <= SESSION_PARTITIONS_MAX
+    for (const [id, { lastUsedMs }] of this.#sessions) {
+      if (hasRoom() || nowMs - lastUsedMs < SESSION_EVICTABLE_MS) break
+      this.#close(id)
+    }
+    return hasRoom()
+  }
+
+  /** Ids are random, so that a consumer from before a restart does not land in another's session. */
+  #open(session: Session): number {
+    const id = randomInt(1, INT32_MAX)
+    if (this.#sessions.has(id)) return this.#open(session)
+    this.#sessions.set(id, session)
+    this.#partitions += session.interest.size
+    return id
+  }
+
+  #close(id: number): void {
+    const session = this.#sessions.get(id)
+    if (session === undefined) return
+    this.#sessions.delete(id)
+    this.#partitions -= session.interest.size
+    session.interest.close()
+  }
+}

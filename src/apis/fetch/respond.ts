@@ -1,0 +1,53 @@
+/** Words a pass as a response, and notes in the session what the consumer now knows. */
+import type { Fetch } from "../../schema/messages/Fetch.ts"
+import type { ResponseOf } from "../../schema/wire/Api.ts"
+import { type Fetching, NO_SESSION } from "./FetchSessions.ts"
+import type { Interest, TopicRef } from "./Interest.ts"
+import type { Pass, Read, Unread } from "./readPartitions.ts"
+
+type Response = ResponseOf<typeof Fetch>
+type PartitionData = NonNullable<Response["responses"]>[number]["partitions"][number]
+
+const READ_COMMITTED = 1
+
+const hasNews = ({ highWatermark, log, slices, wanted }: Read): boolean =>
+  slices.length > 0 || highWatermark !== wanted.toldHighWatermark || log.startOffset !== wanted.toldStartOffset
+
+const partitionData = (result: Read | Unread, isolationLevel: number): PartitionData =>
+  "errorCode" in result ? { partitionIndex: result.wanted.index, errorCode: result.errorCode } : {
+    partitionIndex: result.wanted.index,
+    highWatermark: result.highWatermark,
+    // With no transactions, all that is committed is stable.
+    lastStableOffset: result.highWatermark,
+    logStartOffset: result.log.startOffset,
+    abortedTransactions: isolationLevel === READ_COMMITTED ? [] : null,
+    records: result.slices
+  }
+
+const remember = (interest: Interest, result: Read | Unread): void => {
+  const { wanted } = result
+  wanted.toldHighWatermark = "errorCode" in result ? -1 : result.highWatermark
+  if ("errorCode" in result || !interest.due.has(wanted)) return
+  const { highWatermark, log, partition, slices } = result
+  wanted.toldStartOffset = log.startOffset
+  interest.watch(wanted, partition)
+  const isQuiet = wanted.fetchOffset >= highWatermark && log.highWatermark === highWatermark && !partition.topic.isDeleted
+  if (isQuiet || slices.length > 0) interest.due.delete(wanted)
+  // One that was served goes to the back, so that a busy partition cannot starve the others.
+  if (slices.length > 0) interest.due.add(wanted)
+}
+
+export const respond = ({ interest, isIncremental, sessionId }: Fetching, pass: Pass, isolationLevel: number): Response => {
+  const responses: Array<TopicRef & { readonly partitions: Array<PartitionData> }> = []
+  for (const result of pass.results) {
+    if (!isIncremental || "errorCode" in result || hasNews(result)) {
+      const { topic, topicId } = result.wanted
+      const last = responses.at(-1)
+      const data = partitionData(result, isolationLevel)
+      if (last?.topic === topic && last.topicId === topicId) last.partitions.push(data)
+      else responses.push({ topic, topicId, partitions: [data] })
+    }
+    if (sessionId !== NO_SESSION) remember(interest, result)
+  }
+  return { sessionId, responses }
+}

@@ -1,0 +1,20 @@
+/** Kafka's rules for a topic's name. They also keep the name safe as part of a folder's. */
+
+export const TOPIC_NAME_LENGTH_MAX = 249
+
+const INTERNAL_TOPICS: ReadonlySet<string> = new Set(["__consumer_offsets", "__transaction_state", "__share_group_state"])
+
+export const isInternalTopic = (name: string): boolean => INTERNAL_TOPICS.has(name)
+
+export const topicNameFault = (name: string): string | undefined => {
+  if (name === "") return "A topic's name cannot be empty"
+  if (name === "." || name === "..") return `A topic cannot be called "${name}"`
+  if (name.length > TOPIC_NAME_LENGTH_MAX) return `A topic's name has ${TOPIC_NAME_LENGTH_MAX} characters at most`
+  if (!/^[\w.-]+$/.test(name)) {
+    return `The topic name ${JSON.stringify(name)} may hold only ASCII letters, digits, ".", "_" and "-"`
+  }
+  return undefined
+}
+
+/** Metric names spell "." and "_" alike, so Kafka lets no two topics differ only in those. */
+export const collisionKey = (name: string): string => name.replaceAll(".", "_")

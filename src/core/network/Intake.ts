@@ -1,0 +1,127 @@
+/** The reading side of one connection: how far it may read, and what that costs the request budget. */
+import type { Charge } from "../../schema/network/Mail.ts"
+import type { Protocol } from "../../schema/network/Protocol.ts"
+import { Inbox, PREFIX_BYTES } from "./Inbox.ts"
+import { type Claim, laneFor, type RequestBudget } from "./RequestBudget.ts"
+
+/** What any connection may hold unpaid. So small requests never wait, and a length prefix alone reserves nothing. */
+export const FREE_BYTES = 8 * 1024
+export const RUN_FRAMES_MAX = 64
+/** A run reads no further than this, though one frame may be larger. */
+export const RUN_BYTES_MAX = 512 * 1024
+
+/** While others wait for the budget, a frame must gain this much between two looks, and finish within so many. */
+const PROGRESS_BYTES_MIN = 16 * 1024
+const LOOKS_PER_FRAME_MAX = 60
+
+export interface IntakeHost {
+  readonly protocol: Protocol
+  readonly requestBudget: RequestBudget
+  readonly frameBytesMax: number
+}
+
+export class Intake {
+  readonly inbox = new Inbox()
+  readonly #host: IntakeHost
+  readonly #onGranted: () => void
+  /** The bytes at the front of the inbox that are paid for, read or not. They end where a frame ends. */
+  #paidBytes = 0
+  #lane = 0
+  #claim: Claim | undefined
+  #progressBytes = Infinity
+
+  constructor(host: IntakeHost, onGranted: () => void) {
+    this.#host = host
+    this.#onGranted = onGranted
+  }
+
+  get hasRoom(): boolean {
+    return this.inbox.size < this.#paidBytes + FREE_BYTES
+  }
+
+  get isWaiting(): boolean {
+    return this.#claim !== undefined
+  }
+
+  isLegal(frameBytes: number): boolean {
+    return frameBytes > 0 && frameBytes <= this.#host.frameBytesMax
+  }
+
+  append(chunk: Uint8Array): void {
+    this.inbox.append(chunk)
+    this.#progressBytes += chunk.length
+  }
+
+  /** Reads the rest of what is paid for and, if `mayPay`, pays for more while there is more. */
+  readOn(pull: (target: Uint8Array) => number, mayPay: boolean): void {
+    do {
+      if (this.inbox.size < this.#paidBytes) this.#progressBytes += this.inbox.fill(this.#paidBytes + FREE_BYTES, pull)
+    } while (mayPay && !this.hasRoom && !this.isWaiting && this.#payForNextFrame())
+  }
+
+  /** Only frames of a run are read ahead. Any behind a long poll would keep their bytes for as long as it waits. */
+  #payForNextFrame(): boolean {
+    let start = 0
+    for (let count = 1, frame; (frame = this.inbox.frameAt(start)) !== undefined; count++) {
+      if (count === RUN_FRAMES_MAX || !this.#host.protocol.joinsRun(frame)) return false
+      start += PREFIX_BYTES + frame.length
+    }
+    const length = this.inbox.lengthAt(start)
+    if (length === undefined || !this.isLegal(length)) return false
+    const end = start + PREFIX_BYTES + length
+    if (start > 0 && end > RUN_BYTES_MAX) return false
+
+    if (this.#paidBytes === 0) this.#lane = laneFor(end)
+    if (this.#host.requestBudget.tryTake(this.#lane, end - this.#paidBytes)) {
+      this.#paidUpTo(end)
+      return true
+    }
+    // With whole frames in hand it has work to do, and it must not wait while it holds bytes.
+    if (start === 0) this.#waitFor(end)
+    return false
+  }
+
+  #paidUpTo(end: number): void {
+    this.#paidBytes = end
+    this.#progressBytes = Infinity
+  }
+
+  #waitFor(bytes: number): void {
+    const grant = (): void => {
+      this.#claim = undefined
+      this.#paidUpTo(bytes)
+      this.#onGranted()
+    }
+    this.#claim = { lane: this.#lane, bytes, grant }
+    this.#host.requestBudget.wait(this.#claim)
+  }
+
+  /** Gives up the frames before `end`, along with what was paid for them. */
+  cut(end: number): { readonly buffer: ArrayBuffer; readonly charge: Charge | undefined } {
+    const bytes = Math.min(end, this.#paidBytes)
+    this.#paidBytes -= bytes
+    return { buffer: this.inbox.cut(end), charge: bytes > 0 ? { lane: this.#lane, bytes } : undefined }
+  }
+
+  /** Starts to count progress, for `isStalled` to judge later. */
+  watch(): void {
+    this.#progressBytes = 0
+  }
+
+  /** The time since `watch` was not the client's alone, so it says nothing of it. */
+  excuse(): void {
+    this.#progressBytes = Infinity
+  }
+
+  /** Whether it holds bytes that others wait for, and has made too little of them. */
+  get isStalled(): boolean {
+    return this.#paidBytes > 0 && this.#host.requestBudget.isContended(this.#lane)
+      && this.#progressBytes < Math.max(PROGRESS_BYTES_MIN, this.#paidBytes / LOOKS_PER_FRAME_MAX)
+  }
+
+  close(): void {
+    if (this.#claim !== undefined) this.#host.requestBudget.withdraw(this.#claim)
+    const { charge } = this.cut(Infinity)
+    if (charge !== undefined) this.#host.requestBudget.release(charge)
+  }
+}

@@ -1,0 +1,29 @@
+/**
+ * A connection is muted from the moment that a request is read until the last byte of its response is written. With
+ * one run in hand at a time, responses keep the order of their requests.
+ */
+
+export type MuteState =
+  | "Unmuted"
+  /** It has a whole frame, and waits for its turn to be decoded. */
+  | "Queued"
+  | "Handling"
+  | "Sending"
+  | "Closed"
+
+export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Close"
+
+const TRANSITIONS: Record<MuteState, Partial<Record<MuteEvent, MuteState>>> = {
+  Unmuted: { FrameRead: "Queued", Close: "Closed" },
+  Queued: { Decoded: "Handling", Close: "Closed" },
+  Handling: { Answered: "Sending", Close: "Closed" },
+  Sending: { Written: "Unmuted", Close: "Closed" },
+  Closed: {}
+}
+
+/** An event out of turn is a defect. */
+export const next = (state: MuteState, event: MuteEvent): MuteState => {
+  const after = TRANSITIONS[state][event]
+  if (after === undefined) throw new Error(`A connection that is ${state} cannot take ${event}`)
+  return after
+}

@@ -1,0 +1,71 @@
+/** Decides when a log is compacted, and which of its segments are rewritten together. */
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
+
+/** Index entries hold offsets relative to the segment's base, in 32 bits. */
+const GROUP_SPAN_MAX = 2 ** 31 - 1
+
+export interface CompactedLog {
+  readonly segments: ReadonlyArray<SegmentSummary>
+  readonly startOffset: number
+  readonly highWatermark: number
+  readonly cleaned: Cleaned
+}
+
+export interface OffsetRange {
+  readonly from: number
+  readonly upTo: number
+}
+
+export type CompactionPlan =
+  /** The active segment holds a record that has waited `max.compaction.lag.ms`. */
+  | { readonly _tag: "Roll" }
+  /** Keys in `dirty` supersede earlier ones. It is empty if only tombstones are due. */
+  | { readonly _tag: "Compact"; readonly dirty: OffsetRange }
+  /** Nothing is to be done before then, unless something is appended. */
+  | { readonly _tag: "Wait"; readonly dueAtMs: number }
+
+const sizeOf = (segments: ReadonlyArray<SegmentSummary>): number =>
+  segments.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0)
+
+export const planCompaction = (log: CompactedLog, settings: TopicSettings, nowMs: number): CompactionPlan => {
+  const active = log.segments[log.segments.length - 1]
+  const overdueAtMs = (segment: SegmentSummary | undefined) =>
+    segment === undefined || segment.sizeBytes === 0
+      ? Infinity
+      : segment.firstTimeMs + settings["max.compaction.lag.ms"]
+  if (overdueAtMs(active) <= nowMs) return { _tag: "Roll" }
+
+  const from = Math.max(log.cleaned.upTo, log.startOffset)
+  const closed = log.segments.slice(0, -1).filter(({ endOffset }) => endOffset <= log.highWatermark)
+  const unclean = closed.filter(({ endOffset }) => endOffset > from)
+  const minLagMs = settings["min.compaction.lag.ms"]
+  const firstYoung = unclean.find(({ lastTimeMs }) => minLagMs > 0 && lastTimeMs + minLagMs > nowMs)
+  const dirty = firstYoung === undefined ? unclean : unclean.slice(0, unclean.indexOf(firstYoung))
+
+  const dirtyRatio = sizeOf(dirty) / (sizeOf(dirty) + sizeOf(closed) - sizeOf(unclean))
+  const forcedAtMs = Math.min(overdueAtMs(dirty.at(0)), log.cleaned.tombstonesDueMs ?? Infinity)
+  if (dirtyRatio > settings["min.cleanable.dirty.ratio"] || forcedAtMs <= nowMs) {
+    return { _tag: "Compact", dirty: { from, upTo: dirty.at(-1)?.endOffset ?? from } }
+  }
+  const ripeAtMs = firstYoung === undefined ? Infinity : firstYoung.lastTimeMs + minLagMs
+  return { _tag: "Wait", dueAtMs: Math.min(forcedAtMs, ripeAtMs, overdueAtMs(active)) }
+}
+
+/** The closed segments that start before `upTo`, in runs that fit one segment even if nothing is dropped. */
+export const groupSegments = (
+  segments: ReadonlyArray<SegmentSummary>,
+  upTo: number,
+  segmentBytes: number
+): Array<OffsetRange> => {
+  const groups: Array<{ from: number; upTo: number; sizeBytes: number }> = []
+  for (const { baseOffset, endOffset, sizeBytes } of segments.slice(0, -1)) {
+    if (baseOffset >= upTo) break
+    const last = groups.at(-1)
+    if (last !== undefined && last.sizeBytes + sizeBytes <= segmentBytes && endOffset - last.from <= GROUP_SPAN_MAX) {
+      last.upTo = endOffset
+      last.sizeBytes += sizeBytes
+    } else groups.push({ from: baseOffset, upTo: endOffset, sizeBytes })
+  }
+  return groups
+}

@@ -1,0 +1,29 @@
+/** Decides what retention deletes. As in Kafka it takes whole segments from the front, the active one included. */
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import type { SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
+
+export interface RetentionPlan {
+  /** Where the log should start, or 0 if nothing is to go. */
+  readonly deleteBefore: number
+  /** When more will have expired, if nothing is appended. */
+  readonly dueAtMs: number
+}
+
+const limit = (value: number): number => value < 0 ? Infinity : value
+
+export const planRetention = (
+  log: { readonly segments: ReadonlyArray<SegmentSummary>; readonly highWatermark: number },
+  settings: TopicSettings,
+  nowMs: number
+): RetentionPlan => {
+  let excessBytes = log.segments.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) - limit(settings["retention.bytes"])
+  let deleteBefore = 0
+  for (const { baseOffset, endOffset, lastTimeMs, sizeBytes } of log.segments) {
+    if (baseOffset === endOffset || endOffset > log.highWatermark) break
+    const expiresAtMs = lastTimeMs + limit(settings["retention.ms"]) + 1
+    if (nowMs < expiresAtMs && excessBytes < sizeBytes) return { deleteBefore, dueAtMs: expiresAtMs }
+    excessBytes -= sizeBytes
+    deleteBefore = endOffset
+  }
+  return { deleteBefore, dueAtMs: Infinity }
+}

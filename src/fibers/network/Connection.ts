@@ -1,0 +1,167 @@
+/** One connection on its Processor. It turns the wire's events into steps of the mute machine. */
+import { decodeRun } from "../../core/network/decodeRun.ts"
+import { PREFIX_BYTES } from "../../core/network/Inbox.ts"
+import { Intake, type IntakeHost } from "../../core/network/Intake.ts"
+import { type MuteState, next } from "../../core/network/mute.ts"
+import type { ResponseBudget } from "../../core/network/ResponseBudget.ts"
+import type { FromProcessor, Requests, Responses } from "../../schema/network/Mail.ts"
+import type { Protocol } from "../../schema/network/Protocol.ts"
+import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
+import type { Wire, WireEvents } from "../../services/network/Transport.ts"
+import type { Deadlines } from "./Deadlines.ts"
+
+/** What the connections of one Processor share. */
+export interface ConnectionHost extends IntakeHost {
+  readonly credits: number
+  readonly responseBudget: ResponseBudget<Connection>
+  readonly idleDeadlines: Deadlines<Connection>
+  readonly sendDeadlines: Deadlines<Connection>
+  post(mail: FromProcessor): void
+  onFrame(connection: Connection): void
+  onWaitingForBudget(): void
+  onClosed(connection: Connection): void
+}
+
+const frameResponses = (protocol: Protocol, responses: ReadonlyArray<unknown>): Array<Slice> => {
+  const slices: Array<Slice> = []
+  for (const response of responses) {
+    const content = protocol.encode(response)
+    const prefix = Buffer.allocUnsafe(PREFIX_BYTES)
+    prefix.writeInt32BE(byteLengthOf(content))
+    slices.push(prefix)
+    for (const slice of content) slices.push(slice)
+  }
+  return slices
+}
+
+export class Connection implements WireEvents {
+  readonly id: number
+  readonly #host: ConnectionHost
+  readonly #wire: Wire
+  readonly #intake: Intake
+  #state: MuteState = "Unmuted"
+  #hasHungUp = false
+  #mustConfirm = false
+  /** Set when the connection is to close as soon as it has nothing in hand. */
+  #closing: { readonly reason: string | undefined } | undefined
+
+  constructor(id: number, host: ConnectionHost, attach: (events: WireEvents) => Wire) {
+    this.id = id
+    this.#host = host
+    this.#intake = new Intake(host, () => this.#advance())
+    this.#wire = attach(this)
+    host.idleDeadlines.restart(this)
+  }
+
+  onData(chunk: Uint8Array): void {
+    this.#host.idleDeadlines.restart(this)
+    this.#intake.append(chunk)
+    this.#advance()
+  }
+
+  onEnd(): void {
+    this.#hasHungUp = true
+    this.#host.post({ _tag: "HungUp", connectionId: this.id })
+    this.#advance()
+  }
+
+  onBroken(): void {
+    this.close()
+  }
+
+  /** A muted connection still reads into its free allowance, which is how a reset is noticed during a long wait. */
+  #advance(): void {
+    if (this.#state === "Unmuted" && this.#closing !== undefined) return this.close(this.#closing.reason)
+    const intake = this.#intake
+    intake.readOn(this.#wire.pull, this.#state === "Unmuted" || this.#state === "Queued")
+    this.#wire.setReading(intake.hasRoom)
+    if (intake.isWaiting) this.#host.onWaitingForBudget()
+    if (this.#state !== "Unmuted") return
+
+    const length = intake.inbox.lengthAt(0)
+    if (length !== undefined && !intake.isLegal(length)) {
+      this.close(`it announced a frame of ${length} bytes, outside 1 to ${this.#host.frameBytesMax}`)
+    } else if (length !== undefined && intake.inbox.size >= PREFIX_BYTES + length) {
+      this.#state = next(this.#state, "FrameRead")
+      this.#host.onFrame(this)
+    } else if (this.#hasHungUp) {
+      this.close()
+    }
+  }
+
+  /** Decodes the next run. Its requests are views of `buffer`, which now belongs to the caller. */
+  takeRun(): { readonly mail: Requests; readonly buffer: ArrayBuffer } | void {
+    if (this.#state === "Closed") return
+    const { credits, frameBytesMax, protocol } = this.#host
+    const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, credits)
+    if (requests.length === 0) return this.close(fault)
+    if (fault !== undefined) this.#closing = { reason: fault }
+
+    this.#state = next(this.#state, "Decoded")
+    const { buffer, charge } = this.#intake.cut(end)
+    this.#advance()
+    return {
+      mail: { _tag: "Requests", connectionId: this.id, requests, credits: Math.min(weight, credits), charge },
+      buffer
+    }
+  }
+
+  respond({ closeReason, confirm, responses }: Responses): void {
+    this.#state = next(this.#state, "Answered")
+    this.#mustConfirm = confirm
+    if (closeReason !== undefined) this.#closing = { reason: closeReason }
+    this.#intake.excuse()
+
+    let heldBytes: number
+    try {
+      heldBytes = this.#wire.write(frameResponses(this.#host.protocol, responses))
+    } catch (defect) {
+      return this.close(`its response could not be encoded: ${String(defect)}`)
+    }
+    if (heldBytes === 0) return this.#unmute()
+    this.#host.sendDeadlines.restart(this)
+    for (const other of this.#host.responseBudget.hold(this, heldBytes)) {
+      other.close("it left a response unread while memory for responses ran short")
+    }
+  }
+
+  onWritten(): void {
+    this.#host.sendDeadlines.cancel(this)
+    this.#host.responseBudget.release(this)
+    this.#intake.excuse()
+    this.#unmute()
+  }
+
+  #unmute(): void {
+    this.#state = next(this.#state, "Written")
+    this.#host.idleDeadlines.restart(this)
+    if (this.#mustConfirm) this.#host.post({ _tag: "Written", connectionId: this.id })
+    this.#advance()
+  }
+
+  watchProgress(): void {
+    this.#intake.watch()
+  }
+
+  /** While the broker has its request, a lack of progress is not the client's fault. */
+  get isStalled(): boolean {
+    return (this.#state === "Unmuted" || this.#state === "Sending") && this.#intake.isStalled
+  }
+
+  drain(): void {
+    this.#closing ??= { reason: undefined }
+    if (this.#state === "Unmuted") this.close()
+  }
+
+  close(reason?: string): void {
+    if (this.#state === "Closed") return
+    this.#state = next(this.#state, "Close")
+    this.#wire.close()
+    this.#host.idleDeadlines.cancel(this)
+    this.#host.sendDeadlines.cancel(this)
+    this.#host.responseBudget.release(this)
+    this.#host.onClosed(this)
+    this.#host.post({ _tag: "Closed", connectionId: this.id, reason })
+    this.#intake.close()
+  }
+}

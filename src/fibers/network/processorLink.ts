@@ -1,0 +1,130 @@
+/** The main thread's side of one Processor, for as long as that lives: connections out, requests in, responses out. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import type * as Scope from "effect/Scope"
+import type { Arrival, FromProcessor, Handle, ToProcessor } from "../../schema/network/Mail.ts"
+import { Handler } from "../../services/network/Handler.ts"
+import type { Admitted } from "../../services/network/Processor.ts"
+import { type Incoming, Transport } from "../../services/network/Transport.ts"
+import type { Warn } from "../rationedLog.ts"
+import { RemoteClient } from "./RemoteClient.ts"
+
+/** A running Processor. Once its Scope has closed, it touches no socket and no file. */
+export interface Running {
+  readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
+  readonly handOver: (incoming: Incoming) => Handle | undefined
+  /** Waits for its death, and yields the cause. */
+  readonly death: Effect.Effect<string>
+}
+
+export type Launch = (
+  deliver: (parcel: ReadonlyArray<FromProcessor>) => void,
+  adoptedCount: Int32Array
+) => Effect.Effect<Running, never, Scope.Scope>
+
+/** A place in the pool. It outlives the Processors that fill it. */
+export interface Seat {
+  readonly launch: Launch
+  readonly newConnections: Queue.Dequeue<Admitted>
+  readonly warn: Warn
+  readonly onReady: Effect.Effect<unknown>
+  /** Completes when the broker begins to stop. */
+  readonly stopping: Effect.Effect<void>
+}
+
+/** Yields why the Processor died, or nothing if it has drained. */
+export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
+  const handler = yield* Handler
+  const transport = yield* Transport
+  const { processorId, responseQueue } = yield* handler.register
+  const clients = new Map<number, RemoteClient>()
+  // Credits bound the requests in it, and the number of connections bounds the rest.
+  const parcels = yield* Queue.unbounded<ReadonlyArray<FromProcessor>>()
+  const adoptedCount = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT))
+  const adopted = yield* Queue.bounded<void>(1)
+  const drained = yield* Deferred.make<undefined>()
+  let arrivals: Array<Arrival> = []
+  let nextConnectionId = 0
+  let isDraining = false
+
+  // This runs after the Processor has ended. That closed the sockets which it had adopted, and no others.
+  yield* Effect.addFinalizer(() => {
+    for (const { handle } of arrivals.slice(Atomics.load(adoptedCount, 0))) transport.discard(handle)
+    return Effect.forEach(clients.values(), (client) => client.close(), { discard: true })
+  })
+  const running = yield* seat.launch((parcel) => {
+    Queue.offerUnsafe(parcels, parcel)
+    Queue.flushUnsafe(parcels)
+  }, adoptedCount)
+
+  const sendOff = (connection: Admitted): Effect.Effect<void> => {
+    const handle = running.handOver(connection.incoming)
+    if (handle === undefined) {
+      return Effect.andThen(connection.release, seat.warn("Closed a new connection: the process is out of descriptors"))
+    }
+    clients.set(nextConnectionId, new RemoteClient(connection))
+    arrivals.push({ connectionId: nextConnectionId++, handle })
+    return Effect.void
+  }
+
+  /** One batch is in the mailbox at a time, which makes the bound of newConnections real. */
+  const handOverConnections = Effect.gen(function*() {
+    while (true) {
+      yield* Queue.peek(seat.newConnections)
+      arrivals = []
+      Atomics.store(adoptedCount, 0, 0)
+      yield* Effect.uninterruptible(Effect.flatMap(Queue.clear(seat.newConnections), Effect.forEach(sendOff)))
+      yield* Queue.offer(responseQueue, { _tag: "Adopt", arrivals })
+      if (isDraining) yield* Queue.offer(responseQueue, { _tag: "Drain" })
+      yield* Queue.take(adopted)
+    }
+  })
+
+  const forget = Effect.fnUntraced(function*(connectionId: number, remote: RemoteClient, reason: string | undefined) {
+    clients.delete(connectionId)
+    yield* remote.close()
+    const { remoteAddress, remotePort } = remote.client
+    if (reason !== undefined) yield* seat.warn(`Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`)
+    if (isDraining && clients.size === 0) yield* Deferred.succeed(drained, undefined)
+  }, Effect.uninterruptible)
+
+  const receive = (mail: FromProcessor): Effect.Effect<unknown> => {
+    if (mail._tag === "Ready") return seat.onReady
+    if (mail._tag === "Adopted") return Queue.offer(adopted, undefined)
+    const remote = clients.get(mail.connectionId)
+    if (remote === undefined) {
+      // It closed while its run waited for credits. The run is dropped, and what it took goes back.
+      if (mail._tag !== "Requests") return Effect.void
+      if (mail.charge !== undefined) Queue.offerUnsafe(responseQueue, { _tag: "Released", charge: mail.charge })
+      return Queue.offer(responseQueue, { _tag: "Taken", credits: mail.credits })
+    }
+    switch (mail._tag) {
+      case "Requests":
+        return handler.submit({ processorId, mail, client: remote.client, scope: remote.beginRun() })
+      case "Written":
+        return remote.endRun()
+      case "HungUp":
+        return Effect.sync(() => remote.hangUp())
+      case "Closed":
+        return forget(mail.connectionId, remote, mail.reason)
+    }
+  }
+
+  const readMail = Effect.gen(function*() {
+    while (true) for (const mail of yield* Queue.take(parcels)) yield* receive(mail)
+  })
+
+  const postResponses = Effect.gen(function*() {
+    while (true) running.post(yield* Queue.takeAll(responseQueue))
+  })
+
+  const drain = Effect.gen(function*() {
+    yield* seat.stopping
+    isDraining = true
+    yield* Queue.offer(responseQueue, { _tag: "Drain" })
+    return clients.size === 0 ? undefined : yield* Deferred.await(drained)
+  })
+
+  return yield* Effect.raceAllFirst([running.death, drain, handOverConnections, readMail, postResponses])
+}, Effect.scoped)

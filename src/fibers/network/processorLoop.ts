@@ -1,0 +1,115 @@
+/** One Processor. The same code runs on a worker and on the main thread: only its Port differs. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Queue from "effect/Queue"
+import * as Semaphore from "effect/Semaphore"
+import { RequestBudget } from "../../core/network/RequestBudget.ts"
+import { ResponseBudget } from "../../core/network/ResponseBudget.ts"
+import type { ProcessorLimits } from "../../schema/network/Limits.ts"
+import type { Arrival, FromProcessor, ToProcessor } from "../../schema/network/Mail.ts"
+import type { Protocol } from "../../schema/network/Protocol.ts"
+import { Transport } from "../../services/network/Transport.ts"
+import { Connection, type ConnectionHost } from "./Connection.ts"
+import { makeDeadlines } from "./Deadlines.ts"
+
+/** Bounds the leases of a response. Clients give up on a request well before this. */
+export const SEND_DEADLINE_MS = 60_000
+/** How long a frame is watched before it counts as stalled. */
+export const STALL_MS = 500
+
+export interface Port {
+  readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
+  /** `buffer`, if given, is moved along with the mail. */
+  readonly post: (mail: FromProcessor, buffer?: ArrayBuffer) => void
+  /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
+  readonly adoptedCount: Int32Array
+}
+
+export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: Protocol, limits: ProcessorLimits) {
+  const transport = yield* Transport
+  const connections = new Map<number, Connection>()
+  // Each connection is in it once at most.
+  const withFrames = yield* Queue.unbounded<Connection>()
+  const credits = yield* Semaphore.make(limits.credits)
+  const pressure = yield* Latch.make()
+
+  const host: ConnectionHost = {
+    protocol,
+    credits: limits.credits,
+    frameBytesMax: limits.frameBytesMax,
+    requestBudget: new RequestBudget(limits.requestBudgetBytes),
+    responseBudget: new ResponseBudget(limits.responseBudgetBytes),
+    idleDeadlines: yield* makeDeadlines(limits.idleMs, (connection: Connection) => connection.close()),
+    sendDeadlines: yield* makeDeadlines(
+      SEND_DEADLINE_MS,
+      (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
+    ),
+    post: port.post,
+    onFrame: (connection) => Queue.offerUnsafe(withFrames, connection),
+    onWaitingForBudget: () => pressure.openUnsafe(),
+    onClosed: (connection) => connections.delete(connection.id)
+  }
+  yield* Effect.addFinalizer(() => Effect.sync(() => connections.forEach((connection) => connection.close())))
+
+  const adopt = ({ connectionId, handle }: Arrival): void => {
+    Atomics.add(port.adoptedCount, 0, 1)
+    connections.set(connectionId, new Connection(connectionId, host, (events) => transport.attach(handle, events)))
+  }
+
+  /** While the requestQueue is full this fiber suspends, and the others go on writing responses. */
+  const forwardRequests = Effect.gen(function*() {
+    while (true) {
+      for (const connection of yield* Queue.takeAll(withFrames)) {
+        const run = connection.takeRun()
+        if (run === undefined) continue
+        yield* credits.take(run.mail.credits)
+        port.post(run.mail, run.buffer)
+      }
+    }
+  })
+
+  const readMail = Effect.gen(function*() {
+    while (true) {
+      let returnedCredits = 0
+      for (const mail of yield* Queue.take(port.parcels)) {
+        switch (mail._tag) {
+          case "Responses":
+            connections.get(mail.connectionId)?.respond(mail)
+            break
+          case "Taken":
+            returnedCredits += mail.credits
+            break
+          case "Released":
+            host.requestBudget.release(mail.charge)
+            break
+          case "Adopt":
+            mail.arrivals.forEach(adopt)
+            port.post({ _tag: "Adopted" })
+            break
+          case "Drain":
+            connections.forEach((connection) => connection.drain())
+        }
+      }
+      yield* credits.release(returnedCredits)
+    }
+  })
+
+  const closeStalled = Effect.gen(function*() {
+    while (true) {
+      yield* pressure.await
+      connections.forEach((connection) => connection.watchProgress())
+      yield* Effect.sleep(STALL_MS)
+      // Timers run before sockets are polled, so bytes that arrived while this thread was busy are not yet counted.
+      yield* Effect.yieldNow
+      for (const connection of connections.values()) {
+        if (connection.isStalled) connection.close("it stalled in a frame while memory for requests ran short")
+      }
+      if (!host.requestBudget.isUnderPressure) yield* pressure.close
+    }
+  })
+
+  port.post({ _tag: "Ready" })
+  yield* Effect.all([forwardRequests, readMail, closeStalled, host.idleDeadlines.loop, host.sendDeadlines.loop], {
+    concurrency: "unbounded"
+  })
+}, Effect.scoped)

@@ -1,0 +1,43 @@
+/** Routes a request to the endpoint of its API key, and puts the answer in the envelope that the request came in. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { Answer, Endpoint, Serve } from "../apis/Endpoint.ts"
+import { endpoints } from "../apis/endpoints.ts"
+import { apis } from "../schema/messages/apis.ts"
+import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
+import type { Api } from "../schema/wire/Api.ts"
+import { type Parked, parked, type Reply, Router, type Routes } from "../services/network/Router.ts"
+
+type Needs = typeof endpoints[number] extends Endpoint<infer R> ? R : never
+type Header = Omit<KafkaResponse, "body">
+
+/** No message has a field called `_tag`. */
+const isBody = (answer: Answer<Api> | Parked<Answer<Api>>): boolean => !("_tag" in answer)
+
+const toReply = ({ apiKey, correlationId, version }: Header, answer: Answer<Api>): Reply<KafkaResponse> =>
+  isBody(answer) ? { _tag: "Send", response: { apiKey, version, correlationId, body: answer } } : answer as Reply<never>
+
+/** It takes the header apart from the request, so that parked work does not keep the request's frame. */
+const replyWith = (header: Header) => (answer: Answer<Api> | Parked<Answer<Api>>) => {
+  if (!("_tag" in answer && answer._tag === "Parked")) return toReply(header, answer as Answer<Api>)
+  const waiting = answer as Parked<Answer<Api>>
+  return parked(Effect.map(waiting.answer, (later) => toReply(header, later)), waiting.hurry)
+}
+
+const make = Effect.gen(function*() {
+  const serveByKey: Array<Serve<Api>> = []
+  for (const each of endpoints as ReadonlyArray<Endpoint<Needs>>) serveByKey[each.api.key] = yield* each.make
+  const unserved = apis.find(({ key }) => serveByKey[key] === undefined)
+  if (unserved !== undefined) return yield* Effect.die(new Error(`${unserved.name} is advertised, and has no endpoint`))
+
+  const routes: Routes<KafkaRequest, KafkaResponse> = {
+    route: ({ apiKey, body, clientId, correlationId, inspections = [], version }, client, scope) =>
+      Effect.map(
+        serveByKey[apiKey](body as never, { version, clientId, client, inspections, scope }),
+        replyWith({ apiKey, version, correlationId })
+      )
+  }
+  return routes
+})
+
+export const KafkaRouter: Layer.Layer<Router, never, Needs> = Layer.effect(Router, make)

@@ -1,0 +1,168 @@
+/** One partition: its log, opened on first use, and the producer state that guards each append to it. */
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { ProducerState, type ProducerSummary } from "../../core/log/ProducerState.ts"
+import * as BatchHeader from "../../schema/records/BatchHeader.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
+import { type Appended, LEADER_EPOCH, type LiveTopic, type Partition } from "../../services/log/Topics.ts"
+import type { Settings } from "../../services/Settings.ts"
+
+/** The most that a restart replays to learn a partition's producers. */
+const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
+/** Less than this is replayed about as fast as a snapshot is read. */
+const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
+const REPLAY_STEP_BYTES = 1024 * 1024
+
+export interface PartitionHost {
+  readonly store: LogStore["Service"]
+  readonly settings: Settings["Service"]
+  readonly clock: Clock.Clock
+  readonly refuse: Partition["refuse"]
+  readonly inBackground: (work: Effect.Effect<void>) => void
+}
+
+export class LivePartition implements Partition {
+  readonly topic: LiveTopic
+  readonly index: number
+  readonly watchers: Set<(partition: Partition) => void> = new Set()
+  readonly #host: PartitionHost
+  /** Held to open the log, and from the check of a batch until it is recorded. */
+  readonly #lock = Semaphore.makeUnsafe(1)
+  #log: PartitionLog | undefined
+  #producers: ProducerState | undefined
+  #bytesSinceSnapshot = 0
+
+  constructor(topic: LiveTopic, index: number, host: PartitionHost) {
+    this.topic = topic
+    this.index = index
+    this.#host = host
+  }
+
+  get refuse(): Partition["refuse"] {
+    return this.#host.refuse
+  }
+
+  get log(): Effect.Effect<PartitionLog, Refusal> {
+    return this.#log === undefined ? this.#exclusively((log) => Effect.succeed(log)) : Effect.succeed(this.#log)
+  }
+
+  append(batch: Uint8Array): Effect.Effect<Appended, Refusal> {
+    return this.#withProducers((producers, log): Effect.Effect<Appended, Refusal> => {
+      const verdict = producers.check(batch)
+      if (verdict._tag === "Refusal") return Effect.fail(verdict)
+      if (verdict._tag === "Duplicate") {
+        const { baseOffset, lastOffset, maxTimestamp } = verdict
+        return Effect.succeed({ baseOffset, endOffset: lastOffset + 1, maxTimestamp })
+      }
+      return Effect.matchEffect(log.append(batch, LEADER_EPOCH), {
+        onFailure: (error) => {
+          // Only the log knows whether it has the batch, so the state is rebuilt from it.
+          if (error.reason === "UnknownOutcome") this.#producers = undefined
+          return this.#host.refuse(error)
+        },
+        onSuccess: (baseOffset) => Effect.succeed(this.#record(producers, batch, baseOffset))
+      })
+    })
+  }
+
+  committed(offset: number): Effect.Effect<void, Refusal> {
+    return Effect.flatMap(this.log, (log) => Effect.catch(log.committed(offset), this.#host.refuse))
+  }
+
+  get producers(): Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal> {
+    return this.#withProducers((producers) => Effect.succeed(producers.summaries()))
+  }
+
+  get snapshot(): Effect.Effect<void, Refusal> {
+    // The state is taken under the lock, and stored outside it, so that appends go on meanwhile.
+    return Effect.flatten(this.#withProducers((producers, log) => {
+      const snapshot = { offset: log.endOffset, bytes: producers.toSnapshot() }
+      this.#bytesSinceSnapshot = 0
+      const save = Effect.andThen(log.committed(snapshot.offset), log.saveSnapshot(snapshot))
+      return Effect.succeed(Effect.catch(save, this.#host.refuse))
+    }))
+  }
+
+  get isWorthSnapshot(): boolean {
+    return this.#bytesSinceSnapshot >= SNAPSHOT_AT_CLOSE_BYTES_MIN
+  }
+
+  /** Waits until no open or append is under way. */
+  get settled(): Effect.Effect<void> {
+    return this.#lock.withPermit(Effect.void)
+  }
+
+  notify(): void {
+    // A copy, since a watcher may add itself again.
+    if (this.watchers.size > 0) for (const watcher of Array.from(this.watchers)) watcher(this)
+  }
+
+  #record(producers: ProducerState, batch: Uint8Array, baseOffset: number): Appended {
+    producers.record(batch, baseOffset, this.#host.clock.currentTimeMillisUnsafe())
+    this.#bytesSinceSnapshot += batch.length
+    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES) {
+      this.#bytesSinceSnapshot = 0
+      this.#host.inBackground(Effect.ignore(this.snapshot))
+    }
+    const endOffset = baseOffset + BatchHeader.lastOffsetDelta(batch) + 1
+    return { baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
+  }
+
+  #exclusively<A>(use: (log: PartitionLog) => Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> {
+    return this.#lock.withPermit(Effect.uninterruptible(Effect.suspend(() => {
+      if (this.topic.isDeleted) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
+      return this.#log === undefined ? Effect.flatMap(this.#open(), use) : use(this.#log)
+    })))
+  }
+
+  #withProducers<A>(
+    use: (producers: ProducerState, log: PartitionLog) => Effect.Effect<A, Refusal>
+  ): Effect.Effect<A, Refusal> {
+    const { clock, refuse, settings } = this.#host
+    return this.#exclusively((log) => {
+      const useLive = (producers: ProducerState): Effect.Effect<A, Refusal> => {
+        producers.expire(clock.currentTimeMillisUnsafe(), settings.current["producer.id.expiration.ms"])
+        return use(producers, log)
+      }
+      return this.#producers === undefined
+        ? Effect.flatMap(Effect.catch(this.#replay(log), refuse), useLive)
+        : useLive(this.#producers)
+    })
+  }
+
+  #open(): Effect.Effect<PartitionLog, Refusal> {
+    const key = { topic: this.topic.name, topicId: this.topic.id, index: this.index }
+    return this.#host.store.open(key, () => this.topic.settings).pipe(
+      Effect.catch(this.#host.refuse),
+      Effect.map((log) => {
+        log.onChange(() => this.notify())
+        return this.#log = log
+      })
+    )
+  }
+
+  #replay(log: PartitionLog): Effect.Effect<ProducerState, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      const snapshot = yield* log.loadSnapshot
+      const restored = snapshot && ProducerState.fromSnapshot(snapshot.bytes)
+      const producers = restored ?? new ProducerState()
+      const nowMs = this.#host.clock.currentTimeMillisUnsafe()
+      let offset = Math.max(log.startOffset, restored === undefined ? 0 : snapshot?.offset ?? 0)
+      while (offset < log.endOffset) {
+        const batches = yield* log.readBatches(offset, REPLAY_STEP_BYTES)
+        if (batches.length === 0) break
+        for (const batch of batches) {
+          producers.record(batch, BatchHeader.baseOffset(batch), nowMs)
+          this.#bytesSinceSnapshot += batch.length
+          offset = BatchHeader.lastOffset(batch) + 1
+        }
+        if (offset < log.endOffset) yield* Effect.yieldNow
+      }
+      return this.#producers = producers
+    })
+  }
+}

@@ -1,0 +1,158 @@
+/** Topics are changed one at a time: checked, committed to the Catalog, and only then put in force. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
+import * as Semaphore from "effect/Semaphore"
+import { randomBytes } from "node:crypto"
+import { collisionKey, isInternalTopic, topicNameFault } from "../../core/log/topicNames.ts"
+import { makeRationedLog } from "../../fibers/rationedLog.ts"
+import type { Overrides, Topic } from "../../schema/CatalogChange.ts"
+import type { SettingError } from "../../schema/settings/SettingError.ts"
+import { resolveTopicSettings, type TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
+import { LogStore } from "../../services/log/LogStore.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
+import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { Settings } from "../../services/Settings.ts"
+import { LivePartition, type PartitionHost } from "./LivePartition.ts"
+
+interface Entry extends LiveTopic {
+  isDeleted: boolean
+  overrides: Overrides
+  settings: TopicSettings
+  readonly partitions: Array<LivePartition>
+}
+
+const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
+
+/** Kafka's tools would take an id that starts with "-" for a flag. */
+const newTopicId = (): string => {
+  const id = randomBytes(16).toString("base64url")
+  return id.startsWith("-") ? newTopicId() : id
+}
+
+const make = Effect.gen(function*() {
+  const catalog = yield* Catalog
+  const store = yield* LogStore
+  const settings = yield* Settings
+  const warn = yield* makeRationedLog
+  const oneChangeAtATime = yield* Semaphore.make(1)
+  const byName = new Map<string, Entry>()
+  const byId = new Map<string, Entry>()
+  const nameByCollisionKey = new Map<string, string>()
+  const listeners: Array<(topic: LiveTopic) => void> = []
+  let partitionTotal = 0
+
+  const host: PartitionHost = {
+    store,
+    settings,
+    clock: yield* Clock.Clock,
+    inBackground: yield* FiberSet.makeRuntime(),
+    refuse: (error) =>
+      error.reason === "Closed"
+        ? refuse(ErrorCode.NotLeaderOrFollower)
+        : Effect.andThen(warn(error.message), refuse(ErrorCode.KafkaStorageError, error.message))
+  }
+
+  const putInForce = (topic: Topic, topicSettings: TopicSettings): void => {
+    const { id, name, overrides } = topic
+    const entry: Entry = byId.get(id)
+      ?? { name, id, isInternal: isInternalTopic(name), isDeleted: false, overrides, settings: topicSettings, partitions: [] }
+    entry.overrides = overrides
+    entry.settings = topicSettings
+    for (; entry.partitions.length < topic.partitionCount; partitionTotal++) {
+      entry.partitions.push(new LivePartition(entry, entry.partitions.length, host))
+    }
+    byId.set(id, entry)
+    byName.set(name, entry)
+    nameByCollisionKey.set(collisionKey(name), name)
+    for (const listener of listeners) listener(entry)
+  }
+
+  /** `owned` is the number of partitions that the topic has already. */
+  const put = Effect.fnUntraced(function*(topic: Topic, owned: number, validateOnly: boolean = false) {
+    const limit = settings.current["max.partitions"]
+    // Without its internal topics the broker could serve no group, so they are let past the limit.
+    if (topic.partitionCount > owned && partitionTotal - owned + topic.partitionCount > limit && !isInternalTopic(topic.name)) {
+      return yield* refuse(
+        ErrorCode.PolicyViolation,
+        `The broker has ${partitionTotal} partitions, and max.partitions allows ${limit}`
+      )
+    }
+    const resolved = resolveTopicSettings(settings.current, topic.overrides)
+    if (Result.isFailure(resolved)) return yield* refuse(ErrorCode.InvalidConfig, resolved.failure.message)
+    if (validateOnly) return
+    yield* Effect.catch(catalog.commit([{ _tag: "PutTopic", topic }]), host.refuse)
+    // The broker's own settings may have changed during the commit.
+    putInForce(topic, Result.getOrElse(resolveTopicSettings(settings.current, topic.overrides), () => resolved.success))
+  })
+
+  /** A client that hangs up must not leave a change stored but not in force. */
+  const exclusively = <A>(change: Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> =>
+    oneChangeAtATime.withPermit(Effect.uninterruptible(change))
+
+  const create: Topics["Service"]["create"] = Effect.fnUntraced(function*(topic, options) {
+    const { name, overrides, partitionCount } = topic
+    const fault = topicNameFault(name)
+    if (fault !== undefined) return yield* refuse(ErrorCode.InvalidTopic, fault)
+    if (byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
+    const twin = nameByCollisionKey.get(collisionKey(name))
+    if (twin !== undefined) return yield* refuse(ErrorCode.InvalidTopic, `Topic '${name}' collides with the topic '${twin}'`)
+    if (partitionCount < 1) return yield* refuse(ErrorCode.InvalidPartitions, "A topic needs at least one partition")
+    const id = newTopicId()
+    yield* put({ name, id, partitionCount, overrides }, 0, options?.validateOnly)
+    return id
+  }, exclusively)
+
+  const update: Topics["Service"]["update"] = Effect.fnUntraced(function*(topic, decide, options) {
+    if (topic.isDeleted) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
+    const owned = topic.partitions.length
+    const { overrides = topic.overrides, partitionCount = owned } = yield* decide(topic)
+    if (partitionCount < owned) return yield* refuse(ErrorCode.InvalidPartitions, "A topic cannot lose partitions")
+    yield* put({ name: topic.name, id: topic.id, partitionCount, overrides }, owned, options?.validateOnly)
+  }, exclusively)
+
+  /** What a failure or a crash leaves behind goes at the next deletion, or the next start. */
+  const pruneLogs = store.prune((id) => byId.has(id)).pipe(Effect.catch((error: StorageError) => warn(error.message)))
+
+  const remove: Topics["Service"]["remove"] = Effect.fnUntraced(function*({ id }) {
+    const entry = byId.get(id)
+    if (entry === undefined) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
+    yield* Effect.catch(catalog.commit([{ _tag: "DeleteTopic", id }]), host.refuse)
+    entry.isDeleted = true
+    byId.delete(id)
+    byName.delete(entry.name)
+    nameByCollisionKey.delete(collisionKey(entry.name))
+    partitionTotal -= entry.partitions.length
+    for (const listener of listeners) listener(entry)
+    for (const partition of entry.partitions) partition.notify()
+    for (const partition of entry.partitions) yield* partition.settled
+    yield* pruneLogs
+  }, exclusively)
+
+  for (const topic of catalog.topics.values()) {
+    putInForce(topic, yield* Effect.fromResult(resolveTopicSettings(settings.current, topic.overrides)))
+  }
+  yield* pruneLogs
+
+  settings.onChange((current) => {
+    for (const entry of byId.values()) {
+      // A topic whose own settings contradict the new defaults keeps those that it had.
+      entry.settings = Result.getOrElse(resolveTopicSettings(current, entry.overrides), () => entry.settings)
+      for (const listener of listeners) listener(entry)
+    }
+  })
+
+  yield* Effect.addFinalizer(() => {
+    const busy = [...byId.values()].flatMap(({ partitions }) => partitions.filter((each) => each.isWorthSnapshot))
+    return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency: 16, discard: true })
+  })
+
+  return Topics.of({ byName, byId, create, update, remove, onChange: (listener) => void listeners.push(listener) })
+})
+
+export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | LogStore | Settings> = Layer.effect(Topics, make)

@@ -1,0 +1,55 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Queue from "effect/Queue"
+import { type Channel, handlerLoop } from "../../fibers/network/handlerLoop.ts"
+import type { HandlerOptions } from "../../schema/network/Limits.ts"
+import type { ToProcessor } from "../../schema/network/Mail.ts"
+import { Handler, type Registration, type Run } from "../../services/network/Handler.ts"
+import type { Parked, Router } from "../../services/network/Router.ts"
+import { Supervision } from "../../services/Supervision.ts"
+
+const make = Effect.fnUntraced(function*(options: HandlerOptions) {
+  const { supervise } = yield* Supervision
+  const requestQueue = yield* Effect.acquireRelease(Queue.bounded<Run>(options.queuedRequestsMax), Queue.shutdown)
+  const responseQueues = new Map<number, Queue.Queue<ToProcessor>>()
+  const waiting = new Set<Parked<unknown>>()
+  let nextProcessorId = 0
+  let isHurried = false
+
+  const channel: Channel = {
+    requestQueue,
+    send: (processorId, mail) => {
+      const responseQueue = responseQueues.get(processorId)
+      if (responseQueue !== undefined) Queue.offerUnsafe(responseQueue, mail)
+    },
+    wait: (parked) => {
+      if (parked.hurry === undefined) return parked.answer
+      return Effect.suspend(() => {
+        waiting.add(parked)
+        if (isHurried) parked.hurry?.()
+        return parked.answer
+      }).pipe(Effect.ensuring(Effect.sync(() => waiting.delete(parked))))
+    }
+  }
+  for (let index = 0; index < options.handlers; index++) yield* supervise("Handler", handlerLoop(channel))
+
+  const register = Effect.acquireRelease(
+    Effect.map(Queue.unbounded<ToProcessor>(), (responseQueue): Registration => {
+      responseQueues.set(nextProcessorId, responseQueue)
+      return { processorId: nextProcessorId++, responseQueue }
+    }),
+    ({ processorId }) => Effect.sync(() => responseQueues.delete(processorId))
+  )
+
+  return Handler.of({
+    register,
+    submit: (run) => Effect.asVoid(Queue.offer(requestQueue, run)),
+    hurry: Effect.sync(() => {
+      isHurried = true
+      for (const parked of waiting) parked.hurry?.()
+    })
+  })
+})
+
+export const HandlerLive = (options: HandlerOptions): Layer.Layer<Handler, never, Router | Supervision> =>
+  Layer.effect(Handler, make(options))

@@ -1,0 +1,94 @@
+/** Writes slices to a socket, as far as it takes them. Large file ranges go by `sendfile`, and small slices together. */
+import { readSync } from "node:fs"
+import type { Socket } from "node:net"
+import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
+import { loadSyscalls } from "../system/syscalls.ts"
+
+/** Below this, a copy is cheaper than a system call of its own. */
+const DIRECT_BYTES_MIN = 16 * 1024
+const GATHER_BYTES_MAX = 64 * 1024
+/** Node waits for a socket only when it has bytes of its own to write, so after a refused `sendfile` it gets a few. */
+const PROBE_BYTES = 1024
+/** What a slice costs beside its bytes. */
+const SLICE_OVERHEAD_BYTES = 100
+
+const isPrivateMemory = (slice: Slice): boolean => slice instanceof Uint8Array && slice.buffer instanceof ArrayBuffer
+
+export class Outflow {
+  readonly #slices: ReadonlyArray<Slice>
+  #index = 0
+  /** How much of the slice at the index has gone. */
+  #offset = 0
+
+  constructor(slices: ReadonlyArray<Slice>) {
+    this.#slices = slices
+  }
+
+  /** The memory that lives only for this write. Ranges of a file or of a log in memory are not part of it. */
+  get heldBytes(): number {
+    return byteLengthOf(this.#slices.filter(isPrivateMemory)) + this.#slices.length * SLICE_OVERHEAD_BYTES
+      + GATHER_BYTES_MAX
+  }
+
+  /** Yields whether the system has taken everything. If not, call it again when `onFlushed` is called. */
+  pump(socket: Socket, fd: number, onFlushed: () => void): boolean {
+    while (socket.writableLength === 0 && socket.writable) {
+      if (this.#index === this.#slices.length) return true
+      const piece = this.#nextPiece(fd)
+      if (piece !== undefined) socket.write(piece, onFlushed)
+    }
+    return false
+  }
+
+  #advance(bytes: number): void {
+    this.#offset += bytes
+    if (this.#offset < this.#slices[this.#index].byteLength) return
+    this.#index++
+    this.#offset = 0
+  }
+
+  /** The next bytes for Node to write, or nothing if `sendfile` has just sent some. */
+  #nextPiece(fd: number): Uint8Array | undefined {
+    const slice = this.#slices[this.#index]
+    const offset = this.#offset
+    const leftBytes = slice.byteLength - offset
+    if (leftBytes < DIRECT_BYTES_MIN) return this.#gather(this.#smallBytesAhead())
+    if (slice instanceof Uint8Array) {
+      this.#advance(leftBytes)
+      return slice.subarray(offset)
+    }
+    const sendfile = loadSyscalls()?.sendfile
+    if (sendfile === undefined) return this.#gather(Math.min(leftBytes, GATHER_BYTES_MAX))
+    const sent = sendfile(fd, slice.fd, slice.position + offset, leftBytes)
+    if (sent <= 0) return this.#gather(PROBE_BYTES)
+    this.#advance(sent)
+    return undefined
+  }
+
+  #smallBytesAhead(): number {
+    let bytes = this.#slices[this.#index].byteLength - this.#offset
+    for (let index = this.#index + 1; index < this.#slices.length; index++) {
+      const { byteLength } = this.#slices[index]
+      if (byteLength >= DIRECT_BYTES_MIN || bytes + byteLength > GATHER_BYTES_MAX) break
+      bytes += byteLength
+    }
+    return bytes
+  }
+
+  #gather(bytes: number): Uint8Array {
+    const piece = Buffer.allocUnsafe(bytes)
+    let filled = 0
+    do {
+      const slice = this.#slices[this.#index]
+      const length = Math.min(slice.byteLength - this.#offset, bytes - filled)
+      if (slice instanceof Uint8Array) {
+        piece.set(length === slice.length ? slice : slice.subarray(this.#offset, this.#offset + length), filled)
+      } else if (readSync(slice.fd, piece, filled, length, slice.position + this.#offset) < length) {
+        throw new Error("A file ended inside a range that was being sent")
+      }
+      filled += length
+      this.#advance(length)
+    } while (filled < bytes)
+    return piece
+  }
+}

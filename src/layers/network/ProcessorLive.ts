@@ -1,0 +1,99 @@
+/** The pool: it deals connections out in turn, replaces a Processor that dies, and drains when its Scope closes. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import * as Queue from "effect/Queue"
+import { type Launch, processorLink } from "../../fibers/network/processorLink.ts"
+import { makeRationedLog, type Warn } from "../../fibers/rationedLog.ts"
+import type { PoolOptions, ProcessorLimits } from "../../schema/network/Limits.ts"
+import type { ProtocolModule } from "../../schema/network/Protocol.ts"
+import { Handler } from "../../services/network/Handler.ts"
+import { type Admitted, Processor } from "../../services/network/Processor.ts"
+import { Transport } from "../../services/network/Transport.ts"
+import { Supervision } from "../../services/Supervision.ts"
+import { onThisThread, onWorker } from "./launch.ts"
+
+export const NEW_CONNECTIONS_MAX = 20
+
+const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
+  credits: Math.max(1, Math.floor(options.credits / size)),
+  requestBudgetBytes: options.requestBudgetBytes / size,
+  responseBudgetBytes: options.responseBudgetBytes / size,
+  frameBytesMax: options.frameBytesMax,
+  idleMs: options.idleMs
+})
+
+const turnAway = ({ incoming, release }: Admitted): Effect.Effect<void> =>
+  Effect.andThen(Effect.sync(() => incoming.close()), release)
+
+const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stopping: Effect.Effect<void>) {
+  const { supervise } = yield* Supervision
+  const newConnections = yield* Effect.acquireRelease(
+    Queue.bounded<Admitted>(NEW_CONNECTIONS_MAX),
+    (queue) => Effect.flatMap(Queue.clear(queue), Effect.forEach(turnAway))
+  )
+  const ready = yield* Deferred.make<void>()
+  const drained = yield* Deferred.make<void>()
+
+  const keepFilled = Effect.gen(function*() {
+    while (true) {
+      const started = yield* Deferred.make<void>()
+      const onReady = Effect.andThen(Deferred.succeed(started, undefined), Deferred.succeed(ready, undefined))
+      const death = yield* processorLink({ launch, newConnections, warn, onReady, stopping })
+      if (death === undefined) return
+      // One that cannot even start would fail again at once.
+      if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
+      yield* Effect.logError(`A Processor died, with its connections, and is being replaced: ${death}`)
+    }
+  })
+  yield* supervise(
+    "Processor",
+    keepFilled.pipe(
+      Effect.onError((cause) => Deferred.failCause(ready, cause)),
+      Effect.ensuring(Deferred.succeed(drained, undefined))
+    )
+  )
+  return { newConnections, ready: Deferred.await(ready), drained: Deferred.await(drained) }
+})
+
+const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: PoolOptions) {
+  const handler = yield* Handler
+  const transport = yield* Transport
+  const warn = yield* makeRationedLog
+  const stopping = yield* Latch.make()
+
+  const workers = transport.canDetach ? options.workers : 0
+  if (workers < options.workers) {
+    yield* Effect.logWarning("Sockets cannot move between threads on this system, so there are no network threads")
+  }
+  const size = Math.max(1, workers)
+  const limits = shareOf(options, size)
+  const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, limits, transport)
+  const seats = yield* Effect.replicateEffect(openSeat(launch, warn, stopping.await), size)
+  yield* Effect.forEach(seats, (seat) => seat.ready)
+
+  yield* Effect.addFinalizer(() =>
+    stopping.open.pipe(
+      Effect.andThen(handler.hurry),
+      Effect.andThen(Effect.forEach(seats, (seat) => seat.drained)),
+      Effect.timeoutOption(options.drainMs)
+    )
+  )
+
+  let turn = 0
+  const assign = (connection: Admitted): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      // A full queue is skipped. If all are full, the Acceptor waits at the one whose turn it was.
+      for (let tries = 0; tries < size; tries++) {
+        if (Queue.offerUnsafe(seats[turn++ % size].newConnections, connection)) return Effect.void
+      }
+      return Effect.asVoid(Queue.offer(seats[turn++ % size].newConnections, connection))
+    })
+  return Processor.of({ assign })
+})
+
+export const ProcessorLive = (
+  protocol: ProtocolModule,
+  options: PoolOptions
+): Layer.Layer<Processor, never, Handler | Transport | Supervision> => Layer.effect(Processor, make(protocol, options))

@@ -1,0 +1,88 @@
+/** A Wire on a TCP socket. */
+import { readSync } from "node:fs"
+import { Socket, type SocketConstructorOpts } from "node:net"
+import type { Handle } from "../../schema/network/Mail.ts"
+import type { Slice } from "../../schema/Slice.ts"
+import type { Wire, WireEvents } from "../../services/network/Transport.ts"
+import { Outflow } from "./Outflow.ts"
+
+/** Every adopted socket of a thread reads into this, so an idle one holds no buffer and a paused one reads nothing. */
+const scratch = new Uint8Array(16 * 1024)
+
+/** Node has no public way to ask. */
+export const descriptorOf = (socket: Socket): number => (socket as unknown as { _handle: { fd: number } })._handle.fd
+
+export class SocketWire implements Wire {
+  readonly #socket: Socket
+  readonly #fd: number
+  readonly #events: WireEvents
+  #isReading = true
+  /** The last read filled its buffer. Asking an empty socket costs an exception, so `pull` asks only then. */
+  #mayHaveMore = false
+  #outflow: Outflow | undefined
+
+  constructor(handle: Handle, events: WireEvents) {
+    this.#events = events
+    this.#socket = typeof handle === "number"
+      ? this.#adopt(handle)
+      : (handle as Socket).on("data", (chunk: Buffer) => this.#ifOpen(() => events.onData(chunk))).resume()
+    this.#fd = descriptorOf(this.#socket)
+    this.#socket.on("end", () => this.#ifOpen(() => events.onEnd()))
+    this.#socket.on("error", () => events.onBroken())
+  }
+
+  #ifOpen(report: () => void): void {
+    if (!this.#socket.destroyed) report()
+  }
+
+  #adopt(fd: number): Socket {
+    const callback = (bytes: number): boolean => {
+      this.#mayHaveMore = bytes === scratch.length
+      this.#events.onData(scratch.subarray(0, bytes))
+      return true
+    }
+    const options = { fd, allowHalfOpen: true, onread: { buffer: scratch, callback } }
+    return new Socket(options as SocketConstructorOpts)
+  }
+
+  setReading(isReading: boolean): void {
+    if (isReading === this.#isReading) return
+    this.#isReading = isReading
+    if (isReading) this.#socket.resume()
+    else this.#socket.pause()
+  }
+
+  readonly pull = (target: Uint8Array): number => {
+    if (!this.#mayHaveMore || this.#socket.destroyed) return 0
+    let bytes = 0
+    try {
+      bytes = readSync(this.#fd, target, 0, target.length, null)
+    } catch {
+      // Nothing had arrived, or the socket is broken, which Node's own next read reports.
+    }
+    this.#mayHaveMore = bytes === target.length
+    return bytes
+  }
+
+  write(slices: ReadonlyArray<Slice>): number {
+    const outflow = new Outflow(slices)
+    if (outflow.pump(this.#socket, this.#fd, this.#onFlushed)) return 0
+    this.#outflow = outflow
+    return outflow.heldBytes
+  }
+
+  readonly #onFlushed = (): void => {
+    try {
+      if (!this.#outflow?.pump(this.#socket, this.#fd, this.#onFlushed)) return
+    } catch (error) {
+      return void this.#socket.destroy(error as Error)
+    }
+    this.#outflow = undefined
+    this.#events.onWritten()
+  }
+
+  close(): void {
+    this.#outflow = undefined
+    this.#socket.destroy()
+  }
+}

@@ -1,0 +1,80 @@
+/** The Transport on Node's TCP sockets. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { lookup } from "node:dns/promises"
+import { closeSync } from "node:fs"
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net"
+import type { ListenerOptions, SocketOptions } from "../../schema/network/Limits.ts"
+import { type Incoming, ListenError, Transport } from "../../services/network/Transport.ts"
+import { hasSyscalls, loadSyscalls } from "../system/syscalls.ts"
+import { descriptorOf, SocketWire } from "./SocketWire.ts"
+
+const CURES: Readonly<Record<string, string>> = {
+  EADDRINUSE: "the port is in use. Stop what uses it, or choose another with --port or the listeners setting",
+  EACCES: "this user may not open that port. Choose one from 1024 up with --port or the listeners setting",
+  EADDRNOTAVAIL: "this machine has no such address. Correct the listeners setting",
+  ENOTFOUND: "no such host is known. Correct the listeners setting"
+}
+
+const listenError = ({ host, port }: ListenerOptions, error: NodeJS.ErrnoException): ListenError =>
+  new ListenError({
+    message: `Cannot listen on ${host}:${port}: ${CURES[error.code ?? ""] ?? `${error.message}. Check the listeners setting`}.`
+  })
+
+/** A listener on every interface sees IPv4 clients in IPv6 spelling. */
+const plain = (address: string): string => address.replace(/^::ffff:(?=\d+\.)/, "")
+
+const toIncoming = (socket: Socket, listener: string, options: SocketOptions): Incoming | void => {
+  const { localAddress, localPort, remoteAddress, remotePort } = socket
+  // A client that has already reset its connection has no address.
+  if (!localAddress || !localPort || !remoteAddress || !remotePort) return void socket.destroy()
+  const fd = descriptorOf(socket)
+  if (options.sendBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "send", options.sendBufferBytes)
+  if (options.receiveBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "receive", options.receiveBufferBytes)
+  return {
+    peer: { listener, remoteAddress: plain(remoteAddress), remotePort, localAddress: plain(localAddress), localPort },
+    close: () => socket.destroy(),
+    keep: () => socket,
+    detach: () => {
+      // With one descriptor between them, two threads would each close it.
+      const duplicate = socket.destroyed ? -1 : loadSyscalls()?.duplicate(fd) ?? -1
+      socket.destroy()
+      return duplicate < 0 ? undefined : duplicate
+    }
+  }
+}
+
+const listen = Effect.fnUntraced(
+  function*(listener: ListenerOptions, options: SocketOptions, onIncoming: (incoming: Incoming) => void) {
+    const onSocket = (socket: Socket): void => {
+      const incoming = toIncoming(socket, listener.name, options)
+      if (incoming !== undefined) onIncoming(incoming)
+    }
+    const server = yield* Effect.acquireRelease(
+      Effect.callback<Server, ListenError>((resume) => {
+        const created = createServer({ pauseOnConnect: true, allowHalfOpen: true, noDelay: true, keepAlive: true }, onSocket)
+        // Once it listens, an error is one failed accept, and this does nothing.
+        created.on("error", (error) => resume(Effect.fail(listenError(listener, error))))
+        created.listen(
+          { host: listener.host || undefined, port: listener.port, backlog: options.backlog },
+          () => resume(Effect.succeed(created))
+        )
+      }),
+      (listening) => Effect.sync(() => listening.close())
+    )
+    return (server.address() as AddressInfo).port
+  }
+)
+
+export const TcpTransport: Layer.Layer<Transport> = Layer.succeed(Transport, {
+  listen,
+  resolve: (host) =>
+    Effect.tryPromise({
+      try: async () => (await lookup(host, { all: true })).map(({ address }) => plain(address)),
+      catch: () =>
+        new ListenError({ message: `No host ${JSON.stringify(host)} is known. Correct max.connections.per.ip.overrides.` })
+    }),
+  canDetach: hasSyscalls,
+  attach: (handle, events) => new SocketWire(handle, events),
+  discard: (handle) => typeof handle === "number" ? closeSync(handle) : (handle as Socket).destroy()
+})

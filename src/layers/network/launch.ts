@@ -1,0 +1,57 @@
+/** The two ways to run a Processor: on a worker thread, or on this one. */
+import * as Cause from "effect/Cause"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Queue from "effect/Queue"
+import { createRequire } from "node:module"
+import { Worker } from "node:worker_threads"
+import type { Launch } from "../../fibers/network/processorLink.ts"
+import { processorLoop } from "../../fibers/network/processorLoop.ts"
+import type { ProcessorLimits } from "../../schema/network/Limits.ts"
+import type { ToProcessor } from "../../schema/network/Mail.ts"
+import type { ProtocolModule } from "../../schema/network/Protocol.ts"
+import { Transport } from "../../services/network/Transport.ts"
+
+export interface WorkerData {
+  readonly protocolUrl: string
+  readonly protocolOptions: unknown
+  readonly limits: ProcessorLimits
+  readonly adoptedCount: Int32Array
+}
+
+export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Launch =>
+  Effect.fnUntraced(function*(deliver, adoptedCount) {
+    const death = yield* Deferred.make<string>()
+    const workerData: WorkerData = { protocolUrl: protocol.locate().href, protocolOptions: protocol.options, limits, adoptedCount }
+    const entry = createRequire(import.meta.url).resolve("#processorWorker")
+    const worker = yield* Effect.acquireRelease(
+      // The host's flags, such as a loader or --input-type, are not meant for this file.
+      Effect.sync(() => new Worker(entry, { workerData, execArgv: [] })),
+      (started) => Effect.promise(() => started.terminate())
+    )
+    worker.on("message", deliver)
+    worker.on("error", (error) => Deferred.doneUnsafe(death, Effect.succeed(Cause.pretty(Cause.die(error)))))
+    worker.on("exit", (code) => Deferred.doneUnsafe(death, Effect.succeed(`its thread exited with code ${code}`)))
+    return {
+      post: (parcel) => worker.postMessage(parcel),
+      handOver: (incoming) => incoming.detach(),
+      death: Deferred.await(death)
+    }
+  })
+
+export const onThisThread = (protocol: ProtocolModule, limits: ProcessorLimits, transport: Transport["Service"]): Launch =>
+  Effect.fnUntraced(function*(deliver, adoptedCount) {
+    const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
+    const fiber = yield* processorLoop(
+      { parcels, adoptedCount, post: (mail) => queueMicrotask(() => deliver([mail])) },
+      protocol.make(protocol.options),
+      limits
+    ).pipe(Effect.provideService(Transport, transport), Effect.forkScoped)
+    return {
+      post: (parcel) => Queue.offerUnsafe(parcels, parcel),
+      handOver: (incoming) => incoming.keep(),
+      death: Effect.map(Fiber.await(fiber), Exit.match({ onFailure: Cause.pretty, onSuccess: () => "it returned" }))
+    }
+  })

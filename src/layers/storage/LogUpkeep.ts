@@ -1,0 +1,61 @@
+/** Retention and compaction, on whichever LogStore is provided, each in a loop of its own. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { planCompaction } from "../../core/storage/compaction.ts"
+import { planRetention } from "../../core/storage/retention.ts"
+import { compact } from "../../fibers/storage/compact.ts"
+import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
+import type { LogStore } from "../../services/log/LogStore.ts"
+import type { Topics } from "../../services/log/Topics.ts"
+import { Settings } from "../../services/Settings.ts"
+import { Supervision } from "../../services/Supervision.ts"
+
+const retention = (settings: Settings["Service"]): Chore => ({
+  name: "Retention",
+  pauseMs: () => settings.current["log.retention.check.interval.ms"],
+  appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
+  visit: Effect.fnUntraced(function*(partition, nowMs) {
+    const log = yield* partition.log
+    const { deleteBefore, dueAtMs } = planRetention(log, partition.topic.settings, nowMs)
+    if (deleteBefore > log.startOffset) {
+      // A full disk refuses the snapshot, and that is when deleting matters most.
+      yield* Effect.ignore(partition.snapshot)
+      yield* log.deleteBefore(deleteBefore)
+    }
+    return dueAtMs
+  })
+})
+
+const compaction = (settings: Settings["Service"]): Chore => ({
+  name: "Compaction",
+  pauseMs: () => settings.current["log.cleaner.backoff.ms"],
+  appliesTo: (topic) => settings.current["log.cleaner.enable"] && topic.settings["cleanup.policy"].includes("compact"),
+  visit: Effect.fnUntraced(function*(partition, nowMs) {
+    const log = yield* partition.log
+    const plan = () => planCompaction(log, partition.topic.settings, nowMs)
+    if (plan()._tag === "Roll") yield* log.roll
+    const planned = plan()
+    if (planned._tag === "Compact") {
+      yield* partition.snapshot
+      const producers = yield* partition.producers
+      yield* compact(log, {
+        dirty: planned.dirty,
+        settings: partition.topic.settings,
+        nowMs,
+        keyBytesMax: settings.current["log.cleaner.dedupe.buffer.size"],
+        producersLastOffsets: new Set(producers.map(({ lastOffset }) => lastOffset))
+      })
+    }
+    const next = plan()
+    return next._tag === "Wait" ? next.dueAtMs : nowMs
+  })
+})
+
+export const LogUpkeep: Layer.Layer<never, never, Topics | LogStore | Settings | Supervision> = Layer.effectDiscard(
+  Effect.gen(function*() {
+    const settings = yield* Settings
+    const { supervise } = yield* Supervision
+    yield* supervise("retention", upkeepLoop(retention(settings)))
+    yield* supervise("compaction", upkeepLoop(compaction(settings)))
+  })
+)

@@ -1,0 +1,78 @@
+/** The headers around every message, and the plain data in which a request and its response cross threads. */
+import type { Inspection } from "../records/inspectBatch.ts"
+import type { Api } from "../wire/Api.ts"
+import type { Codec } from "../wire/Field.ts"
+import { Malformed, type Reader } from "../wire/Reader.ts"
+import { structCodec } from "../wire/struct.ts"
+import { string } from "../wire/types.ts"
+import { apis } from "./apis.ts"
+import { ApiVersions } from "./ApiVersions.ts"
+
+interface Envelope {
+  readonly apiKey: number
+  readonly version: number
+  readonly correlationId: number
+  readonly body: unknown
+}
+
+export interface KafkaRequest extends Envelope {
+  readonly clientId: string
+  inspections?: ReadonlyArray<Inspection>
+}
+
+export type KafkaResponse = Envelope
+
+const apiByKey: ReadonlyMap<number, Api> = new Map(apis.map((api) => [api.key, api]))
+/** It keeps its classic length in flexible versions too. */
+const clientId = string.nullable().codecFor({ version: 0, flexible: false })
+const taggedFields = structCodec({}, { version: 0, flexible: true })
+
+const servedApi = (apiKey: number): Api => {
+  const api = apiByKey.get(apiKey)
+  if (api === undefined) throw new Malformed(`API ${apiKey} is not served`)
+  return api
+}
+
+/** A client opens with the newest ApiVersions that it knows, and learns from the answer which one to use. */
+export const isTooNewApiVersions = (apiKey: number, version: number): boolean =>
+  apiKey === ApiVersions.key && version > ApiVersions.versions[1]
+
+const readBody = (reader: Reader, api: Api, version: number): unknown => {
+  if (isTooNewApiVersions(api.key, version)) return ApiVersions.request.codec(0).read(reader)
+  if (version < api.versions[0] || version > api.versions[1]) {
+    throw new Malformed(`${api.name} is served at versions ${api.versions.join(" to ")}, not ${version}`)
+  }
+  if (version >= api.flexibleSince) taggedFields.read(reader)
+  return api.request.codec(version).read(reader)
+}
+
+export const requestCodec: Codec<KafkaRequest> = {
+  read: (reader) => {
+    const api = servedApi(reader.int16())
+    const version = reader.int16()
+    return {
+      apiKey: api.key,
+      version,
+      correlationId: reader.int32(),
+      clientId: clientId.read(reader) ?? "",
+      body: readBody(reader, api, version)
+    }
+  },
+  write: (writer, request) => {
+    const api = servedApi(request.apiKey)
+    writer.int16(request.apiKey)
+    writer.int16(request.version)
+    writer.int32(request.correlationId)
+    clientId.write(writer, request.clientId)
+    if (request.version >= api.flexibleSince) taggedFields.write(writer, {})
+    api.request.codec(request.version).write(writer, request.body as never)
+  }
+}
+
+export const writeResponse: Codec<KafkaResponse>["write"] = (writer, { apiKey, body, correlationId, version }) => {
+  const api = servedApi(apiKey)
+  writer.int32(correlationId)
+  // A client must be able to read this one header before it knows which versions are served.
+  if (version >= api.flexibleSince && apiKey !== ApiVersions.key) taggedFields.write(writer, {})
+  api.response.codec(isTooNewApiVersions(apiKey, version) ? 0 : version).write(writer, body as never)
+}

@@ -1,0 +1,63 @@
+/** Kafka's protocol as a Processor runs it. Workers import this module by URL. */
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import type { Protocol } from "../network/Protocol.ts"
+import { inspectBatch, type Inspection } from "../records/inspectBatch.ts"
+import type { RequestOf } from "../wire/Api.ts"
+import { schemaOf } from "../wire/Message.ts"
+import { Writer } from "../wire/Writer.ts"
+import { type KafkaRequest, type KafkaResponse, requestCodec, writeResponse } from "./envelope.ts"
+import { Produce } from "./Produce.ts"
+
+export interface KafkaProtocolOptions {
+  readonly expandedBytesMax: number
+}
+
+/** A request takes one more place in the requestQueue for each so many bytes of fields, and of expanded records. */
+const FIELD_BYTES_PER_CREDIT = 2048
+const EXPANDED_BYTES_PER_CREDIT = 1024 * 1024
+
+const decodeRequest = Schema.decodeResult(schemaOf("request", requestCodec))
+
+const batchesOf = ({ apiKey, body }: KafkaRequest): Array<Uint8Array | null> => {
+  const batches: Array<Uint8Array | null> = []
+  if (apiKey !== Produce.key) return batches
+  for (const topic of (body as RequestOf<typeof Produce>).topicData) {
+    for (const { records } of topic.partitionData) batches.push(records)
+  }
+  return batches
+}
+
+/** Once a request has expanded past the bound in all, its other compressed batches get no room to expand. */
+const inspectAll = (request: KafkaRequest, expandedBytesMax: number): Array<Inspection> => {
+  let expandedBytes = 0
+  return batchesOf(request).map((records) => {
+    const inspection = inspectBatch(records, request.version, expandedBytes < expandedBytesMax ? expandedBytesMax : 0)
+    expandedBytes += inspection.expandedBytes
+    return inspection
+  })
+}
+
+export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaRequest, KafkaResponse> => ({
+  decode: (frame) => {
+    const decoded = decodeRequest(frame)
+    if (Result.isSuccess(decoded) && decoded.success.apiKey === Produce.key) {
+      decoded.success.inspections = inspectAll(decoded.success, expandedBytesMax)
+    }
+    return decoded
+  },
+
+  joinsRun: (frame) => (frame[0] << 8 | frame[1]) === Produce.key,
+
+  weigh: (request, frameBytes) => {
+    const fieldBytes = batchesOf(request).reduce((left, records) => left - (records?.length ?? 0), frameBytes)
+    const expandedBytes = request.inspections?.reduce((sum, each) => sum + each.expandedBytes, 0) ?? 0
+    return 1 + Math.floor(fieldBytes / FIELD_BYTES_PER_CREDIT + expandedBytes / EXPANDED_BYTES_PER_CREDIT)
+  },
+
+  encode: (response) => {
+    const writer = new Writer()
+    writeResponse(writer, response)
+    return writer.toSlices()
+  }
+})

@@ -1,0 +1,48 @@
+/** The bounds of the three stages. `Infinity` turns one off. */
+
+export interface ConnectionLimits {
+  readonly maxConnections: number
+  /** New connections in a second. */
+  readonly maxCreationRate: number
+}
+
+export interface ListenerOptions extends ConnectionLimits {
+  readonly name: string
+  /** Empty for every interface. */
+  readonly host: string
+  readonly port: number
+}
+
+export interface SocketOptions {
+  readonly backlog: number
+  /** A negative size leaves the choice to the system. */
+  readonly sendBufferBytes: number
+  readonly receiveBufferBytes: number
+}
+
+export interface AcceptorOptions extends ConnectionLimits, SocketOptions {
+  readonly listeners: ReadonlyArray<ListenerOptions>
+  readonly maxConnectionsPerAddress: number
+  /** By host name or address. */
+  readonly maxConnectionsOverrides: Readonly<Record<string, number>>
+}
+
+/** For a pool, these are totals. Each of its Processors gets an equal share of the credits and of both budgets. */
+export interface ProcessorLimits {
+  readonly credits: number
+  readonly requestBudgetBytes: number
+  readonly responseBudgetBytes: number
+  readonly frameBytesMax: number
+  readonly idleMs: number
+}
+
+export interface PoolOptions extends ProcessorLimits {
+  /** With none, one Processor runs on the calling thread. */
+  readonly workers: number
+  readonly drainMs: number
+}
+
+export interface HandlerOptions {
+  readonly handlers: number
+  readonly queuedRequestsMax: number
+}

@@ -1,0 +1,54 @@
+/** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
+
+/** A connection on its way to a Processor: a descriptor if it must cross threads, and anything at all if not. */
+export type Handle = number | object
+
+/** Bytes of a Processor's request budget. */
+export interface Charge {
+  readonly lane: number
+  readonly bytes: number
+}
+
+export interface Arrival {
+  readonly connectionId: number
+  readonly handle: Handle
+}
+
+/** The requests of one connection that are handled as one: a single request, or several that join a run. */
+export interface Requests {
+  readonly _tag: "Requests"
+  readonly connectionId: number
+  readonly requests: ReadonlyArray<unknown>
+  readonly credits: number
+  readonly charge: Charge | undefined
+}
+
+/** The answer to a run. It may hold no response at all, and still unmutes the connection. */
+export interface Responses {
+  readonly _tag: "Responses"
+  readonly connectionId: number
+  readonly responses: ReadonlyArray<unknown>
+  /** Closes the connection once the responses are written. */
+  readonly closeReason: string | undefined
+  /** The responses hold leases, so the Processor must say when they are written. */
+  readonly confirm: boolean
+}
+
+export type ToProcessor =
+  | Responses
+  | { readonly _tag: "Adopt"; readonly arrivals: ReadonlyArray<Arrival> }
+  /** A Handler took a run off the requestQueue. */
+  | { readonly _tag: "Taken"; readonly credits: number }
+  /** A run was answered or parked, so its frames are no longer kept. */
+  | { readonly _tag: "Released"; readonly charge: Charge }
+  /** Close each connection once it has no request in hand. */
+  | { readonly _tag: "Drain" }
+
+export type FromProcessor =
+  | Requests
+  | { readonly _tag: "Ready" }
+  | { readonly _tag: "Adopted" }
+  | { readonly _tag: "Written"; readonly connectionId: number }
+  | { readonly _tag: "HungUp"; readonly connectionId: number }
+  /** There is a reason when the broker closed it for a fault. */
+  | { readonly _tag: "Closed"; readonly connectionId: number; readonly reason: string | undefined }

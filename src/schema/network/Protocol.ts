@@ -1,0 +1,23 @@
+/** All that the three stages know of a protocol: its frames have a four-byte length, and this reads and writes them. */
+import type * as Result from "effect/Result"
+import type { SchemaError } from "effect/Schema"
+import type { Slice } from "../Slice.ts"
+
+/** Runs on the Processor. Requests and responses are plain data, since they cross threads. */
+export interface Protocol<Request = unknown, Response = unknown> {
+  /** The request may keep views of the frame. A failure closes the connection. */
+  decode(frame: Uint8Array): Result.Result<Request, SchemaError>
+  /** Whether the frame may travel with its like in one run. Such a request never waits at its client's choice. */
+  joinsRun(frame: Uint8Array): boolean
+  /** The places in the requestQueue that a request is worth: one, or more if it is large or was slow to decode. */
+  weigh(request: Request, frameBytes: number): number
+  /** Without the length prefix. */
+  encode(response: Response): ReadonlyArray<Slice>
+}
+
+/** Functions cannot cross threads, so a worker imports the module that `locate` finds, whose default export is `make`. */
+export interface ProtocolModule<Options = unknown> {
+  readonly locate: () => URL
+  readonly options: Options
+  make(options: Options): Protocol
+}

@@ -1,0 +1,67 @@
+/** Streams of bytes, with nothing of frames. The stages reach sockets only through this. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { ListenerOptions, SocketOptions } from "../../schema/network/Limits.ts"
+import type { Handle } from "../../schema/network/Mail.ts"
+import type { Slice } from "../../schema/Slice.ts"
+
+/** A listener cannot start. The message is one line with the cause and the cure. */
+export class ListenError extends Schema.TaggedError<ListenError>()("ListenError", { message: Schema.String }) {}
+
+export interface Peer {
+  readonly listener: string
+  readonly remoteAddress: string
+  readonly remotePort: number
+  /** The address that the client reached. */
+  readonly localAddress: string
+  readonly localPort: number
+}
+
+/** An accepted connection from which nothing has been read. Its owner calls one of the three methods, once. */
+export interface Incoming {
+  readonly peer: Peer
+  close(): void
+  /** For a Processor on this thread. */
+  keep(): Handle
+  /** For a Processor on another thread. Undefined, and closed, if the process is out of descriptors. */
+  detach(): Handle | undefined
+}
+
+export interface WireEvents {
+  /** The chunk is valid only during the call. */
+  onData(chunk: Uint8Array): void
+  /** The client will send nothing more, and may still be reading. */
+  onEnd(): void
+  /** A write that had to wait is complete. */
+  onWritten(): void
+  onBroken(): void
+}
+
+/** One open connection. */
+export interface Wire {
+  /** While this is off, `onData` is not called. */
+  setReading(isReading: boolean): void
+  /** Reads what has already arrived into `target`, without waiting, and yields how much that was. */
+  readonly pull: (target: Uint8Array) => number
+  /** Yields 0 if all is written. Otherwise it yields the memory that it holds until `onWritten`. */
+  write(slices: ReadonlyArray<Slice>): number
+  /** No event follows, and no slice is touched again. */
+  close(): void
+}
+
+export class Transport extends Context.Service<Transport, {
+  /** Yields the port that it bound. */
+  readonly listen: (
+    listener: ListenerOptions,
+    options: SocketOptions,
+    onIncoming: (incoming: Incoming) => void
+  ) => Effect.Effect<number, ListenError, Scope.Scope>
+  /** The addresses of a host, spelt as in `Peer`. */
+  readonly resolve: (host: string) => Effect.Effect<ReadonlyArray<string>, ListenError>
+  readonly canDetach: boolean
+  readonly attach: (handle: Handle, events: WireEvents) => Wire
+  /** Closes a handle that was never attached. */
+  readonly discard: (handle: Handle) => void
+}>()("effect-broker/Transport") {}

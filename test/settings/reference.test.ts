@@ -1,0 +1,52 @@
+import { readFileSync } from "node:fs"
+import { expect, it } from "vitest"
+import { HELP } from "../../src/cli/commandLine.ts"
+import { defaultBrokerSettings } from "../../src/schema/settings/BrokerSettings.ts"
+import { brokerTable, isDynamicKey } from "../../src/schema/settings/brokerTable.ts"
+import { groupTable } from "../../src/schema/settings/GroupSettings.ts"
+import { idleKeys } from "../../src/schema/settings/kafkaKeys.ts"
+import { LONG_MAX } from "../../src/schema/settings/Setting.ts"
+import { keptOnly, topicTable } from "../../src/schema/settings/TopicSettings.ts"
+
+const page = readFileSync(new URL("../../docs/settings.md", import.meta.url), "utf8")
+
+const between = (from, to) => page.slice(page.indexOf(from), to && page.indexOf(to))
+const codeIn = (text) => Array.from(text.matchAll(/`([^`]+)`/g), (match) => match[1])
+const rowsIn = (text) =>
+  text.split("\n").filter((line) => line.startsWith("| `")).map((line) =>
+    line.split("|").slice(1, -2).map((cell) => codeIn(cell)[0] ?? cell.trim())
+  )
+const byName = (a, b) => a[0].localeCompare(b[0])
+const shown = (text) => text === null ? "unset" : text === "" ? "empty" : text === LONG_MAX ? "never" : text
+
+it("lists each broker setting with its default", () => {
+  const expected = Object.entries(brokerTable).filter(([key]) => !isDynamicKey(key)).map(([key, { defaultText }]) => [
+    key,
+    key === "num.network.threads" ? "cores − 1, from 1 to 3" : shown(defaultText)
+  ])
+  expect(rowsIn(between("## Broker settings", "## Topic settings")).toSorted(byName)).toEqual(expected.toSorted(byName))
+})
+
+it("lists each topic setting with its default, beside the broker setting that can change it at run time", () => {
+  const rows = rowsIn(between("## Topic settings", "### Kept without effect"))
+  const expected = Object.entries(topicTable).filter(([key]) => !(key in keptOnly))
+    .map(([key, { defaultText, inherits }]) => [key, inherits, shown(defaultText)])
+  expect(rows.toSorted(byName)).toEqual(expected.toSorted(byName))
+  expect(new Set(rows.map((row) => row[1]))).toEqual(new Set(Object.keys(brokerTable).filter(isDynamicKey)))
+})
+
+it("lists the topic settings that have no effect, and a group's settings", () => {
+  expect(codeIn(between("### Kept without effect", "## Changing"))).toEqual(Object.keys(keptOnly))
+  expect(codeIn(between("| A group |", "A topic's own value comes"))).toEqual(
+    Object.keys(groupTable(defaultBrokerSettings))
+  )
+})
+
+it("explains each option that changes a setting", () => {
+  const optionsIn = (text) => new Set(text.match(/--[a-z-]{3,}/g).filter((flag) => /^--(?!help|version|-)/.test(flag)))
+  expect(optionsIn(between("| Source |", "Once it serves"))).toEqual(optionsIn(HELP))
+})
+
+it("counts no setting both as served and as having no effect", () => {
+  expect(Object.keys(brokerTable).filter((key) => idleKeys.has(key))).toEqual([])
+})

@@ -1,0 +1,54 @@
+/** Runs the built program as a user does. */
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { fileURLToPath } from "node:url"
+
+export const MAIN = fileURLToPath(new URL("../../dist/main.js", import.meta.url))
+
+export interface ProgramOptions {
+  readonly args?: ReadonlyArray<string>
+  readonly overrides?: Readonly<Record<string, string | number | boolean>>
+  /** A temporary one by default, which `close` deletes. */
+  readonly dataDir?: string
+  readonly port?: number
+}
+
+export type Program = Awaited<ReturnType<typeof startProgram>>
+
+export const startProgram = async (options: ProgramOptions = {}) => {
+  const dataDir = options.dataDir ?? mkdtempSync(join(tmpdir(), "effect-broker-"))
+  const overrides = Object.entries(options.overrides ?? {}).flatMap(([key, value]) => ["--override", `${key}=${value}`])
+  const args = ["--port", String(options.port ?? 0), "--data-dir", dataDir, ...overrides, ...options.args ?? []]
+  const child = spawn(process.execPath, [MAIN, ...args], { stdio: ["ignore", "pipe", "pipe"] })
+  const exited = once(child, "close").then(([code]) => code as number | null)
+  const killOnExit = () => child.kill("SIGKILL")
+  process.once("exit", killOnExit)
+  void exited.then(() => process.off("exit", killOnExit))
+
+  let output = ""
+  const port = await new Promise<number>((resolve, reject) => {
+    const onText = (text: string) => {
+      output += text
+      const ready = /ready on \S*:(\d+)\n/.exec(output)
+      if (ready !== null) resolve(Number(ready[1]))
+    }
+    child.stdout.setEncoding("utf8").on("data", onText)
+    child.stderr.setEncoding("utf8").on("data", onText)
+    void exited.then((code) => reject(new Error(`The broker exited with ${code} before it was ready:\n${output}`)))
+  })
+
+  /** Yields the exit code, and keeps the data folder. */
+  const stop = (signal: NodeJS.Signals = "SIGTERM") => {
+    child.kill(signal)
+    return exited
+  }
+  /** Kills it, and deletes the data folder. */
+  const close = async () => {
+    await stop("SIGKILL")
+    rmSync(dataDir, { recursive: true, force: true })
+  }
+  return { port, bootstrap: `127.0.0.1:${port}`, dataDir, pid: child.pid!, output: () => output, stop, close }
+}
