@@ -30,7 +30,11 @@ const listing = (version: number): ResponseOf<typeof ApiVersions> => ({
   // Clients that speak only version 3 reject a feature whose lowest level is 0.
   supportedFeatures: FEATURES.filter(({ minVersion }) => version > 3 || minVersion > 0),
   finalizedFeaturesEpoch: 0,
-  finalizedFeatures: FEATURES.map(({ maxVersion, name }) => ({ name, minVersionLevel: maxVersion, maxVersionLevel: maxVersion }))
+  finalizedFeatures: FEATURES.map(({ maxVersion, name }) => ({
+    name,
+    minVersionLevel: maxVersion,
+    maxVersionLevel: maxVersion
+  }))
 })
 
 export const apiVersions = endpoint(
@@ -43,7 +47,8 @@ export const apiVersions = endpoint(
       if (isTooNewApiVersions(ApiVersions.key, version)) {
         return { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [rangeOf(ApiVersions)] }
       }
-      const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) && SOFTWARE_NAME.test(request.clientSoftwareVersion)
+      const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) &&
+        SOFTWARE_NAME.test(request.clientSoftwareVersion)
       if ((version >= 3 && !isNamed) || (request.clusterId === null) !== (request.nodeId === -1)) {
         return { errorCode: ErrorCode.InvalidRequest }
       }

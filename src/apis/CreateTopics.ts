@@ -9,6 +9,7 @@ import { NO_UUID } from "../schema/wire/types.ts"
 import { Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
+import { describeTopicSettings } from "./admin/describeSettings.ts"
 import { endpoint } from "./Endpoint.ts"
 import { repeatsAmong } from "./repeats.ts"
 
@@ -36,8 +37,12 @@ const countPartitions = (asked: Asked, settings: BrokerSettings): Effect.Effect<
   if (asked.assignments.length > 0) return countAssigned(asked, settings["node.id"])
   const factor = asked.replicationFactor === DEFAULT ? settings["default.replication.factor"] : asked.replicationFactor
   const count = asked.numPartitions === DEFAULT ? settings["num.partitions"] : asked.numPartitions
-  if (factor < 1) return refuse(ErrorCode.InvalidReplicationFactor, "The replication factor must be over 0, or -1 for the default")
-  if (count < 1) return refuse(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
+  if (factor < 1) {
+    return refuse(ErrorCode.InvalidReplicationFactor, "The replication factor must be over 0, or -1 for the default")
+  }
+  if (count < 1) {
+    return refuse(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
+  }
   if (factor === 1) return Effect.succeed(count)
   return refuse(ErrorCode.InvalidReplicationFactor, `A replication factor of ${factor} cannot be met with 1 broker`)
 }
@@ -57,7 +62,13 @@ export const createTopics = endpoint(
       const overrides = Object.fromEntries(configs.map((config) => [config.name, config.value ?? ""]))
       const partitionCount = yield* countPartitions(asked, settings.current)
       const topicId = yield* topics.create({ name, partitionCount, overrides }, { validateOnly })
-      return { name, topicId: validateOnly ? NO_UUID : topicId, numPartitions: partitionCount, replicationFactor: 1 }
+      return {
+        name,
+        topicId: validateOnly ? NO_UUID : topicId,
+        numPartitions: partitionCount,
+        replicationFactor: 1,
+        configs: describeTopicSettings(settings, overrides)
+      }
     })
 
     return (request) => {

@@ -34,7 +34,9 @@ export const deleteTopics = endpoint(
         return refusal(ErrorCode.InvalidRequest, "Give either the topic's name or its id")
       }
       const topic = name === null ? topicById(topics, topicId) : topicByName(topics, name)
-      return !isRefusal(topic) && topic.isInternal ? refusal(ErrorCode.InvalidRequest, "An internal topic cannot be deleted") : topic
+      return !isRefusal(topic) && topic.isInternal
+        ? refusal(ErrorCode.InvalidRequest, "An internal topic cannot be deleted")
+        : topic
     }
 
     return (request, { version }) => {
@@ -47,7 +49,10 @@ export const deleteTopics = endpoint(
         const removal = isRefusal(topic)
           ? Effect.fail(topic)
           : Effect.as(topics.remove(topic), { name: topic.name, topicId: topic.id })
-        return Effect.catch(removal, ({ errorCode, errorMessage }) => Effect.succeed({ ...asked, errorCode, errorMessage }))
+        return Effect.catch(
+          removal,
+          ({ errorCode, errorMessage }) => Effect.succeed({ ...asked, errorCode, errorMessage })
+        )
       }
       const once = new Map(all.map((asked) => [keyOf(asked), asked])).values()
       return Effect.succeed(parked(Effect.map(Effect.forEach(once, answer), (responses) => ({ responses }))))

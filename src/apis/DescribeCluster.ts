@@ -17,7 +17,10 @@ export const describeCluster = endpoint(
 
     return ({ endpointType, includeClusterAuthorizedOperations }, { client }) => {
       if (endpointType === EndpointType.Controllers) {
-        return Effect.succeed({ errorCode: ErrorCode.MismatchedEndpointType, errorMessage: "This is a broker, not a controller" })
+        return Effect.succeed({
+          errorCode: ErrorCode.MismatchedEndpointType,
+          errorMessage: "This is a broker, not a controller"
+        })
       }
       if (endpointType !== EndpointType.Brokers) {
         return Effect.succeed({

@@ -33,7 +33,9 @@ export const initProducerId = endpoint(
       if (transactionalId === "" || (producerId === -1) !== (producerEpoch === -1)) {
         return Effect.succeed({ errorCode: ErrorCode.InvalidRequest })
       }
-      return Effect.succeed(transactionalId === null ? parked(newProducer) : { errorCode: ErrorCode.UnsupportedVersion })
+      return Effect.succeed(
+        transactionalId === null ? parked(newProducer) : { errorCode: ErrorCode.UnsupportedVersion }
+      )
     }
   })
 )

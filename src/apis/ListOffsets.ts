@@ -1,17 +1,17 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
 import { ListOffsets } from "../schema/messages/ListOffsets.ts"
+import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { eachRecord } from "../schema/records/readRecords.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
-import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
-import { repeatsAmong } from "./repeats.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
+import { repeatsAmong } from "./repeats.ts"
 
 type Asked = RequestOf<typeof ListOffsets>["topics"][number]["partitions"][number]
 
@@ -21,7 +21,14 @@ interface Found {
   readonly leaderEpoch?: number
 }
 
-const Lookup = { Latest: -1, Earliest: -2, LargestTimestamp: -3, EarliestLocal: -4, LatestTiered: -5, EarliestToUpload: -6 }
+const Lookup = {
+  Latest: -1,
+  Earliest: -2,
+  LargestTimestamp: -3,
+  EarliestLocal: -4,
+  LatestTiered: -5,
+  EarliestToUpload: -6
+}
 const LOOKUP_SINCE: Readonly<Record<number, number>> = {
   [Lookup.Latest]: 1,
   [Lookup.Earliest]: 1,
@@ -87,16 +94,27 @@ export const listOffsets = endpoint(
 
     return Effect.fnUntraced(function*(request, { version }) {
       const keyOf = (name: string, asked: Asked): string => `${asked.partitionIndex} ${name}`
-      const isRepeated = repeatsAmong(request.topics.flatMap(({ name, partitions }) => partitions.map((asked) => keyOf(name, asked))))
+      const isRepeated = repeatsAmong(
+        request.topics.flatMap(({ name, partitions }) => partitions.map((asked) => keyOf(name, asked)))
+      )
 
       const answer = (name: string, asked: Asked) =>
-        Effect.match(isRepeated(keyOf(name, asked)) ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version), {
-          onFailure: ({ errorCode }) => ({ partitionIndex: asked.partitionIndex, errorCode }),
-          onSuccess: (found) => ({ partitionIndex: asked.partitionIndex, ...found })
-        })
+        Effect.match(
+          isRepeated(keyOf(name, asked)) ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version),
+          {
+            onFailure: ({ errorCode }) => ({ partitionIndex: asked.partitionIndex, errorCode }),
+            onSuccess: (found) => ({ partitionIndex: asked.partitionIndex, ...found })
+          }
+        )
 
-      const answers = Effect.forEach(request.topics, ({ name, partitions }) =>
-        Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({ name, partitions: found })))
+      const answers = Effect.forEach(
+        request.topics,
+        ({ name, partitions }) =>
+          Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({
+            name,
+            partitions: found
+          }))
+      )
       // A lookup by time reads batches and may wait for a commit, so it holds no Handler.
       return parked(Effect.map(answers, (found) => ({ topics: found })))
     })

@@ -1,9 +1,11 @@
 /** How each API in `schema/messages/apis.ts` is answered. */
+import { adminEndpoints } from "./admin/endpoints.ts"
 import { apiVersions } from "./ApiVersions.ts"
 import { createTopics } from "./CreateTopics.ts"
 import { deleteTopics } from "./DeleteTopics.ts"
 import { describeCluster } from "./DescribeCluster.ts"
 import { fetch } from "./Fetch.ts"
+import { groupEndpoints } from "./groups/endpoints.ts"
 import { initProducerId } from "./InitProducerId.ts"
 import { listOffsets } from "./ListOffsets.ts"
 import { metadata } from "./Metadata.ts"
@@ -20,5 +22,7 @@ export const endpoints = [
   listOffsets,
   metadata,
   offsetForLeaderEpoch,
-  produce
+  produce,
+  ...groupEndpoints,
+  ...adminEndpoints
 ]

@@ -12,10 +12,15 @@ export const isRefusal = (value: object): value is Refusal => "errorCode" in val
 export const topicByName = (topics: Topics["Service"], name: string): LiveTopic | Refusal =>
   topics.byName.get(name) ?? UNKNOWN
 
-export const topicById = (topics: Topics["Service"], id: string): LiveTopic | Refusal => topics.byId.get(id) ?? UNKNOWN_ID
+export const topicById = (topics: Topics["Service"], id: string): LiveTopic | Refusal =>
+  topics.byId.get(id) ?? UNKNOWN_ID
 
 /** `leaderEpoch` is the one that the client believes to be current. */
-export const partitionOf = (topic: LiveTopic | Refusal, index: number, leaderEpoch: number = NO_EPOCH): Partition | Refusal => {
+export const partitionOf = (
+  topic: LiveTopic | Refusal,
+  index: number,
+  leaderEpoch: number = NO_EPOCH
+): Partition | Refusal => {
   if (isRefusal(topic)) return topic
   if (index < 0 || index >= topic.partitions.length) return UNKNOWN
   if (leaderEpoch === NO_EPOCH || leaderEpoch === LEADER_EPOCH) return topic.partitions[index]

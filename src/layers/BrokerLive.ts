@@ -11,11 +11,13 @@ import type { Acceptor } from "../services/network/Acceptor.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
+import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
 import { KafkaNetwork } from "./KafkaNetwork.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
 import { SettingsLive } from "./SettingsLive.ts"
 import { DiskStorage } from "./storage/DiskStorage.ts"
+import { LogUpkeep } from "./storage/LogUpkeep.ts"
 import { MemoryStorage } from "./storage/MemoryStorage.ts"
 import { SupervisionLive } from "./SupervisionLive.ts"
 
@@ -41,6 +43,7 @@ export const BrokerLive = (given: Overrides, storage?: Storage): Layer.Layer<Bro
   Layer.unwrap(Effect.map(Effect.fromResult(resolveSettings(given)), (settings) =>
     KafkaNetwork.pipe(
       Layer.provide(KafkaRouter),
+      Layer.provideMerge(Layer.merge(GroupCoordinatorLive, LogUpkeep)),
       Layer.provideMerge(TopicsLive),
       Layer.provideMerge(SettingsLive(given)),
       Layer.provideMerge(storage ?? storageOf(settings)),

@@ -52,7 +52,9 @@ export const KafkaNetwork: Layer.Layer<Acceptor, ListenError, Router | Settings 
   Effect.map(Settings, ({ current }) =>
     AcceptorLive(acceptorOf(current)).pipe(
       Layer.provide(ProcessorLive(protocolOf(current), poolOf(current))),
-      Layer.provide(HandlerLive({ handlers: current["num.io.threads"], queuedRequestsMax: current["queued.max.requests"] })),
+      Layer.provide(
+        HandlerLive({ handlers: current["num.io.threads"], queuedRequestsMax: current["queued.max.requests"] })
+      ),
       Layer.provide(TcpTransport)
     ))
 )

@@ -8,7 +8,7 @@ import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts
 import type { Api } from "../schema/wire/Api.ts"
 import { type Parked, parked, type Reply, Router, type Routes } from "../services/network/Router.ts"
 
-type Needs = typeof endpoints[number] extends Endpoint<infer R> ? R : never
+type Needs = Effect.Services<typeof endpoints[number]["make"]>
 type Header = Omit<KafkaResponse, "body">
 
 /** No message has a field called `_tag`. */

@@ -68,7 +68,9 @@ describe.each(Object.entries(STORES))("%s", (_name, started) => {
     const random = S.seeded(2)
     const below = (count) => Math.floor(random() * count)
     const log = yield* storage.open(keyOf(), { "segment.bytes": 150_000, "index.interval.bytes": 700 })
-    const batches = range(500).map((n) => batchOf(range(1 + below(4)).map(() => "x".repeat(below(900))), n * 5 + below(200)))
+    const batches = range(500).map((n) =>
+      batchOf(range(1 + below(4)).map(() => "x".repeat(below(900))), n * 5 + below(200))
+    )
     yield* write(log, batches)
     assert.isAbove(log.segments.length, 3)
     assert.equal(yield* log.maxTimestamp, Math.max(...batches.map((batch) => Header.maxTimestamp(batch))))
@@ -168,7 +170,9 @@ describe.each(Object.entries(STORES))("%s", (_name, started) => {
     gone.onChange(() => changes++)
     yield* storage.store.prune((id) => id === "id-kept")
     assert.equal(changes, 1)
-    for (const call of [gone.append(batchOf(["a"]), 0), gone.readBatches(0, 1), gone.committed(2), gone.deleteBefore(1)]) {
+    for (
+      const call of [gone.append(batchOf(["a"]), 0), gone.readBatches(0, 1), gone.committed(2), gone.deleteBefore(1)]
+    ) {
       assert.equal(yield* reasonOf(call), "Closed")
     }
     assert.equal((yield* storage.open(keyOf("gone", 0, "another id"))).endOffset, 0)

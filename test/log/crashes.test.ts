@@ -50,7 +50,10 @@ const workload = Effect.fnUntraced(function*(storage, logs, written, promised, r
     ),
     repeat(() => {
       const upTo = promised.producerIds + 1
-      return Effect.map(storage.catalog.commit([{ _tag: "ReserveProducerIds", upTo }]), () => promised.producerIds = upTo)
+      return Effect.map(
+        storage.catalog.commit([{ _tag: "ReserveProducerIds", upTo }]),
+        () => promised.producerIds = upTo
+      )
     })
   ], { concurrency: "unbounded" })
 })
@@ -74,7 +77,9 @@ const check = Effect.fnUntraced(function*({ logs, storage }, written, promised) 
     assert.deepEqual(records, index === 2 ? records.map(({ offset }) => written[2][offset]) : expected)
     assert.deepEqual(tableOf(records), tableOf(expected))
     const snapshot = yield* log.loadSnapshot
-    if (snapshot) assert.equal(Buffer.from(snapshot.bytes).toString(), String(written[index][snapshot.offset - 1].value))
+    if (snapshot) {
+      assert.equal(Buffer.from(snapshot.bytes).toString(), String(written[index][snapshot.offset - 1].value))
+    }
   }
 })
 
@@ -103,20 +108,23 @@ const NOTHING = { written: [[], [], []], promised: { ends: [0, 0, 0], start: 0, 
 const verify = (crash, sync) =>
   Effect.scoped(Effect.flatMap(restart(crash.disk, sync), (started) => check(started, crash.written, crash.promised)))
 
-it.effect.each(SEEDS)("nothing committed is lost to a power cut, nor to a second crash after it (seed %i)", (seed) =>
-  Effect.gen(function*() {
-    const random = S.seeded(seed)
-    const crash = (disk) => random() < 0.7 ? disk.afterPowerCut(random) : disk.afterKill()
-    const first = yield* run(new FakeDisk(), NOTHING, { crash, random, rounds: 48, share: 0.1, sync: true })
-    assert.isAbove(first.length, 50)
-    for (const [index, crashed] of first.entries()) {
-      if (index % 25 !== 24) yield* verify(crashed, true)
-      else {
-        const second = yield* run(crashed.disk, crashed, { crash, random, rounds: 8, share: 0.05, sync: true })
-        for (const again of second) yield* verify(again, true)
+it.effect.each(SEEDS)(
+  "nothing committed is lost to a power cut, nor to a second crash after it (seed %i)",
+  (seed) =>
+    Effect.gen(function*() {
+      const random = S.seeded(seed)
+      const crash = (disk) => random() < 0.7 ? disk.afterPowerCut(random) : disk.afterKill()
+      const first = yield* run(new FakeDisk(), NOTHING, { crash, random, rounds: 48, share: 0.1, sync: true })
+      assert.isAbove(first.length, 50)
+      for (const [index, crashed] of first.entries()) {
+        if (index % 25 !== 24) yield* verify(crashed, true)
+        else {
+          const second = yield* run(crashed.disk, crashed, { crash, random, rounds: 8, share: 0.05, sync: true })
+          for (const again of second) yield* verify(again, true)
+        }
       }
-    }
-  }))
+    })
+)
 
 it.effect.each(SEEDS)("without syncs, nothing written is lost to a kill (seed %i)", (seed) =>
   Effect.gen(function*() {
@@ -126,27 +134,30 @@ it.effect.each(SEEDS)("without syncs, nothing written is lost to a kill (seed %i
     for (const crashed of crashes) yield* verify(crashed, false)
   }))
 
-it.effect.each(SEEDS)("a crash at any step of a compaction keeps every key's latest value (seed %i)", (seed) =>
-  Effect.gen(function*() {
-    const [disk, random] = [new FakeDisk(), S.seeded(seed)]
-    const { logs: [, , log] } = yield* restart(disk, false)
-    const records = range(40).map((offset) => ({
-      offset,
-      key: `k${Math.floor(random() * 9)}`,
-      value: random() < 0.2 ? null : String(offset).padEnd(300)
-    }))
-    yield* S.write(log, records.map(({ key, value }) => S.keyedBatch([[key, value]])))
-    yield* TestClock.adjust(2000)
-    yield* log.checkpoint
-    const crashes = []
-    disk.onStep = () => crashes.push(disk.afterPowerCut(random))
-    for (const nowMs of [0, 1]) yield* compactAll(log, nowMs)
-    disk.onStep = () => {}
-    assert.isBelow((yield* S.recordsOf(log)).length, 20)
+it.effect.each(SEEDS)(
+  "a crash at any step of a compaction keeps every key's latest value (seed %i)",
+  (seed) =>
+    Effect.gen(function*() {
+      const [disk, random] = [new FakeDisk(), S.seeded(seed)]
+      const { logs: [, , log] } = yield* restart(disk, false)
+      const records = range(40).map((offset) => ({
+        offset,
+        key: `k${Math.floor(random() * 9)}`,
+        value: random() < 0.2 ? null : String(offset).padEnd(300)
+      }))
+      yield* S.write(log, records.map(({ key, value }) => S.keyedBatch([[key, value]])))
+      yield* TestClock.adjust(2000)
+      yield* log.checkpoint
+      const crashes = []
+      disk.onStep = () => crashes.push(disk.afterPowerCut(random))
+      for (const nowMs of [0, 1]) yield* compactAll(log, nowMs)
+      disk.onStep = () => {}
+      assert.isBelow((yield* S.recordsOf(log)).length, 20)
 
-    for (const crashed of crashes) {
-      const promised = { ...NOTHING.promised, ends: [0, 0, 40] }
-      yield* verify({ disk: crashed, written: [[], [], records], promised }, false)
-      assert.deepEqual(crashed.list("/data/t-2").filter((name) => /\.(tmp|swap)$/.test(name)), [])
-    }
-  }))
+      for (const crashed of crashes) {
+        const promised = { ...NOTHING.promised, ends: [0, 0, 40] }
+        yield* verify({ disk: crashed, written: [[], [], records], promised }, false)
+        assert.deepEqual(crashed.list("/data/t-2").filter((name) => /\.(tmp|swap)$/.test(name)), [])
+      }
+    })
+)

@@ -46,7 +46,9 @@ export class WireClient {
     this.connection.socket.write(requestFrame(api, body, version, correlationId))
     const answer = this.#earlier.then(async () => {
       const response = readResponse(api, await this.connection.next(), version)
-      if (response.correlationId !== correlationId) throw new Error(`Got response ${response.correlationId} for ${correlationId}`)
+      if (response.correlationId !== correlationId) {
+        throw new Error(`Got response ${response.correlationId} for ${correlationId}`)
+      }
       return response.body
     })
     this.#earlier = answer.catch(() => {})

@@ -20,7 +20,14 @@ export const startBroker = Effect.fnUntraced(function*(settings: SettingsInput =
   const services = yield* Layer.build(BrokerLive(toGiven({ ...DEFAULTS, ...settings }), storage))
   const [{ port }] = Context.get(services, Acceptor).addresses
   const connect = openClient(port)
-  return { services, topics: Context.get(services, Topics), port, bootstrap: `127.0.0.1:${port}`, connect, client: yield* connect }
+  return {
+    services,
+    topics: Context.get(services, Topics),
+    port,
+    bootstrap: `127.0.0.1:${port}`,
+    connect,
+    client: yield* connect
+  }
 })
 
 /** Lets sockets and fibers run, without moving any clock, until `isDone`. The test's time limit bounds it. */

@@ -11,50 +11,52 @@ export interface LongPoll {
   readonly hurry: () => void
 }
 
-export const makeLongPoll = Effect.fnUntraced(function*(interest: Interest, first: Pass, resolve: Resolve, minBytes: number) {
-  // A Queue wakes its taker a turn later, so a run of appends wakes it once, and never from inside an append.
-  const bell = yield* Queue.dropping<void>(1)
-  const changed = new Set<Wanted>()
-  const bytesOf = new Map<Wanted, number>()
-  let bytes = 0
-  let isHurried = false
+export const makeLongPoll = Effect.fnUntraced(
+  function*(interest: Interest, first: Pass, resolve: Resolve, minBytes: number) {
+    // A Queue wakes its taker a turn later, so a run of appends wakes it once, and never from inside an append.
+    const bell = yield* Queue.dropping<void>(1)
+    const changed = new Set<Wanted>()
+    const bytesOf = new Map<Wanted, number>()
+    let bytes = 0
+    let isHurried = false
 
-  const onChange = (wanted: Wanted): void => {
-    changed.add(wanted)
-    Queue.offerUnsafe(bell, undefined)
-  }
-
-  /** Counts what a pass found, and watches for more. A change since the pass counts as one just now. */
-  const note = ({ results }: Pass): void => {
-    for (const result of results) {
-      if ("errorCode" in result) continue
-      const found = byteLengthOf(result.slices)
-      bytes += found - (bytesOf.get(result.wanted) ?? 0)
-      if (found > 0) bytesOf.set(result.wanted, found)
-      interest.watch(result.wanted, result.partition)
-      if (result.log.highWatermark > result.highWatermark || result.partition.topic.isDeleted) onChange(result.wanted)
+    const onChange = (wanted: Wanted): void => {
+      changed.add(wanted)
+      Queue.offerUnsafe(bell, undefined)
     }
-  }
 
-  const wait = Effect.gen(function*() {
-    interest.onChange = onChange
-    note(first)
-    // A partition of a session may have become due while the first pass was reading others.
-    if (interest.due.size > first.results.length) interest.due.forEach(onChange)
-    while (bytes < minBytes) {
-      yield* Queue.take(bell)
-      if (isHurried) return
-      const partitions = [...changed]
-      changed.clear()
-      const pass = yield* Effect.scoped(readPartitions(partitions, resolve, Infinity))
-      if (pass.results.some((result) => "errorCode" in result)) return
-      note(pass)
+    /** Counts what a pass found, and watches for more. A change since the pass counts as one just now. */
+    const note = ({ results }: Pass): void => {
+      for (const result of results) {
+        if ("errorCode" in result) continue
+        const found = byteLengthOf(result.slices)
+        bytes += found - (bytesOf.get(result.wanted) ?? 0)
+        if (found > 0) bytesOf.set(result.wanted, found)
+        interest.watch(result.wanted, result.partition)
+        if (result.log.highWatermark > result.highWatermark || result.partition.topic.isDeleted) onChange(result.wanted)
+      }
     }
-  }).pipe(Effect.ensuring(Effect.sync(() => interest.onChange = undefined)))
 
-  const hurry = (): void => {
-    isHurried = true
-    Queue.offerUnsafe(bell, undefined)
+    const wait = Effect.gen(function*() {
+      interest.onChange = onChange
+      note(first)
+      // A partition of a session may have become due while the first pass was reading others.
+      if (interest.due.size > first.results.length) interest.due.forEach(onChange)
+      while (bytes < minBytes) {
+        yield* Queue.take(bell)
+        if (isHurried) return
+        const partitions = [...changed]
+        changed.clear()
+        const pass = yield* Effect.scoped(readPartitions(partitions, resolve, Infinity))
+        if (pass.results.some((result) => "errorCode" in result)) return
+        note(pass)
+      }
+    }).pipe(Effect.ensuring(Effect.sync(() => interest.onChange = undefined)))
+
+    const hurry = (): void => {
+      isHurried = true
+      Queue.offerUnsafe(bell, undefined)
+    }
+    return { wait, hurry } satisfies LongPoll
   }
-  return { wait, hurry } satisfies LongPoll
-})
+)

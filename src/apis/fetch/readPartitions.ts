@@ -33,16 +33,21 @@ export interface Pass {
 export const isUnknown = ({ errorCode }: Unread): boolean =>
   errorCode === ErrorCode.UnknownTopicOrPartition || errorCode === ErrorCode.UnknownTopicId
 
-const readOne = Effect.fnUntraced(function*(wanted: Wanted, resolve: Resolve, bytesMax: number, wholeFirstBatch: boolean) {
-  const partition = resolve(wanted)
-  if (isRefusal(partition)) return yield* Effect.fail(partition)
-  const log = yield* partition.log
-  const from = wanted.fetchOffset
-  if (from < log.startOffset || from > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
-  const { highWatermark } = log
-  const slices = yield* Effect.catch(log.read({ from, upTo: highWatermark, bytesMax, wholeFirstBatch }), partition.refuse)
-  return { wanted, partition, log, highWatermark, slices }
-})
+const readOne = Effect.fnUntraced(
+  function*(wanted: Wanted, resolve: Resolve, bytesMax: number, wholeFirstBatch: boolean) {
+    const partition = resolve(wanted)
+    if (isRefusal(partition)) return yield* Effect.fail(partition)
+    const log = yield* partition.log
+    const from = wanted.fetchOffset
+    if (from < log.startOffset || from > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
+    const { highWatermark } = log
+    const slices = yield* Effect.catch(
+      log.read({ from, upTo: highWatermark, bytesMax, wholeFirstBatch }),
+      partition.refuse
+    )
+    return { wanted, partition, log, highWatermark, slices }
+  }
+)
 
 export const readPartitions: (
   partitions: Iterable<Wanted>,

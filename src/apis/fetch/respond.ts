@@ -31,13 +31,18 @@ const remember = (interest: Interest, result: Read | Unread): void => {
   const { highWatermark, log, partition, slices } = result
   wanted.toldStartOffset = log.startOffset
   interest.watch(wanted, partition)
-  const isQuiet = wanted.fetchOffset >= highWatermark && log.highWatermark === highWatermark && !partition.topic.isDeleted
+  const isQuiet = wanted.fetchOffset >= highWatermark && log.highWatermark === highWatermark &&
+    !partition.topic.isDeleted
   if (isQuiet || slices.length > 0) interest.due.delete(wanted)
   // One that was served goes to the back, so that a busy partition cannot starve the others.
   if (slices.length > 0) interest.due.add(wanted)
 }
 
-export const respond = ({ interest, isIncremental, sessionId }: Fetching, pass: Pass, isolationLevel: number): Response => {
+export const respond = (
+  { interest, isIncremental, sessionId }: Fetching,
+  pass: Pass,
+  isolationLevel: number
+): Response => {
   const responses: Array<TopicRef & { readonly partitions: Array<PartitionData> }> = []
   for (const result of pass.results) {
     if (!isIncremental || "errorCode" in result || hasNews(result)) {

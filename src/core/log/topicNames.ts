@@ -2,7 +2,11 @@
 
 export const TOPIC_NAME_LENGTH_MAX = 249
 
-const INTERNAL_TOPICS: ReadonlySet<string> = new Set(["__consumer_offsets", "__transaction_state", "__share_group_state"])
+const INTERNAL_TOPICS: ReadonlySet<string> = new Set([
+  "__consumer_offsets",
+  "__transaction_state",
+  "__share_group_state"
+])
 
 export const isInternalTopic = (name: string): boolean => INTERNAL_TOPICS.has(name)
 

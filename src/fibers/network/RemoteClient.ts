@@ -16,7 +16,8 @@ export class RemoteClient {
     this.#release = release
     this.client = {
       ...incoming.peer,
-      onHangUp: (listener) => this.#hangUpListeners === undefined ? listener() : void this.#hangUpListeners.push(listener)
+      onHangUp: (listener) =>
+        this.#hangUpListeners === undefined ? listener() : void this.#hangUpListeners.push(listener)
     }
   }
 

@@ -62,9 +62,9 @@ export const compact = Effect.fnUntraced(
 
     /** An empty batch stays if it carries a consumer to the end of the pass, or a producer's place across a restart. */
     const mustStay = (batch: Uint8Array) =>
-    Header.lastOffset(batch) + 1 === learnedUpTo || producersLastOffsets.has(Header.lastOffset(batch))
+      Header.lastOffset(batch) + 1 === learnedUpTo || producersLastOffsets.has(Header.lastOffset(batch))
 
-  const clean = (batch: Uint8Array): Uint8Array => {
+    const clean = (batch: Uint8Array): Uint8Array => {
       if (Header.lastOffset(batch) >= learnedUpTo || Header.isControl(batch)) return batch
       const horizonMs = Header.deleteHorizonMs(batch)
       return filterBatch(batch, ({ key, offset, value }) => {

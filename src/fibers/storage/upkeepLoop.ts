@@ -6,8 +6,8 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
-import type { StorageError } from "../../services/log/StorageError.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
 import { type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 
@@ -76,7 +76,9 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     const nowMs = yield* Clock.currentTimeMillis
     const nextMs = yield* chore.visit(partition, nowMs).pipe(
       Effect.tap(() => Effect.sync(() => failures.delete(partition))),
-      Effect.catch(({ message }) => onFailure(partition, message, nowMs))
+      Effect.catch((error) =>
+        onFailure(partition, error._tag === "Refusal" ? error.errorMessage ?? "refused" : error.message, nowMs)
+      )
     )
     if (nextMs < Number.MAX_SAFE_INTEGER && !dueAtMs.has(partition)) dueAtMs.set(partition, nextMs)
   })

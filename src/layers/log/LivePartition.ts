@@ -98,7 +98,7 @@ export class LivePartition implements Partition {
 
   notify(): void {
     // A copy, since a watcher may add itself again.
-    if (this.watchers.size > 0) for (const watcher of Array.from(this.watchers)) watcher(this)
+    if (this.watchers.size > 0) { for (const watcher of Array.from(this.watchers)) watcher(this) }
   }
 
   #record(producers: ProducerState, batch: Uint8Array, baseOffset: number): Appended {

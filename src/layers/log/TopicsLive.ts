@@ -61,7 +61,15 @@ const make = Effect.gen(function*() {
   const putInForce = (topic: Topic, topicSettings: TopicSettings): void => {
     const { id, name, overrides } = topic
     const entry: Entry = byId.get(id)
-      ?? { name, id, isInternal: isInternalTopic(name), isDeleted: false, overrides, settings: topicSettings, partitions: [] }
+      ?? {
+        name,
+        id,
+        isInternal: isInternalTopic(name),
+        isDeleted: false,
+        overrides,
+        settings: topicSettings,
+        partitions: []
+      }
     entry.overrides = overrides
     entry.settings = topicSettings
     for (; entry.partitions.length < topic.partitionCount; partitionTotal++) {
@@ -77,7 +85,10 @@ const make = Effect.gen(function*() {
   const put = Effect.fnUntraced(function*(topic: Topic, owned: number, validateOnly: boolean = false) {
     const limit = settings.current["max.partitions"]
     // Without its internal topics the broker could serve no group, so they are let past the limit.
-    if (topic.partitionCount > owned && partitionTotal - owned + topic.partitionCount > limit && !isInternalTopic(topic.name)) {
+    if (
+      topic.partitionCount > owned && partitionTotal - owned + topic.partitionCount > limit &&
+      !isInternalTopic(topic.name)
+    ) {
       return yield* refuse(
         ErrorCode.PolicyViolation,
         `The broker has ${partitionTotal} partitions, and max.partitions allows ${limit}`
@@ -101,7 +112,9 @@ const make = Effect.gen(function*() {
     if (fault !== undefined) return yield* refuse(ErrorCode.InvalidTopic, fault)
     if (byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
     const twin = nameByCollisionKey.get(collisionKey(name))
-    if (twin !== undefined) return yield* refuse(ErrorCode.InvalidTopic, `Topic '${name}' collides with the topic '${twin}'`)
+    if (twin !== undefined) {
+      return yield* refuse(ErrorCode.InvalidTopic, `Topic '${name}' collides with the topic '${twin}'`)
+    }
     if (partitionCount < 1) return yield* refuse(ErrorCode.InvalidPartitions, "A topic needs at least one partition")
     const id = newTopicId()
     yield* put({ name, id, partitionCount, overrides }, 0, options?.validateOnly)

@@ -18,7 +18,9 @@ const CURES: Readonly<Record<string, string>> = {
 
 const listenError = ({ host, port }: ListenerOptions, error: NodeJS.ErrnoException): ListenError =>
   new ListenError({
-    message: `Cannot listen on ${host}:${port}: ${CURES[error.code ?? ""] ?? `${error.message}. Check the listeners setting`}.`
+    message: `Cannot listen on ${host}:${port}: ${
+      CURES[error.code ?? ""] ?? `${error.message}. Check the listeners setting`
+    }.`
   })
 
 /** A listener on every interface sees IPv4 clients in IPv6 spelling. */
@@ -52,7 +54,10 @@ const listen = Effect.fnUntraced(
     }
     const server = yield* Effect.acquireRelease(
       Effect.callback<Server, ListenError>((resume) => {
-        const created = createServer({ pauseOnConnect: true, allowHalfOpen: true, noDelay: true, keepAlive: true }, onSocket)
+        const created = createServer(
+          { pauseOnConnect: true, allowHalfOpen: true, noDelay: true, keepAlive: true },
+          onSocket
+        )
         // Once it listens, an error is one failed accept, and this does nothing.
         created.on("error", (error) => resume(Effect.fail(listenError(listener, error))))
         created.listen(
@@ -72,7 +77,9 @@ export const TcpTransport: Layer.Layer<Transport> = Layer.succeed(Transport, {
     Effect.tryPromise({
       try: async () => (await lookup(host, { all: true })).map(({ address }) => plain(address)),
       catch: () =>
-        new ListenError({ message: `No host ${JSON.stringify(host)} is known. Correct max.connections.per.ip.overrides.` })
+        new ListenError({
+          message: `No host ${JSON.stringify(host)} is known. Correct max.connections.per.ip.overrides.`
+        })
     }),
   canDetach: hasSyscalls,
   attach: (handle, events) => new SocketWire(handle, events),

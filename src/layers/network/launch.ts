@@ -24,7 +24,12 @@ export interface WorkerData {
 export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Launch =>
   Effect.fnUntraced(function*(deliver, adoptedCount) {
     const death = yield* Deferred.make<string>()
-    const workerData: WorkerData = { protocolUrl: protocol.locate().href, protocolOptions: protocol.options, limits, adoptedCount }
+    const workerData: WorkerData = {
+      protocolUrl: protocol.locate().href,
+      protocolOptions: protocol.options,
+      limits,
+      adoptedCount
+    }
     const entry = createRequire(import.meta.url).resolve("#processorWorker")
     const worker = yield* Effect.acquireRelease(
       // The host's flags, such as a loader or --input-type, are not meant for this file.
@@ -41,7 +46,11 @@ export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Lau
     }
   })
 
-export const onThisThread = (protocol: ProtocolModule, limits: ProcessorLimits, transport: Transport["Service"]): Launch =>
+export const onThisThread = (
+  protocol: ProtocolModule,
+  limits: ProcessorLimits,
+  transport: Transport["Service"]
+): Launch =>
   Effect.fnUntraced(function*(deliver, adoptedCount) {
     const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
     const fiber = yield* processorLoop(

@@ -1,10 +1,12 @@
 /** Every API that the broker serves. */
 import type { Api } from "../wire/Api.ts"
+import { adminApis } from "./admin/apis.ts"
 import { ApiVersions } from "./ApiVersions.ts"
 import { CreateTopics } from "./CreateTopics.ts"
 import { DeleteTopics } from "./DeleteTopics.ts"
 import { DescribeCluster } from "./DescribeCluster.ts"
 import { Fetch } from "./Fetch.ts"
+import { groupApis } from "./groups/apis.ts"
 import { InitProducerId } from "./InitProducerId.ts"
 import { ListOffsets } from "./ListOffsets.ts"
 import { Metadata } from "./Metadata.ts"
@@ -21,5 +23,7 @@ export const apis: ReadonlyArray<Api> = [
   ListOffsets,
   Metadata,
   OffsetForLeaderEpoch,
-  Produce
+  Produce,
+  ...groupApis,
+  ...adminApis
 ].toSorted((a, b) => a.key - b.key)
