@@ -4,11 +4,11 @@ import type { Overrides } from "../../schema/CatalogChange.ts"
 import type { alterConfigsResponse } from "../../schema/messages/admin/AlterConfigs.ts"
 import type { Encodable } from "../../schema/wire/Field.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { repeatsAmong } from "../repeats.ts"
 import { outcomeOf } from "./outcome.ts"
-import { mentionsBy } from "./repeats.ts"
 import { type FindResource, identityOf, invalidRequest, type Resource, type ResourceName } from "./resources.ts"
 
-interface Entry {
+export interface Entry {
   readonly name: string
   readonly value: string | null
 }
@@ -26,11 +26,11 @@ export const alterEach = Effect.fnUntraced(function*<E extends Entry>(
   { resources, validateOnly }: Alterations<E>,
   decide: (entries: ReadonlyArray<E>, current: Overrides, resource: Resource) => Effect.Effect<Overrides, Refusal>
 ): Effect.fn.Return<Encodable<typeof alterConfigsResponse>> {
-  const mentions = mentionsBy(resources, identityOf)
+  const isRepeated = repeatsAmong(resources.map(identityOf))
 
   const alter = Effect.fnUntraced(function*(asked: typeof resources[number]) {
     const { configs } = asked
-    if (mentions.get(identityOf(asked))?.length !== 1) yield* invalidRequest("Each resource must appear at most once.")
+    if (isRepeated(identityOf(asked))) yield* invalidRequest("Each resource must appear at most once.")
     if (new Set(configs.map(({ name }) => name)).size < configs.length) {
       yield* invalidRequest("Error due to duplicate config keys")
     }

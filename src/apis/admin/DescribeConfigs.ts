@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import { DescribeConfigs } from "../../schema/messages/admin/DescribeConfigs.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { endpoint } from "../Endpoint.ts"
+import { mentionsBy } from "../repeats.ts"
 import type { Description } from "./describeSettings.ts"
-import { mentionsBy } from "./repeats.ts"
 import { identityOf, resources } from "./resources.ts"
 
 type Mention = RequestOf<typeof DescribeConfigs>["resources"][number]

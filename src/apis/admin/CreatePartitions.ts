@@ -8,8 +8,8 @@ import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
 import { parked } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
+import { mentionsBy } from "../repeats.ts"
 import { outcomeOf } from "./outcome.ts"
-import { mentionsBy } from "./repeats.ts"
 
 type Growth = RequestOf<typeof CreatePartitions>["topics"][number]
 

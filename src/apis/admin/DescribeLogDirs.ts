@@ -8,7 +8,7 @@ import { type Partition, Topics } from "../../services/log/Topics.ts"
 import { parked } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
-import { distinctPartitions } from "./repeats.ts"
+import { distinctPartitions } from "../repeats.ts"
 
 type Request = RequestOf<typeof DescribeLogDirs>
 

@@ -7,14 +7,12 @@ import { NO_UUID } from "../../schema/wire/types.ts"
 import { LEADER_EPOCH, type LiveTopic, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
+import { TOPIC_OPERATIONS } from "../operations.ts"
 import { missingTopic } from "./lookup.ts"
 
 type Request = RequestOf<typeof DescribeTopicPartitions>
 type Response = ResponseOf<typeof DescribeTopicPartitions>
 type Entry = Response["topics"][number]
-
-/** With no authorizer, the bit of each operation on a topic is set. */
-const EVERY_OPERATION = 0b1101_1111_1000
 
 const refused = (name: string, errorCode: ErrorCode): Entry => ({
   name,
@@ -22,7 +20,7 @@ const refused = (name: string, errorCode: ErrorCode): Entry => ({
   topicId: NO_UUID,
   isInternal: false,
   partitions: [],
-  topicAuthorizedOperations: EVERY_OPERATION
+  topicAuthorizedOperations: TOPIC_OPERATIONS
 })
 
 const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number): Entry => ({
@@ -36,7 +34,7 @@ const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number)
     replicaNodes: [nodeId],
     isrNodes: [nodeId]
   })),
-  topicAuthorizedOperations: EVERY_OPERATION
+  topicAuthorizedOperations: TOPIC_OPERATIONS
 })
 
 export const describeTopicPartitions = endpoint(

@@ -5,8 +5,8 @@ import type { RequestOf } from "../../schema/wire/Api.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import { parked } from "../../services/network/Router.ts"
 import { endpoint } from "../Endpoint.ts"
+import { distinctPartitions } from "../repeats.ts"
 import { findPartition, findTopic } from "./lookup.ts"
-import { distinctPartitions } from "./repeats.ts"
 
 export const describeProducers = endpoint(
   DescribeProducers,
