@@ -1,6 +1,7 @@
 /** Routes a request to the endpoint of its API key, and puts the answer in the envelope that the request came in. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { isTagged } from "effect/Predicate"
 import type { Answer, Endpoint, Serve } from "../apis/Endpoint.ts"
 import { endpoints } from "../apis/endpoints.ts"
 import { apis } from "../schema/messages/apis.ts"
@@ -11,15 +12,15 @@ import { type Parked, parked, type Reply, Router, type Routes } from "../service
 type Needs = Effect.Services<typeof endpoints[number]["make"]>
 type Header = Omit<KafkaResponse, "body">
 
-/** No message has a field called `_tag`. */
-const isBody = (answer: Answer<Api> | Parked<Answer<Api>>): boolean => !("_tag" in answer)
+/** A body may have a tag of its own: a `Refusal` is a whole response to some APIs. */
+const isBody = (answer: Answer<Api>): boolean => !(isTagged(answer, "NoOp") || isTagged(answer, "Close"))
 
 const toReply = ({ apiKey, correlationId, version }: Header, answer: Answer<Api>): Reply<KafkaResponse> =>
   isBody(answer) ? { _tag: "Send", response: { apiKey, version, correlationId, body: answer } } : answer as Reply<never>
 
 /** It takes the header apart from the request, so that parked work does not keep the request's frame. */
 const replyWith = (header: Header) => (answer: Answer<Api> | Parked<Answer<Api>>) => {
-  if (!("_tag" in answer && answer._tag === "Parked")) return toReply(header, answer as Answer<Api>)
+  if (!isTagged(answer, "Parked")) return toReply(header, answer as Answer<Api>)
   const waiting = answer as Parked<Answer<Api>>
   return parked(Effect.map(waiting.answer, (later) => toReply(header, later)), waiting.hurry)
 }
