@@ -19,5 +19,6 @@ export default defineConfig([
     { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/schema/messages/kafkaProtocol.ts" },
     dependencies
   ),
+  bundle("batch", { batchWorker: "src/batchWorker.ts" }, dependencies),
   bundle("library", { index: "src/index.ts" }, [...dependencies, "effect"])
 ])

@@ -1,12 +1,13 @@
 /** Produce 3–13, without transactions. Partitions fail one by one, by Kafka's order of checks. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { admitBatch, earlyRefusal, type RecordError } from "../core/log/admitBatch.ts"
+import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../core/log/admitBatch.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { BatchWork } from "../services/log/BatchWork.ts"
 import { type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { type Answer, endpoint } from "./Endpoint.ts"
@@ -60,6 +61,15 @@ export const produce = endpoint(
   Effect.gen(function*() {
     const topics = yield* Topics
     const clock = yield* Clock.Clock
+    const work = yield* BatchWork
+
+    /** It holds its Handler, as in Kafka: parked, it would let the connection's next batch overtake this one. */
+    const recode = (partition: Partition, batch: Uint8Array, codecId: number, { expandedBytes }: Inspection) =>
+      Effect.flatMap(work.run({ _tag: "Recode", batch, codecId }, expandedBytes), (recoded) => {
+        const tooLarge = sizeRefusal(recoded, partition.topic.settings)
+        // A request may hold thousands of small batches, which are recompressed on this thread.
+        return Effect.andThen(Effect.yieldNow, tooLarge === undefined ? Effect.succeed(recoded) : Effect.fail(tooLarge))
+      })
 
     const append = Effect.fnUntraced(
       function*(partition: Partition | Refusal, records: Uint8Array | null, inspection: Inspection, acks: number) {
@@ -67,7 +77,9 @@ export const produce = endpoint(
         const admitted = requestRefusal(partition, inspection, acks)
           ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
         if (admitted._tag === "Refusal") return yield* Effect.fail(admitted)
-        const appended = yield* partition.append(admitted.batch)
+        const { batch, recodeTo } = admitted
+        const stored = recodeTo === undefined ? batch : yield* recode(partition, batch, recodeTo, inspection)
+        const appended = yield* partition.append(stored)
         // For a duplicate, the time of the append is the original's.
         const logAppendTimeMs = admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
         return { partition, appended, logAppendTimeMs, log: yield* partition.log }

@@ -16,6 +16,7 @@ import { KafkaNetwork } from "./KafkaNetwork.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
 import { SettingsLive } from "./SettingsLive.ts"
+import { BatchWorkLive } from "./storage/BatchWorkLive.ts"
 import { DiskStorage } from "./storage/DiskStorage.ts"
 import { LogUpkeep } from "./storage/LogUpkeep.ts"
 import { MemoryStorage } from "./storage/MemoryStorage.ts"
@@ -44,6 +45,7 @@ export const BrokerLive = (given: Overrides, storage?: Storage): Layer.Layer<Bro
     KafkaNetwork.pipe(
       Layer.provide(KafkaRouter),
       Layer.provideMerge(Layer.merge(GroupCoordinatorLive, LogUpkeep)),
+      Layer.provide(BatchWorkLive),
       Layer.provideMerge(TopicsLive),
       Layer.provideMerge(SettingsLive(given)),
       Layer.provideMerge(storage ?? storageOf(settings)),

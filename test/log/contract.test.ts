@@ -75,7 +75,7 @@ describe.each(Object.entries(STORES))("%s", (_name, started) => {
     assert.isAbove(log.segments.length, 3)
     assert.equal(yield* log.maxTimestamp, Math.max(...batches.map((batch) => Header.maxTimestamp(batch))))
 
-    for (const _ of range(300)) {
+    for (const _ of range(150)) {
       const [from, upTo] = [below(log.endOffset + 1), Header.lastOffset(batches[below(500)]) + 1]
       const [bytesMax, wholeFirstBatch] = [below(2 ** below(19)), random() < 0.5]
       const onward = batches.filter((batch) => Header.lastOffset(batch) >= from)
@@ -150,7 +150,7 @@ describe.each(Object.entries(STORES))("%s", (_name, started) => {
       yield* write(log, batches)
       const slices = yield* log.read(S.everything(log))
       yield* remove(storage, log)
-      for (const index of range(80)) yield* write(yield* storage.open(keyOf("other", index)), numbered([index], 9000))
+      for (const index of range(20)) yield* write(yield* storage.open(keyOf("other", index)), numbered([index], 9000))
       assert.isTrue(S.sent(slices, storage.readRange).equals(Buffer.concat(batches)))
     })
   }

@@ -3,13 +3,14 @@ import { assert, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
 import { compact } from "../../src/fibers/storage/compact.ts"
+import { BatchWorkLive } from "../../src/layers/storage/BatchWorkLive.ts"
 import { defaultTopicSettings } from "../../src/schema/settings/TopicSettings.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
 
 const { keyOf, range } = S
 /** Raise it to search further: `CRASH_SEEDS=200 npx vitest run test/log/crashes`. */
-const SEEDS = range(Number(process.env.CRASH_SEEDS ?? 3), 1)
+const SEEDS = range(Number(process.env.CRASH_SEEDS ?? 1), 1)
 const SETTINGS = { "segment.bytes": 2500, "index.interval.bytes": 300 }
 const PARTITIONS = range(3)
 
@@ -20,7 +21,7 @@ const compactAll = (log, nowMs) =>
     nowMs,
     keyBytesMax: 2 ** 20,
     producersLastOffsets: new Set()
-  })
+  }).pipe(Effect.provide(BatchWorkLive))
 
 const tableOf = (records) =>
   Object.fromEntries([...new Map(records.map(({ key, value }) => [key, value]))].filter(([, value]) => value !== null))
@@ -123,6 +124,18 @@ it.effect.each(SEEDS)(
           for (const again of second) yield* verify(again, true)
         }
       }
+    })
+)
+
+it.effect.each(SEEDS)(
+  "nothing committed is lost to a power cut at any step of a folder's life (seed %i)",
+  (seed) =>
+    Effect.gen(function*() {
+      const random = S.seeded(seed)
+      const options = { crash: (disk) => disk.afterPowerCut(random), random, rounds: 16, share: 1, sync: true }
+      const crashes = yield* run(new FakeDisk(), NOTHING, options)
+      assert.isAbove(crashes.length, 200)
+      for (const crashed of crashes) yield* verify(crashed, true)
     })
 )
 

@@ -39,7 +39,7 @@ export const temporaryFolder = Effect.acquireRelease(
   (path) => Effect.sync(() => rmSync(path, { recursive: true }))
 )
 
-const OPTIONS = { directory: "/data", nodeId: 1, sync: true, openFilesMax: 64 }
+const OPTIONS = { directory: "/data", nodeId: 1, sync: true, openFilesMax: 16 }
 
 export const onFakeDisk = (disk, options = {}) => Layer.provide(StorageOnDisk({ ...OPTIONS, ...options }), disk.layer)
 export const onRealDisk = (directory, options = {}) => DiskStorage({ ...OPTIONS, directory, ...options })

@@ -3,13 +3,15 @@ import {
   admitBatch,
   earlyRefusal,
   RECORD_ERRORS_EXPANDED_BYTES_MAX,
-  RECORD_ERRORS_MAX
+  RECORD_ERRORS_MAX,
+  sizeRefusal
 } from "../../src/core/log/admitBatch.ts"
 import * as BatchHeader from "../../src/schema/records/BatchHeader.ts"
 import { buildBatch } from "../../src/schema/records/buildBatch.ts"
 import { CodecId } from "../../src/schema/records/Compression.ts"
 import { readRecords } from "../../src/schema/records/readRecords.ts"
 import { defaultTopicSettings } from "../../src/schema/settings/TopicSettings.ts"
+import { runBatchJob } from "../../src/schema/storage/BatchJob.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { altered, Codec, inspect, NOW, record, Records, seeded, withAttribute } from "./fixtures.ts"
 
@@ -108,16 +110,22 @@ describe("timestamps", () => {
 })
 
 describe("a topic's own codec", () => {
+  const recoded = ({ batch, recodeTo: codecId }) =>
+    codecId === undefined ? batch : runBatchJob({ _tag: "Recode", batch, codecId })
+
   it.prop("replaces the producer's, and nothing else changes", [Records, Codec, Codec], ([records, sent, stored]) => {
     const producer = { producerId: 3, producerEpoch: 1, baseSequence: 8 }
     const settings = { "compression.type": stored, "message.timestamp.after.max.ms": 2 ** 63 }
-    const { batch } = admit(buildBatch(records, { codec: sent, ...producer }), settings)
+    const batch = recoded(admit(buildBatch(records, { codec: sent, ...producer }), settings))
     expect(BatchHeader.codecId(batch)).toBe(CodecId[stored])
     expect(batch).toEqual(buildBatch(records, { codec: stored, ...producer }))
   }, seeded)
 
   it.for(["uncompressed", "snappy"])("may not take a batch over the size limit: %s", (codec) => {
     const batch = buildBatch([record({ value: new Uint8Array(100_000) })], { codec: "zstd" })
-    expect(admit(batch, { "compression.type": codec, "max.message.bytes": 1000 }).errorCode).toBe(MessageTooLarge)
+    const settings = { ...defaultTopicSettings, "compression.type": codec, "max.message.bytes": 1000 }
+    const admitted = admit(batch, settings)
+    const refused = admitted._tag === "Refusal" ? admitted : sizeRefusal(recoded(admitted), settings)
+    expect(refused.errorCode).toBe(MessageTooLarge)
   })
 })

@@ -1,22 +1,23 @@
 /**
- * Judges an inspected batch by its topic's settings, in Kafka's order, and puts it in the form in which it is stored.
- * The usual batch is settled from its header and its Inspection. Its bytes are read again only to restamp it, to
- * recompress it, or to name the records that are at fault.
+ * Judges an inspected batch by its topic's settings, in Kafka's order, and stamps it as it is to be stored.
+ * The usual batch is settled from its header and its Inspection. Its bytes are read again only to restamp it, or to
+ * name the records that are at fault.
  */
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { CodecId } from "../../schema/records/Compression.ts"
 import type { Inspection } from "../../schema/records/inspectBatch.ts"
 import { expandRecords } from "../../schema/records/readRecords.ts"
 import { RecordCursor } from "../../schema/records/RecordCursor.ts"
-import { assembleBatch } from "../../schema/records/RecordWriter.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 
 export interface Admitted {
   readonly _tag: "Admitted"
-  /** A view of the request's bytes, unless the batch was recompressed. */
+  /** A view of the request's bytes. */
   readonly batch: Uint8Array
+  /** The topic's codec, if the batch has another. The caller recompresses it, and then asks `sizeRefusal`. */
+  readonly recodeTo: number | undefined
   /** -1 unless the topic stamps its records with the time of the append. */
   readonly logAppendTimeMs: number
 }
@@ -110,6 +111,13 @@ const restamp = (batch: Uint8Array, isLogAppendTime: boolean, maxTimestamp: numb
 export const earlyRefusal = (inspection: Inspection): Refusal | undefined =>
   inspection.faultStage === "framing" ? refusal(inspection.errorCode, inspection.errorMessage) : undefined
 
+/** Judges a batch in the codec in which it is stored. */
+export const sizeRefusal = ({ length }: Uint8Array, settings: TopicSettings): BatchRefusal | undefined =>
+  length > settings["segment.bytes"]
+    ? tooLarge(length, settings)
+      ?? refuse(ErrorCode.RecordListTooLarge, `The batch has ${length} bytes, more than the topic's segment.bytes`)
+    : tooLarge(length, settings)
+
 /** `records` is what `inspection` was made from. It may be changed in place. */
 export const admitBatch = (
   records: Uint8Array | null,
@@ -131,11 +139,7 @@ export const admitBatch = (
 
   const isLogAppendTime = settings["message.timestamp.type"] === "LogAppendTime"
   restamp(sent, isLogAppendTime, isLogAppendTime ? nowMs : inspection.maxTimestamp)
-  const batch = codec === "producer" || CodecId[codec] === BatchHeader.codecId(sent)
-    ? sent
-    : assembleBatch(sent, CodecId[codec], expandRecords(sent))
-  return tooLarge(batch.length, settings)
-    ?? (batch.length > settings["segment.bytes"]
-      ? refuse(ErrorCode.RecordListTooLarge, `The batch has ${batch.length} bytes, more than the topic's segment.bytes`)
-      : { _tag: "Admitted", batch, logAppendTimeMs: isLogAppendTime ? nowMs : NO_TIMESTAMP })
+  const recodeTo = codec === "producer" || CodecId[codec] === BatchHeader.codecId(sent) ? undefined : CodecId[codec]
+  return (recodeTo === undefined ? sizeRefusal(sent, settings) : undefined)
+    ?? { _tag: "Admitted", batch: sent, recodeTo, logAppendTimeMs: isLogAppendTime ? nowMs : NO_TIMESTAMP }
 }

@@ -44,7 +44,10 @@ export const planCompaction = (log: CompactedLog, settings: TopicSettings, nowMs
   const dirty = firstYoung === undefined ? unclean : unclean.slice(0, unclean.indexOf(firstYoung))
 
   const dirtyRatio = sizeOf(dirty) / (sizeOf(dirty) + sizeOf(closed) - sizeOf(unclean))
-  const forcedAtMs = Math.min(overdueAtMs(dirty.at(0)), log.cleaned.tombstonesDueMs ?? Infinity)
+  const forcedAtMs = Math.min(
+    overdueAtMs(dirty.find(({ sizeBytes }) => sizeBytes > 0)),
+    log.cleaned.tombstonesDueMs ?? Infinity
+  )
   if (dirtyRatio > settings["min.cleanable.dirty.ratio"] || forcedAtMs <= nowMs) {
     return { _tag: "Compact", dirty: { from, upTo: dirty.at(-1)?.endOffset ?? from } }
   }

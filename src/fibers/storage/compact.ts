@@ -9,14 +9,16 @@ import * as Stream from "effect/Stream"
 import { groupSegments, type OffsetRange } from "../../core/storage/compaction.ts"
 import { LatestOffsets } from "../../core/storage/LatestOffsets.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
-import { filterBatch } from "../../schema/records/filterBatch.ts"
-import { eachRecord } from "../../schema/records/readRecords.ts"
+import { eachRecord, type LogRecord } from "../../schema/records/readRecords.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { PartitionLog } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
 
-/** How much is read between two turns of the event loop. */
+/** How much is read, and how much is looked into, between two turns of the event loop. */
 const STEP_BYTES = 64 * 1024
+/** What a record costs beside its bytes. It holds a step to 2,048 records. */
+const RECORD_BYTES = 32
 
 export interface Pass {
   readonly dirty: OffsetRange
@@ -26,6 +28,26 @@ export interface Pass {
   readonly keyBytesMax: number
   /** Where the latest batch of each remembered producer ends. */
   readonly producersLastOffsets: ReadonlySet<number>
+}
+
+/** Shows `visit` a batch's records until it returns false, and yields the size to which the batch expands. */
+type Walk = (batch: Uint8Array, visit: (record: LogRecord, index: number) => boolean) => Effect.Effect<number>
+
+/** Its steps are counted in expanded bytes and across batches, since a few stored bytes may hold millions of records. */
+const makeWalk = (work: BatchWork["Service"]): Walk => {
+  let roomBytes = STEP_BYTES
+  return Effect.fnUntraced(function*(batch, visit) {
+    const expanded = yield* work.expand(batch)
+    const bytesEach = RECORD_BYTES + expanded.length / Header.recordCount(expanded)
+    let index = 0
+    for (const record of eachRecord(expanded)) {
+      if (!visit(record, index++)) break
+      if ((roomBytes -= bytesEach) > 0) continue
+      roomBytes = STEP_BYTES
+      yield* Effect.yieldNow
+    }
+    return expanded.length
+  })
 }
 
 const batchesIn = (log: PartitionLog, { from, upTo }: OffsetRange): Stream.Stream<Uint8Array, StorageError> =>
@@ -40,23 +62,28 @@ const batchesIn = (log: PartitionLog, { from, upTo }: OffsetRange): Stream.Strea
     })
   )
 
-const learnKeys = Effect.fnUntraced(function*(log: PartitionLog, { dirty, keyBytesMax }: Pass) {
+/** It may stop within a batch, so that no batch can take it past its memory. */
+const learnKeys = Effect.fnUntraced(function*(log: PartitionLog, { dirty, keyBytesMax }: Pass, walk: Walk) {
   const latest = new LatestOffsets(keyBytesMax)
   let learnedUpTo = dirty.upTo
-  yield* Stream.runForEachWhile(batchesIn(log, dirty), (batch) =>
-    Effect.sync(() => {
-      if (Header.isControl(batch)) return true
-      for (const { key, offset } of eachRecord(batch)) if (key !== null) latest.set(key, offset)
-      if (latest.isFull) learnedUpTo = Header.lastOffset(batch) + 1
-      return !latest.isFull
-    }))
+  const learn = ({ key, offset }: LogRecord) => {
+    if (key !== null && offset >= dirty.from) latest.set(key, offset)
+    if (latest.isFull) learnedUpTo = offset + 1
+    return !latest.isFull
+  }
+  yield* Stream.runForEachWhile(
+    batchesIn(log, dirty),
+    (batch) => Header.isControl(batch) ? Effect.succeed(true) : Effect.map(walk(batch, learn), () => !latest.isFull)
+  )
   return { latest, learnedUpTo }
 })
 
 export const compact = Effect.fnUntraced(
-  function*(log: PartitionLog, pass: Pass): Effect.fn.Return<void, StorageError> {
+  function*(log: PartitionLog, pass: Pass): Effect.fn.Return<void, StorageError, BatchWork> {
     const { nowMs, producersLastOffsets, settings } = pass
-    const { latest, learnedUpTo } = yield* learnKeys(log, pass)
+    const work = yield* BatchWork
+    const walk = makeWalk(work)
+    const { latest, learnedUpTo } = yield* learnKeys(log, pass, walk)
     const newHorizonMs = Math.min(nowMs + settings["delete.retention.ms"], Number.MAX_SAFE_INTEGER)
     let tombstonesDueMs = Infinity
 
@@ -64,21 +91,31 @@ export const compact = Effect.fnUntraced(
     const mustStay = (batch: Uint8Array) =>
       Header.lastOffset(batch) + 1 === learnedUpTo || producersLastOffsets.has(Header.lastOffset(batch))
 
-    const clean = (batch: Uint8Array): Uint8Array => {
-      if (Header.lastOffset(batch) >= learnedUpTo || Header.isControl(batch)) return batch
+    const clean = Effect.fnUntraced(function*(batch: Uint8Array) {
+      if (Header.baseOffset(batch) >= learnedUpTo || Header.isControl(batch)) return batch
       const horizonMs = Header.deleteHorizonMs(batch)
-      return filterBatch(batch, ({ key, offset, value }) => {
-        if (key === null || latest.isSuperseded(key, offset)) return false
-        if (value !== null) return true
-        if (horizonMs !== undefined && horizonMs <= nowMs) return false
-        tombstonesDueMs = Math.min(tombstonesDueMs, horizonMs ?? newHorizonMs)
+      const dropsTombstones = horizonMs !== undefined && horizonMs <= nowMs
+      const isKept = new Uint8Array(Header.recordCount(batch))
+      let keepsTombstone = false
+      const expandedBytes = yield* walk(batch, ({ key, offset, value }, index) => {
+        const stays = offset >= learnedUpTo
+          || (key !== null && !latest.isSuperseded(key, offset) && (value !== null || !dropsTombstones))
+        isKept[index] = Number(stays)
+        keepsTombstone ||= stays && value === null
         return true
-      }, newHorizonMs)
-    }
+      })
+
+      // One horizon serves the whole batch, so it is set only when all of the batch has been learned.
+      const isTimed = keepsTombstone && Header.lastOffset(batch) < learnedUpTo
+      if (isTimed) tombstonesDueMs = Math.min(tombstonesDueMs, horizonMs ?? newHorizonMs)
+      const deleteHorizonMs = isTimed && horizonMs === undefined ? newHorizonMs : undefined
+      if (deleteHorizonMs === undefined && !isKept.includes(0)) return batch
+      return yield* work.run({ _tag: "Filter", batch, isKept, deleteHorizonMs }, expandedBytes)
+    })
 
     for (const group of groupSegments(log.segments, learnedUpTo, settings["segment.bytes"])) {
       const kept = batchesIn(log, group).pipe(
-        Stream.map(clean),
+        Stream.mapArrayEffect((batches) => Effect.forEach(batches, clean)),
         Stream.filter((batch) => Header.recordCount(batch) > 0 || mustStay(batch))
       )
       if (!(yield* log.rewrite(group.from, group.upTo, kept))) return

@@ -153,7 +153,14 @@ export class LivePartition implements Partition {
       const nowMs = this.#host.clock.currentTimeMillisUnsafe()
       let offset = Math.max(log.startOffset, restored === undefined ? 0 : snapshot?.offset ?? 0)
       while (offset < log.endOffset) {
-        const batches = yield* log.readBatches(offset, REPLAY_STEP_BYTES)
+        const read = yield* Effect.result(log.readBatches(offset, REPLAY_STEP_BYTES))
+        if (read._tag === "Failure") {
+          // Damage costs its own records, and must not end all writing to the partition.
+          offset = read.failure.resumeOffset ?? (yield* read.failure)
+          yield* Effect.ignore(this.refuse(read.failure))
+          continue
+        }
+        const batches = read.success
         if (batches.length === 0) break
         for (const batch of batches) {
           producers.record(batch, BatchHeader.baseOffset(batch), nowMs)

@@ -5,6 +5,7 @@ import { planCompaction } from "../../core/storage/compaction.ts"
 import { planRetention } from "../../core/storage/retention.ts"
 import { compact } from "../../fibers/storage/compact.ts"
 import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
+import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
 import type { Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
@@ -26,7 +27,7 @@ const retention = (settings: Settings["Service"]): Chore => ({
   })
 })
 
-const compaction = (settings: Settings["Service"]): Chore => ({
+const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): Chore => ({
   name: "Compaction",
   pauseMs: () => settings.current["log.cleaner.backoff.ms"],
   appliesTo: (topic) => settings.current["log.cleaner.enable"] && topic.settings["cleanup.policy"].includes("compact"),
@@ -44,18 +45,20 @@ const compaction = (settings: Settings["Service"]): Chore => ({
         nowMs,
         keyBytesMax: settings.current["log.cleaner.dedupe.buffer.size"],
         producersLastOffsets: new Set(producers.map(({ lastOffset }) => lastOffset))
-      })
+      }).pipe(Effect.provideService(BatchWork, work))
     }
     const next = plan()
     return next._tag === "Wait" ? next.dueAtMs : nowMs
   })
 })
 
-export const LogUpkeep: Layer.Layer<never, never, Topics | LogStore | Settings | Supervision> = Layer.effectDiscard(
+type Needs = Topics | LogStore | BatchWork | Settings | Supervision
+
+export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
   Effect.gen(function*() {
     const settings = yield* Settings
     const { supervise } = yield* Supervision
     yield* supervise("retention", upkeepLoop(retention(settings)))
-    yield* supervise("compaction", upkeepLoop(compaction(settings)))
+    yield* supervise("compaction", upkeepLoop(compaction(settings, yield* BatchWork)))
   })
 )

@@ -145,7 +145,7 @@ export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements Segme
       batches.push(bytes.subarray(at, at += batch.sizeBytes))
       offset = batch.lastOffset + 1
     }
-    if (batches.length === 0) throw this.damagedAt(first.position)
+    if (batches.length === 0) throw this.damagedAt(first.position, first.lastOffset + 1)
     return batches
   }
 
@@ -191,7 +191,7 @@ export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements Segme
   ): BatchPlace {
     const next = entry < this.offsetIndex.count ? this.indexedBatch(entry) : undefined
     if (next !== undefined && next.baseOffset <= offset && isWanted(next)) return next
-    throw this.damagedAt(position)
+    throw this.damagedAt(position, Math.max(next?.baseOffset ?? this.endOffset, offset + 1))
   }
 
   private plausible(bytes: Uint8Array, at: number, position: number, offsetMin: number): BatchPlace | undefined {
@@ -202,11 +202,12 @@ export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements Segme
     return fits && inOrder && batch.lastOffset < this.endOffset ? batch : undefined
   }
 
-  private damagedAt(position: number): StorageError {
+  private damagedAt(position: number, resumeOffset: number): StorageError {
     return new StorageError({
       reason: "Damaged",
-      message:
-        `${this.bytes.name} is damaged at byte ${position}: restore it from a backup, or read from a later offset`
+      message: `${this.bytes.name} is damaged at byte ${position}: `
+        + `restore it from a backup, or read on from offset ${resumeOffset}`,
+      resumeOffset
     })
   }
 }

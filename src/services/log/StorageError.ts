@@ -18,5 +18,7 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
     /** The data folder cannot be used: it is locked, foreign, or of a later format. */
     "Unusable"
   ]),
-  message: Schema.String
+  message: Schema.String,
+  /** With "Damaged" batches: the first offset past them at which a read may succeed. */
+  resumeOffset: Schema.optionalKey(Schema.Int)
 }) {}

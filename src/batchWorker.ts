@@ -1,0 +1,8 @@
+/** The thread of `BatchWorkLive`. It answers each job with a batch that owns its buffer. */
+import { parentPort } from "node:worker_threads"
+import { type BatchJob, runBatchJob } from "./schema/storage/BatchJob.ts"
+
+parentPort?.on("message", (job: BatchJob) => {
+  const batch = runBatchJob(job)
+  parentPort?.postMessage(batch, [batch.buffer as ArrayBuffer])
+})
