@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import { createRequire } from "node:module"
 import { pathToFileURL } from "node:url"
 import makeKafkaProtocol, { type KafkaProtocolOptions } from "../schema/messages/kafkaProtocol.ts"
-import type { AcceptorOptions, PoolOptions } from "../schema/network/Limits.ts"
+import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { Acceptor } from "../services/network/Acceptor.ts"
@@ -12,10 +12,7 @@ import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
-import { AcceptorLive } from "./network/AcceptorLive.ts"
-import { HandlerLive } from "./network/HandlerLive.ts"
-import { ProcessorLive } from "./network/ProcessorLive.ts"
-import { TcpTransport } from "./network/TcpTransport.ts"
+import { NetworkLive } from "./network/NetworkLive.ts"
 
 /** Kafka turns these limits off with any value below 1. */
 const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
@@ -26,17 +23,15 @@ const protocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptio
   make: makeKafkaProtocol
 })
 
-const poolOf = (settings: BrokerSettings): PoolOptions => ({
+const optionsOf = (settings: BrokerSettings): NetworkOptions => ({
+  handlers: settings["num.io.threads"],
+  queuedRequestsMax: settings["queued.max.requests"],
   workers: settings["num.network.threads"],
-  credits: settings["queued.max.requests"],
   requestBudgetBytes: orUnlimited(settings["queued.max.request.bytes"]),
   responseBudgetBytes: settings["queued.max.response.bytes"],
   frameBytesMax: settings["socket.request.max.bytes"],
   idleMs: orUnlimited(settings["connections.max.idle.ms"]),
-  drainMs: settings["shutdown.timeout.ms"]
-})
-
-const acceptorOf = (settings: BrokerSettings): AcceptorOptions => ({
+  drainMs: settings["shutdown.timeout.ms"],
   listeners: settings["listeners"],
   maxConnections: settings["max.connections"],
   maxCreationRate: settings["max.connection.creation.rate"],
@@ -47,14 +42,6 @@ const acceptorOf = (settings: BrokerSettings): AcceptorOptions => ({
   receiveBufferBytes: settings["socket.receive.buffer.bytes"]
 })
 
-/** Layers close in the reverse of the order that they open in: stop accepting, drain, and stop the Handlers. */
 export const KafkaNetwork: Layer.Layer<Acceptor, ListenError, Router | Settings | Supervision> = Layer.unwrap(
-  Effect.map(Settings, ({ current }) =>
-    AcceptorLive(acceptorOf(current)).pipe(
-      Layer.provide(ProcessorLive(protocolOf(current), poolOf(current))),
-      Layer.provide(
-        HandlerLive({ handlers: current["num.io.threads"], queuedRequestsMax: current["queued.max.requests"] })
-      ),
-      Layer.provide(TcpTransport)
-    ))
+  Effect.map(Settings, ({ current }) => NetworkLive(protocolOf(current), optionsOf(current)))
 )

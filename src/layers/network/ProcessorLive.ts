@@ -17,7 +17,7 @@ import { onThisThread, onWorker } from "./launch.ts"
 export const NEW_CONNECTIONS_MAX = 20
 
 const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
-  credits: Math.max(1, Math.floor(options.credits / size)),
+  credits: Math.max(1, Math.floor(options.queuedRequestsMax / size)),
   requestBudgetBytes: options.requestBudgetBytes / size,
   responseBudgetBytes: options.responseBudgetBytes / size,
   frameBytesMax: options.frameBytesMax,

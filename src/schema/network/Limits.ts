@@ -36,7 +36,9 @@ export interface ProcessorLimits {
   readonly idleMs: number
 }
 
-export interface PoolOptions extends ProcessorLimits {
+export interface PoolOptions extends Omit<ProcessorLimits, "credits"> {
+  /** The Processors' credits add up to this. */
+  readonly queuedRequestsMax: number
   /** With none, one Processor runs on the calling thread. */
   readonly workers: number
   readonly drainMs: number
@@ -46,3 +48,5 @@ export interface HandlerOptions {
   readonly handlers: number
   readonly queuedRequestsMax: number
 }
+
+export interface NetworkOptions extends AcceptorOptions, PoolOptions, HandlerOptions {}

@@ -1,0 +1,113 @@
+/** The three stages on real sockets, speaking the tiny protocol, with a Router that the test can hold and watch. */
+import { Context, Effect, Exit, Latch, Layer, Logger, Scope } from "effect"
+import { NetworkLive } from "../../src/layers/network/NetworkLive.ts"
+import { SupervisionLive } from "../../src/layers/SupervisionLive.ts"
+import type { NetworkOptions } from "../../src/schema/network/Limits.ts"
+import { Acceptor } from "../../src/services/network/Acceptor.ts"
+import { Handler } from "../../src/services/network/Handler.ts"
+import { Processor } from "../../src/services/network/Processor.ts"
+import { parked, Router } from "../../src/services/network/Router.ts"
+import { framed, openSocket } from "../support/FrameSocket.ts"
+// @ts-expect-error It has no types.
+import make from "./tinyProtocol.js"
+
+export const MIB = 1024 * 1024
+const UNLIMITED = { maxConnections: Infinity, maxCreationRate: Infinity }
+
+export const listener = (name: string, limits = {}) => ({ name, host: "127.0.0.1", port: 0, ...UNLIMITED, ...limits })
+
+export const DEFAULTS: NetworkOptions = {
+  ...UNLIMITED,
+  listeners: [listener("TINY")],
+  maxConnectionsPerAddress: Infinity,
+  maxConnectionsOverrides: {},
+  backlog: 511,
+  sendBufferBytes: -1,
+  receiveBufferBytes: -1,
+  workers: 0,
+  handlers: 4,
+  queuedRequestsMax: 100,
+  requestBudgetBytes: 96 * MIB,
+  responseBudgetBytes: 96 * MIB,
+  frameBytesMax: 16 * MIB,
+  idleMs: Infinity,
+  drainMs: 0
+}
+
+const connectTo = Effect.fnUntraced(function*(port: number, localAddress?: string) {
+  const connection = yield* openSocket(port, localAddress)
+  const send = (...lines: Array<string>) => connection.socket.write(Buffer.concat(lines.map(framed)))
+  const next = Effect.promise(async () => String(await connection.next()))
+  const ask = (line: string) => Effect.andThen(Effect.sync(() => send(line)), next)
+  return { connection, socket: connection.socket, send, next, ask, closed: Effect.promise(() => connection.closed) }
+})
+
+export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOptions> = {}) {
+  const seen = {
+    routed: [] as Array<string>,
+    freed: [] as Array<string>,
+    log: [] as Array<string>,
+    submitted: 0,
+    assigned: 0
+  }
+  const latches = new Map<string, Latch.Latch>()
+  const latch = (name: string) => latches.get(name) ?? latches.set(name, Latch.makeUnsafe()).get(name)!
+
+  const route = Effect.fnUntraced(function*(request: { verb: string; argument: string }) {
+    const { argument, verb } = request
+    const send = { _tag: "Send", response: request } as const
+    const later = latch(argument).await.pipe(
+      Effect.as(send),
+      Effect.onInterrupt(() => Effect.sync(() => seen.freed.push(argument)))
+    )
+    seen.routed.push(`${verb} ${argument}`)
+    if (verb === "hold") return yield* later
+    if (verb === "park") return parked(later)
+    if (verb === "poll") return parked(later, () => latch(argument).openUnsafe())
+    if (verb === "throw") throw new Error(argument)
+    if (verb === "close") return { _tag: "Close", reason: argument } as const
+    return verb === "quiet" ? { _tag: "NoOp" } as const : send
+  })
+
+  const thaw = new Int32Array(new SharedArrayBuffer(4))
+  const protocol = { locate: () => new URL("tinyProtocol.js", import.meta.url), options: { thaw }, make }
+  const scope = yield* Scope.fork(yield* Effect.scope)
+  const services = yield* NetworkLive(protocol, { ...DEFAULTS, ...options }).pipe(
+    Layer.provide([Layer.succeed(Router, { route }), SupervisionLive]),
+    Layer.provide(Logger.layer([Logger.make(({ message }) => seen.log.push(String(message)))])),
+    Layer.fresh,
+    Layer.buildWithScope(scope)
+  )
+
+  // The stages call each other through these objects, so this counts what has passed between them.
+  const handler = Context.get(services, Handler)
+  const processor = Context.get(services, Processor)
+  const { submit } = handler
+  const { assign } = processor
+  Object.assign(handler, { submit: (run: never) => Effect.andThen(Effect.sync(() => seen.submitted++), submit(run)) })
+  Object.assign(processor, {
+    assign: (admitted: never) => Effect.andThen(assign(admitted), Effect.sync(() => void seen.assigned++))
+  })
+
+  const ports = Context.get(services, Acceptor).addresses.map(({ port }) => port)
+  return {
+    seen,
+    ports,
+    connect: connectTo(ports[0]),
+    connectTo,
+    release: (name: string) => latch(name).open,
+    isFrozen: () => Atomics.load(thaw, 0) === 1,
+    thaw: Effect.sync(() => {
+      Atomics.store(thaw, 0, 0)
+      Atomics.notify(thaw, 0)
+    }),
+    stop: Scope.close(scope, Exit.void)
+  }
+})
+
+/** Lets the event loop turn many more times than anything that is free to happen on this thread needs. */
+export const settle = Effect.replicateEffect(
+  Effect.callback<void>((resume) => void setImmediate(() => resume(Effect.void))),
+  200,
+  { discard: true }
+)
