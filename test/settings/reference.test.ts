@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs"
+import { readdirSync, readFileSync } from "node:fs"
 import { expect, it } from "vitest"
 import { HELP } from "../../src/cli/commandLine.ts"
 import { defaultBrokerSettings } from "../../src/schema/settings/BrokerSettings.ts"
@@ -49,4 +49,17 @@ it("explains each option that changes a setting", () => {
 
 it("counts no setting both as served and as having no effect", () => {
   expect(Object.keys(brokerTable).filter((key) => idleKeys.has(key))).toEqual([])
+})
+
+it("serves no setting that the code never reads", () => {
+  const folder = new URL("../../src/", import.meta.url)
+  const source = readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".ts"))
+    .map((name) => readFileSync(new URL(name, folder), "utf8")).join("")
+  const served = Object.entries(topicTable).filter(([key]) => !(key in keptOnly))
+  const inherited = [
+    ...served.map(([, { inherits }]) => inherits),
+    ...Object.keys(groupTable(defaultBrokerSettings)).map((key) => `group.${key}`)
+  ]
+  const keys = [...Object.keys(brokerTable).filter((key) => !inherited.includes(key)), ...served.map(([key]) => key)]
+  expect(keys.filter((key) => !source.includes(`["${key}"]`))).toEqual([])
 })

@@ -11,6 +11,7 @@ export const MAIN = fileURLToPath(new URL("../../dist/main.js", import.meta.url)
 export interface ProgramOptions {
   readonly args?: ReadonlyArray<string>
   readonly overrides?: Readonly<Record<string, string | number | boolean>>
+  readonly env?: Readonly<Record<string, string>>
   /** A temporary one by default, which `close` deletes. */
   readonly dataDir?: string
   readonly port?: number
@@ -22,7 +23,10 @@ export const startProgram = async (options: ProgramOptions = {}) => {
   const dataDir = options.dataDir ?? mkdtempSync(join(tmpdir(), "effect-broker-"))
   const overrides = Object.entries(options.overrides ?? {}).flatMap(([key, value]) => ["--override", `${key}=${value}`])
   const args = ["--port", String(options.port ?? 0), "--data-dir", dataDir, ...overrides, ...options.args ?? []]
-  const child = spawn(process.execPath, [MAIN, ...args], { stdio: ["ignore", "pipe", "pipe"] })
+  const child = spawn(process.execPath, [MAIN, ...args], {
+    stdio: ["ignore", "pipe", "pipe"],
+    env: { ...process.env, ...options.env }
+  })
   const exited = once(child, "close").then(([code]) => code as number | null)
   const killOnExit = () => child.kill("SIGKILL")
   process.once("exit", killOnExit)

@@ -82,8 +82,12 @@ export const listOf = <A>(item: Kind<A>): Kind<ReadonlyArray<A>> => ({
 })
 
 export const readValue = <A>(key: string, kind: Kind<A>, text: string): Result.Result<A, SettingError> => {
+  // A properties file keeps its quotes, which would otherwise become part of a folder's name.
+  if (/^(["']).*\1$/.test(text.trim())) return Result.fail(invalidValue(key, text, "write it without quotes"))
   const value = kind.parse(text.trim())
-  return value === undefined ? Result.fail(invalidValue(key, text, `expected ${kind.expected}`)) : Result.succeed(value)
+  if (value !== undefined) return Result.succeed(value)
+  const cure = text.includes("#") ? "put the comment on a line of its own" : `expected ${kind.expected}`
+  return Result.fail(invalidValue(key, text, cure))
 }
 
 /** Reads every setting of a table. What `given` lacks comes from `inherited`, or else from the default. */

@@ -30,6 +30,7 @@ const objectionTo = (key: string, value: string): string | undefined => {
     return `${key} asks for checks that this broker cannot make: remove it to let every client do everything`
   }
   if (isKnownKey(key)) return undefined
+  if (key.includes("\0")) return "The settings are not in UTF-8: save the file again in that encoding"
   const nearest = nearestKey(key)
   const cure = nearest === undefined ? "remove it, or find its name in docs/settings.md" : `did you mean ${nearest}?`
   return `Unknown setting ${quoted(key)}: ${cure}`

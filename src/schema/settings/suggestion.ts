@@ -2,18 +2,20 @@
 
 const EDITS_MAX = 3
 
-/** How many letters must be added, dropped or changed to turn one text into the other. */
+/** How many letters must be added, dropped, changed or swapped with a neighbour to turn one text into the other. */
 const editDistance = (from: string, to: string): number => {
-  let above = Array.from({ length: to.length + 1 }, (_, column) => column)
+  const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)]
   for (let row = 1; row <= from.length; row++) {
-    const current = [row]
+    const [above, current] = [rows[row - 1], [row]]
     for (let column = 1; column <= to.length; column++) {
       const change = above[column - 1] + (from[row - 1] === to[column - 1] ? 0 : 1)
-      current.push(Math.min(change, above[column] + 1, current[column - 1] + 1))
+      const isSwap = row > 1 && column > 1 && from[row - 1] === to[column - 2] && from[row - 2] === to[column - 1]
+      const swap = isSwap ? rows[row - 2][column - 2] + 1 : Infinity
+      current.push(Math.min(change, swap, above[column] + 1, current[column - 1] + 1))
     }
-    above = current
+    rows.push(current)
   }
-  return above[to.length]
+  return rows[from.length][to.length]
 }
 
 const withDots = (name: string): string => name.toLowerCase().replaceAll(/[_-]/g, ".")

@@ -1,0 +1,38 @@
+/** Kafka's tools, in one JVM that stays up, since a JVM takes longer to start than a tool to run. */
+import { join } from "node:path"
+import { compileJava, java } from "../support/java.ts"
+import { type Outcome, start } from "../support/process.ts"
+
+const MAIN_CLASSES = {
+  "topics": "org.apache.kafka.tools.TopicCommand",
+  "configs": "org.apache.kafka.tools.ConfigCommand",
+  "consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+  "groups": "org.apache.kafka.tools.GroupsCommand",
+  "get-offsets": "org.apache.kafka.tools.GetOffsetShell",
+  "delete-records": "org.apache.kafka.tools.DeleteRecordsCommand",
+  "log-dirs": "org.apache.kafka.tools.LogDirsCommand",
+  "transactions": "org.apache.kafka.tools.TransactionsCommand",
+  "console-producer": "org.apache.kafka.tools.ConsoleProducer",
+  "console-consumer": "org.apache.kafka.tools.consumer.ConsoleConsumer",
+  "background-member": "BackgroundMember"
+}
+
+export type Toolbox = Awaited<ReturnType<typeof openToolbox>>
+
+export const openToolbox = async () => {
+  const sources = ["Toolbox.java", "BackgroundMember.java"].map((name) => join(import.meta.dirname, name))
+  const jvm = start(await java("Toolbox", await compileJava(...sources)))
+  const waiting: Array<(outcome: Outcome) => void> = []
+  jvm.onLine("stdout", (line) => waiting.shift()!(JSON.parse(line)))
+  const death = async () => {
+    throw new Error(`The tools' JVM ended:\n${(await jvm.exited).stderr}`)
+  }
+
+  /** `commandLine` starts with a tool's name, and is split at spaces. */
+  return (bootstrap: string, commandLine: string, input = "") => {
+    const [tool, ...args] = commandLine.split(" ")
+    const call = { mainClass: MAIN_CLASSES[tool], args: ["--bootstrap-server", bootstrap, ...args], input }
+    jvm.stdin.write(`${JSON.stringify(call)}\n`)
+    return Promise.race([new Promise<Outcome>((resolve) => waiting.push(resolve)), death()])
+  }
+}

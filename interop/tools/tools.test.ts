@@ -1,0 +1,286 @@
+/** Each of Kafka's tools is run against this broker and against Kafka, and must say the same. The tests build on each other. */
+import { writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { beforeAll, describe, expect, it, vi } from "vitest"
+import { isKnownKey } from "../../src/schema/settings/review.ts"
+import { keptOnly } from "../../src/schema/settings/TopicSettings.ts"
+import { connect } from "../support/admin.ts"
+import { type Broker, startEffectBroker, startKafka } from "../support/broker.ts"
+import { scratchFolder } from "../support/scratch.ts"
+import { openToolbox, type Toolbox } from "./toolbox.ts"
+
+const START_MS = Date.now() - 60_000
+const SETTLING = { timeout: 20_000, interval: 200 }
+
+let ours: Broker
+let kafka: Broker
+let toolbox: Toolbox
+
+beforeAll(async () => {
+  const overrides = {
+    "group.initial.rebalance.delay.ms": 0,
+    "offsets.topic.num.partitions": 2,
+    // The defaults differ.
+    "offsets.topic.segment.bytes": 4194304
+  }
+  ;[ours, kafka, toolbox] = await Promise.all([
+    startEffectBroker({ overrides }),
+    startKafka({ overrides }),
+    openToolbox()
+  ])
+})
+
+type Tidy = (stdout: string) => string
+
+/**
+ * Both known differences concern settings that have no effect here: this broker has no defaults behind them to give as
+ * synonyms, and a new Kafka cluster sets `min.insync.replicas` for all its brokers.
+ */
+const withoutKnownDifferences = (line: string) => {
+  if (line.startsWith("min.insync.replicas=1 ")) return ""
+  if (line.split("=")[0] in keptOnly) return line.replace(/ synonyms=.*/, "")
+  return line.replace(
+    /(?<=Configs:).*/,
+    (list) => list.trim().split(",").filter((item) => item !== "min.insync.replicas=1").toSorted().join()
+  )
+}
+
+/** Leaves out what differs between any two brokers: addresses, folders, random ids, and the order of hash maps. */
+const answerOf = async (broker: Broker, commandLine: string, tidy: Tidy, input?: string) => {
+  const { code, stderr, stdout } = await toolbox(broker.bootstrap, commandLine, input)
+  const lines = tidy(stdout)
+    .replaceAll(broker.bootstrap, "BROKER")
+    .replaceAll(broker.dataDir, "FOLDER")
+    .replaceAll(/TopicId: \S{22}/g, "TopicId: ID")
+    .replaceAll(/member-[\da-f-]{36}|(?<= )[\w-]{22}(?= +\/127)/g, "MEMBER")
+    .split("\n").map((line) => line.trim().replaceAll(/\s+/g, " ")).map(withoutKnownDifferences).filter((line) =>
+      line !== ""
+    )
+  const errors = new Set((stdout + stderr).match(/(?<=org\.apache\.kafka\.common\.errors\.)\w+/g))
+  return { code, errors: [...errors], text: lines.toSorted().join("\n") }
+}
+
+const asItIs: Tidy = (stdout) => stdout
+
+/** Runs a command once on each broker. `expected` keeps two equal failures from passing. */
+const does = async (commandLine: string, expected: RegExp, input?: string) => {
+  const answer = await answerOf(ours, commandLine, asItIs, input)
+  expect.soft(answer, commandLine).toEqual(await answerOf(kafka, commandLine, asItIs, input))
+  expect.soft(answer, commandLine).toMatchObject({ code: 0, text: expect.stringMatching(expected) })
+}
+
+/** Kafka acknowledges a change before its broker has applied it, so a question is asked until the answers settle. */
+const shows = (commandLine: string, expected: RegExp, tidy = asItIs) =>
+  vi.waitFor(async () => {
+    const answer = await answerOf(ours, commandLine, tidy)
+    expect(answer, commandLine).toEqual(await answerOf(kafka, commandLine, tidy))
+    expect(answer.text, commandLine).toMatch(expected)
+  }, SETTLING)
+
+/** The wording of a refusal is each broker's own. Its kind and the exit code must agree. */
+const refuses = async (commandLine: string, error?: string) => {
+  const answer = await answerOf(ours, commandLine, asItIs)
+  expect.soft(answer, commandLine).toEqual({ ...await answerOf(kafka, commandLine, asItIs), text: expect.any(String) })
+  if (error === undefined) expect.soft(answer.code, commandLine).toBe(1)
+  else expect.soft(answer.errors, commandLine).toContain(`${error}Exception`)
+}
+
+describe("TopicCommand", () => {
+  it("creates, lists and describes", async () => {
+    await does("topics --create --topic orders --partitions 2 --replication-factor 1", /Created topic orders/)
+    await does("topics --create --topic table --config cleanup.policy=compact --config segment.ms=600000", /Created/)
+    await does("topics --create --topic placed --replica-assignment 1,1,1", /Created/)
+    await does("topics --create --topic orders --if-not-exists", /^$/)
+    await shows("topics --list", /^orders\nplaced\ntable$/)
+    await shows("topics --describe", /Topic: placed Partition: 2 Leader: 1 Replicas: 1 Isr: 1/)
+    await shows("topics --describe --partition-size-limit-per-response 2", /Topic: placed Partition: 2/)
+    await shows("topics --describe --topics-with-overrides", /cleanup.policy=compact/)
+    for (const trouble of ["under-replicated", "unavailable", "under-min-isr"]) {
+      await shows(`topics --describe --${trouble}-partitions`, /^$/)
+    }
+    await shows("topics --describe --at-min-isr-partitions --topic orders", /Partition: 1/)
+  })
+
+  it("adds partitions and deletes", async () => {
+    await does("topics --alter --topic orders --partitions 3", /^$/)
+    await shows("topics --describe --topic orders", /PartitionCount: 3/)
+    await does("topics --delete --topic placed", /^$/)
+    await shows("topics --list", /^orders\ntable$/)
+  })
+
+  it.for([
+    ["--create --topic orders", "TopicExists"],
+    ["--create --topic copied --replication-factor 3", "InvalidReplicationFactor"],
+    ["--create --topic elsewhere --replica-assignment 2", "InvalidReplicaAssignment"],
+    ["--create --topic a/b", "InvalidTopic"],
+    ["--create --topic odd --config min.compaction.lag.ms=2 --config max.compaction.lag.ms=1"],
+    ["--alter --topic orders --partitions 2", "InvalidPartitions"],
+    ["--alter --topic orders --partitions 4 --replica-assignment 1,1,1,2", "InvalidReplicaAssignment"],
+    ["--describe --topic absent"],
+    ["--delete --topic absent"]
+  ])("refuses %s", ([args, error]) => refuses(`topics ${args}`, error))
+})
+
+describe("ConfigCommand", () => {
+  const lineOf = (key: string): Tidy => (stdout) =>
+    stdout.split("\n").filter((line) => line.includes(` ${key}=`)).join("\n")
+
+  it("changes a topic's settings", async () => {
+    await does("configs --alter --topic orders --add-config retention.ms=3600000,cleanup.policy=[delete]", /Completed/)
+    await shows("configs --describe --topic orders", /retention.ms=3600000 sensitive=false synonyms=\{DYNAMIC_TOPIC/)
+    await does("configs --alter --topic orders --delete-config cleanup.policy", /Completed/)
+    await shows("configs --describe --entity-type topics", /Dynamic configs for topic table/)
+  })
+
+  it("describes all of a topic's settings", () =>
+    shows("configs --describe --topic table --all", /flush.ms=9223372036854775807/))
+
+  it("changes the broker's settings, which topics inherit", async () => {
+    await does("configs --alter --broker-defaults --add-config message.max.bytes=2000000", /Completed/)
+    await does(
+      "configs --alter --broker 1 --add-config message.max.bytes=3000000,log.retention.ms=86400000",
+      /Completed/
+    )
+    await shows("configs --describe --broker 1", /message.max.bytes=3000000/)
+    await shows("configs --describe --broker-defaults", /message.max.bytes=2000000/)
+    await shows("configs --describe --topic table --all", /max.message.bytes=3000000/)
+    await shows("configs --describe --broker 1 --all", /=2 .*STATIC_BROKER/, lineOf("offsets.topic.num.partitions"))
+    await does("configs --alter --broker 1 --delete-config message.max.bytes,log.retention.ms", /Completed/)
+    await shows("configs --describe --topic table --all", /max.message.bytes=2000000/)
+  })
+
+  it("finds no setting in Kafka that this broker would refuse to start with", async () => {
+    const { stdout } = await toolbox(kafka.bootstrap, "configs --describe --broker 1 --all")
+    const keys = stdout.match(/(?<=^ +)[\w.]+(?==)/gm)!
+    expect(keys.length).toBeGreaterThan(300)
+    expect(keys.filter((key) => !isKnownKey(key))).toEqual([])
+  })
+
+  it("changes a group's settings", async () => {
+    await does("configs --alter --group patient --add-config consumer.session.timeout.ms=50000", /Completed/)
+    await shows("configs --describe --group patient", /consumer.session.timeout.ms=50000/)
+    await shows("configs --describe --entity-type groups", /consumer.session.timeout.ms=50000/)
+  })
+
+  it.for([
+    ["--topic orders --add-config retention.ms=soon", "InvalidConfiguration"],
+    ["--topic orders --add-config retention=1", "InvalidConfiguration"],
+    ["--topic absent --add-config retention.ms=1", "UnknownTopicOrPartition"],
+    ["--broker 1 --add-config node.id=2", "InvalidRequest"],
+    ["--broker 1 --add-config message.max.bytes=big", "InvalidRequest"],
+    ["--group patient --add-config consumer.session.timeout.ms=1", "InvalidConfiguration"]
+  ])("refuses --alter %s", ([args, error]) => refuses(`configs --alter ${args}`, error))
+})
+
+describe("records", () => {
+  beforeAll(async () => {
+    // Fixed batches and timestamps give both brokers the same bytes.
+    for (const { bootstrap } of [ours, kafka]) {
+      const producer = connect(bootstrap).producer({ createPartitioner: () => ({ message }) => message.partition! })
+      await producer.connect()
+      const messages = Array.from({ length: 15 }, (_, index) => ({
+        partition: index < 10 ? 0 : 1,
+        value: `order ${index}`,
+        timestamp: `${START_MS + index * 1000}`
+      }))
+      await producer.send({ topic: "orders", messages })
+      await producer.disconnect()
+    }
+  })
+
+  it("go through the console producer and consumer", async () => {
+    await does("console-producer --topic table --reader-property parse.key=true", /^$/, "a\tone\nb\ttwo\n")
+    const printing = "--formatter-property print.key=true --formatter-property print.offset=true"
+    await does(
+      `console-consumer --topic table --partition 0 --offset earliest --max-messages 2 ${printing}`,
+      /^Offset:0 a one\nOffset:1 b two$/
+    )
+    await shows(
+      "transactions describe-producers --topic table --partition 0",
+      /^ID 0 -1 1 TIME None$/m,
+      (stdout) => stdout.replace(/^\d+/m, "ID").replace(/\d{13}/, "TIME")
+    )
+  })
+
+  it.for(
+    [
+      ["latest", /^orders:0:10\norders:1:5\norders:2:0$/],
+      ["earliest", /^orders:0:0\norders:1:0\norders:2:0$/],
+      ["max-timestamp", /^orders:0:9\norders:1:4$/],
+      ["earliest-local", /^orders:0:0/],
+      ["latest-tiered", /^$/]
+    ] as const
+  )(
+    "are counted by GetOffsetShell --time %s",
+    ([time, expected]) => shows(`get-offsets --topic orders --time ${time}`, expected)
+  )
+
+  it("are found by time", () =>
+    shows(`get-offsets --topic-partitions orders:0-2 --time ${START_MS + 3500}`, /^orders:0:4\norders:1:0$/))
+
+  it("are measured by LogDirsCommand", () =>
+    shows(
+      "log-dirs --describe --topic-list orders",
+      /"partition":"orders-0","size":2\d\d/,
+      (stdout) => stdout.replaceAll(/(?=\{"partition")|(?<=false\}),?/g, "\n")
+    ))
+
+  it("are deleted by DeleteRecordsCommand", async () => {
+    const deletion = (...partitions: Array<[string, number, number]>) => {
+      const file = join(scratchFolder(), "offsets.json")
+      const entries = partitions.map(([topic, partition, offset]) => ({ topic, partition, offset }))
+      writeFileSync(file, JSON.stringify({ version: 1, partitions: entries }))
+      return `delete-records --offset-json-file ${file}`
+    }
+    await does(deletion(["orders", 0, 2], ["orders", 2, -1]), /orders-0 low_watermark: 2/)
+    await shows("get-offsets --topic orders --time earliest", /^orders:0:2\norders:1:0/)
+    await refuses(deletion(["orders", 1, 6]), "OffsetOutOfRange")
+    await refuses(deletion(["table", 0, 1]), "PolicyViolation")
+  })
+})
+
+describe.for(["classic", "consumer"])("ConsumerGroupCommand, under the %s protocol", (protocol) => {
+  const [live, idle] = [`live-${protocol}`, `idle-${protocol}`]
+
+  it("describes a group with a member", async () => {
+    await does(`background-member ${live} ${protocol} orders`, /^$/)
+    await shows(`consumer-groups --describe --group ${live}`, /orders 0 10 10 0 MEMBER \/127.0.0.1 member/)
+    await shows(`consumer-groups --describe --group ${live} --offsets --verbose`, /orders 1 0 5 5 0 MEMBER/)
+    await shows(`consumer-groups --describe --group ${live} --members --verbose`, /orders:0,1,2/)
+    await shows(`consumer-groups --describe --group ${live} --state --verbose`, /BROKER \(1\) \w+ Stable/)
+    await shows(`consumer-groups --list --state stable --type ${protocol}`, new RegExp(`${live} \\w+ Stable`))
+    await shows("groups --list", new RegExp(live))
+  })
+
+  it("protects a group with a member", async () => {
+    await does(`consumer-groups --reset-offsets --group ${live} --all-topics --to-earliest --execute`, /inactive/)
+    await refuses(`consumer-groups --delete --group ${live}`, "GroupNotEmpty")
+    await does(`consumer-groups --delete-offsets --group ${live} --topic orders:0`, /subscribed/)
+  })
+
+  it("resets the offsets of a group whose member has left", async () => {
+    const consuming = `--from-beginning --max-messages 13 --command-property group.protocol=${protocol}`
+    await does(`console-consumer --topic orders --group ${idle} ${consuming}`, /order 14/)
+    await shows(`consumer-groups --describe --group ${idle} --state`, /Empty/)
+    const reset = `consumer-groups --reset-offsets --group ${idle}`
+    await does(`${reset} --topic orders --to-earliest --execute`, /orders 0 2/)
+    await does(`${reset} --topic orders:0 --shift-by 3 --execute`, /orders 0 5/)
+    await does(`${reset} --all-topics --to-latest --dry-run`, /orders 0 10/)
+    await does(
+      `${reset} --topic orders:1 --to-datetime ${new Date(START_MS + 12_000).toISOString()} --execute`,
+      /orders 1 2/
+    )
+    await shows(`consumer-groups --describe --group ${idle}`, /orders 0 5 10 5 - - -\n.* orders 1 2 5 3/)
+  })
+
+  it("deletes offsets, and the group", async () => {
+    await does(`consumer-groups --delete-offsets --group ${idle} --topic orders:0`, /Successful/)
+    await shows(`consumer-groups --describe --group ${idle}`, /LAG[^\n]*\n\S+ orders 1/)
+    await does(`consumer-groups --delete --group ${idle}`, /successful/)
+    await refuses(`consumer-groups --describe --group ${idle}`, "GroupIdNotFound")
+    await refuses(`consumer-groups --delete --group ${idle}`, "GroupIdNotFound")
+  })
+})
+
+it("TopicCommand describes the groups' own topic", () =>
+  shows("topics --describe --topic __consumer_offsets", /cleanup.policy=compact/))
