@@ -11,5 +11,5 @@ Map.groupBy ??= (items, keyOf) => {
 }
 
 export default defineConfig({
-  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 }
+  test: { include: ["{test,examples}/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 }
 })
