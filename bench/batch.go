@@ -1,0 +1,56 @@
+package main
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
+	"math/rand/v2"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Places in a record batch. A broker may rewrite what comes before the checksum, and nothing after.
+const (
+	lengthAt   = 8
+	lengthEnd  = 12
+	checksumAt = 17
+	checkedAt  = 21
+)
+
+const zstdAttribute = 4
+
+type batchShape struct {
+	records, valueBytes int
+	zstd                bool
+}
+
+// build fills the values with random hexadecimal digits, which compress to about half.
+func (s batchShape) build() []byte {
+	noise, source := make([]byte, s.valueBytes/2), rand.NewChaCha8([32]byte{})
+	now := time.Now().UnixMilli()
+	batch := kmsg.RecordBatch{Magic: 2, NumRecords: int32(s.records), LastOffsetDelta: int32(s.records - 1),
+		FirstTimestamp: now, MaxTimestamp: now, PartitionLeaderEpoch: -1, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1}
+	for index := range s.records {
+		source.Read(noise)
+		batch.Records = appendRecord(batch.Records, index, hex.AppendEncode(nil, noise))
+	}
+	if s.zstd {
+		batch.Attributes, batch.Records = zstdAttribute, get(zstd.NewWriter(nil)).EncodeAll(batch.Records, nil)
+	}
+	encoded := batch.AppendTo(nil)
+	binary.BigEndian.PutUint32(encoded[lengthAt:], uint32(len(encoded)-lengthEnd))
+	binary.BigEndian.PutUint32(encoded[checksumAt:], crc32.Checksum(encoded[checkedAt:], crc32.MakeTable(crc32.Castagnoli)))
+	return encoded
+}
+
+func appendRecord(records []byte, index int, value []byte) []byte {
+	const noKey, noHeaders = -1, 0
+	body := []byte{0, 0} // no attributes, and the batch's own timestamp
+	for _, number := range []int{index, noKey, len(value)} {
+		body = binary.AppendVarint(body, int64(number))
+	}
+	body = append(append(body, value...), noHeaders)
+	return append(binary.AppendVarint(records, int64(len(body))), body...)
+}

@@ -1,0 +1,81 @@
+package main
+
+type workload struct {
+	name, about string
+	run         func(name string, on *stage)
+}
+
+const (
+	acksLeader = 1
+	acksAll    = -1
+)
+
+var (
+	tinyRecord = batchShape{records: 1, valueBytes: 100}
+	oneKB      = batchShape{records: 1, valueBytes: 1024}
+	batch16KB  = batchShape{records: 15, valueBytes: 1024}
+	batch1MB   = batchShape{records: 960, valueBytes: 1024}
+	batchZstd  = batchShape{records: 500, valueBytes: 100, zstd: true}
+
+	// A topic with this setting makes Kafka sync before it acknowledges.
+	syncEachAppend = []string{"flush.messages=1"}
+
+	small     = producers{connections: 64, inFlight: 1, partitions: 4, acks: acksLeader, shape: tinyRecord}
+	pipelined = producers{connections: 16, inFlight: 5, partitions: 4, acks: acksLeader, shape: tinyRecord}
+)
+
+func bulk(shape batchShape) producers {
+	return producers{connections: 4, inFlight: 5, partitions: 4, acks: acksLeader, shape: shape}
+}
+
+func synced(partitions int) producers {
+	return producers{connections: 64, inFlight: 5, partitions: partitions, acks: acksAll, shape: oneKB, settings: syncEachAppend}
+}
+
+func stock(partitions int) producers {
+	return producers{connections: 4, inFlight: 5, partitions: partitions, acks: acksAll, shape: batch16KB}
+}
+
+// Neighbours on the same setup share a pair of warm brokers. A process seldom gives memory back, so among
+// them the lightest goes first, and each workload that has a goal for memory begins a setup.
+var catalog = []workload{
+	{"start", "From start to the first acknowledged write",
+		versus(stopped, startUp, goal{milliseconds, 10}, goal{residentMB, 3})},
+	{"recovery", "The same after kill -9, with 600 MB in 1,000 partitions",
+		versus(stopped, recovery, goal{milliseconds, 5})},
+
+	{"small", "64 connections, one 100-byte record in flight on each",
+		versus(neitherSyncs, small.prepare, goal{requestRate, 1}, goal{residentMB, 3})},
+	{"delivery", "From Produce to a waiting Fetch, neither broker syncing",
+		versus(neitherSyncs, delivery(acksLeader), goal{p50, 1}, goal{p99, 1.5})},
+	{"small-pipelined", "16 connections, five such records in flight on each",
+		versus(neitherSyncs, pipelined.prepare, goal{requestRate, 1.5})},
+	{"produce-16k", "Batches of 16 KB, acks=1, five in flight on each of four connections",
+		versus(neitherSyncs, bulk(batch16KB).prepare, goal{byteRate, 1.2})},
+	{"catch-up", "Four consumers read 600 MB from the start, out of the page cache",
+		versus(neitherSyncs, catchUp, goal{byteRate, 1})},
+	{"produce-zstd", "Batches of 500 records under zstd, counted as compressed",
+		versus(neitherSyncs, bulk(batchZstd).prepare, goal{byteRate, 1})},
+	{"produce-1m", "Batches of 1 MB",
+		versus(neitherSyncs, bulk(batch1MB).prepare, goal{byteRate, 1.2})},
+	{"copy", "The limit: four sockets copied to four files, with no protocol", alone(plainCopy)},
+
+	{"crowd", "Delivery beside 15,000 idle connections",
+		versus(crowded, crowd, goal{p99, 1}, goal{residentMB, 3})},
+
+	{"delivery-synced", "Delivery with acks=all, both brokers syncing",
+		versus(defaults, delivery(acksAll, syncEachAppend...), goal{p50, 1}, goal{p99, noGoal})},
+	{"synced-1", "1 KB records, acks=all, both syncing, five in flight on each of 64 connections",
+		versus(defaults, synced(1).prepare, goal{requestRate, 15})},
+	{"synced-100", "The same over 100 partitions",
+		versus(defaults, synced(100).prepare, goal{requestRate, 2})},
+	{"stock-1", "Batches of 16 KB, acks=all, stock settings: this broker syncs and Kafka does not",
+		versus(defaults, stock(1).prepare, goal{byteRate, noGoal})},
+	{"stock-100", "The same over 100 partitions",
+		versus(defaults, stock(100).prepare, goal{byteRate, noGoal})},
+
+	{"parallel", "produce-zstd on two Processors against one, with CPU time by thread", alone(parallel)},
+	{"isolation", "Delivery beside 1,000 clients that never read their fetches, and one that floods", alone(isolation)},
+	{"growth", "Ten times the connections, partitions, groups and log", alone(growth)},
+	{"pressure", "Memory and delivery beside unfinished frames and unread responses", alone(pressure)},
+}

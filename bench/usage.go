@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+func (p *process) pid() int { return p.command.Process.Pid }
+
+func procNumber(path string, field int) float64 {
+	return get(strconv.ParseFloat(strings.Fields(string(get(os.ReadFile(path))))[field], 64))
+}
+
+// cpuSeconds reads the process's CPU clock, which /proc/PID/stat would round to 10 ms.
+func (p *process) cpuSeconds() float64 {
+	clock := ^p.pid()<<3 | 2 // what clock_getcpuclockid(3) yields
+	var used syscall.Timespec
+	if _, _, errno := syscall.Syscall(syscall.SYS_CLOCK_GETTIME, uintptr(clock), uintptr(unsafe.Pointer(&used)), 0); errno != 0 {
+		fail("reading the CPU time of process %d: %v", p.pid(), errno)
+	}
+	return float64(used.Nano()) / 1e9
+}
+
+func (p *process) cpuSecondsByThread() map[int]float64 {
+	seconds := map[int]float64{}
+	for _, thread := range get(os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid()))) {
+		path := fmt.Sprintf("/proc/%d/task/%s/schedstat", p.pid(), thread.Name())
+		seconds[get(strconv.Atoi(thread.Name()))] = procNumber(path, 0) / 1e9
+	}
+	return seconds
+}
+
+func (p *process) residentMB() float64 {
+	return procNumber(fmt.Sprintf("/proc/%d/statm", p.pid()), 1) * float64(os.Getpagesize()) / 1e6
+}
+
+// meter measures wall time and a process's CPU time from one moment on.
+type meter struct {
+	of      *process
+	since   time.Time
+	cpuThen float64
+}
+
+func (p *process) meter() meter { return meter{p, time.Now(), p.cpuSeconds()} }
+
+type cost struct{ seconds, cpuSeconds float64 }
+
+func (m meter) read() cost { return cost{time.Since(m.since).Seconds(), m.of.cpuSeconds() - m.cpuThen} }
+
+// settle waits, for up to two seconds, until the process has finished what the last round left it to do.
+func (p *process) settle() {
+	const window, windowsMax, idleShare = 40 * time.Millisecond, 50, 0.05
+	for range windowsMax {
+		meter := p.meter()
+		time.Sleep(window)
+		if used := meter.read(); used.cpuSeconds < idleShare*used.seconds {
+			return
+		}
+	}
+}
