@@ -1,5 +1,6 @@
 /** CreateTopics 2–7. There is one broker, so the only replication factor that can be met is 1. */
 import * as Effect from "effect/Effect"
+import { isInternalTopic } from "../core/log/topicNames.ts"
 import { CreateTopics } from "../schema/messages/CreateTopics.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
@@ -17,6 +18,8 @@ type Asked = RequestOf<typeof CreateTopics>["topics"][number]
 type Created = ResponseOf<typeof CreateTopics>["topics"][number]
 
 const DEFAULT = -1
+/** Each topic is answered with all of its settings, which is a hundred times what it takes to ask. */
+export const TOPICS_PER_REQUEST_MAX = 10_000
 
 const refuse = (code: ErrorCode, message: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
@@ -57,6 +60,9 @@ export const createTopics = endpoint(
       const { configs, name } = asked
       // Applications that create their topics at every start rely on this outranking the other refusals.
       if (topics.byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
+      if (isInternalTopic(name)) {
+        return yield* refuse(ErrorCode.InvalidRequest, `Only the broker may create the internal topic ${name}`)
+      }
       const unset = configs.find(({ value }) => value === null)
       if (unset !== undefined) return yield* refuse(ErrorCode.InvalidConfig, `The setting ${unset.name} has no value`)
       const overrides = Object.fromEntries(configs.map((config) => [config.name, config.value ?? ""]))
@@ -72,6 +78,12 @@ export const createTopics = endpoint(
     })
 
     return (request) => {
+      if (request.topics.length > TOPICS_PER_REQUEST_MAX) {
+        const errorMessage = `One request may create ${TOPICS_PER_REQUEST_MAX} topics at most`
+        return Effect.succeed({
+          topics: request.topics.map(({ name }) => ({ name, errorCode: ErrorCode.PolicyViolation, errorMessage }))
+        })
+      }
       const isRepeated = repeatsAmong(request.topics.map(({ name }) => name))
       const answer = (asked: Asked): Effect.Effect<Created> =>
         Effect.catch(

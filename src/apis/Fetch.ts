@@ -77,7 +77,9 @@ export const fetch = endpoint(
       const answer = Effect.gen(function*() {
         if (!hasSession) yield* whileParked(interest)
         yield* Effect.timeoutOption(poll.wait, waitMs)
-        return respond(fetching, yield* readInto(scope), isolationLevel)
+        // A first pass that found every partition empty is still true, and has no leases to lose.
+        const isStillTrue = !poll.sawChange() && first.bytes === 0 && !first.results.some(isRefusal)
+        return respond(fetching, isStillTrue ? first : yield* readInto(scope), isolationLevel)
       })
       return parked(Effect.scoped(answer), poll.hurry)
     })

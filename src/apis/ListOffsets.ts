@@ -11,9 +11,10 @@ import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
-import { repeatsAmong } from "./repeats.ts"
+import { mentionsBy, repeatsAmong } from "./repeats.ts"
 
-type Asked = RequestOf<typeof ListOffsets>["topics"][number]["partitions"][number]
+type Request = RequestOf<typeof ListOffsets>
+type Asked = Request["topics"][number]["partitions"][number]
 
 interface Found {
   readonly offset?: number
@@ -38,6 +39,8 @@ const LOOKUP_SINCE: Readonly<Record<number, number>> = {
   [Lookup.EarliestToUpload]: 11
 }
 const NOTHING: Found = {}
+/** After this long, a slow disk gets an answer from what is committed already. */
+export const COMMIT_WAIT_MS_MAX = 1000
 
 /** The first committed record whose timestamp reaches this one. */
 const firstAtOrAfter = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number) {
@@ -68,7 +71,7 @@ const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number)
     case Lookup.EarliestToUpload:
       return NOTHING
     case Lookup.LargestTimestamp: {
-      // The largest may lie in a batch whose commit is still on its way.
+      // The largest may lie in a batch that has arrived since the request did.
       const largest = yield* log.maxTimestamp
       yield* log.committed(log.endOffset)
       return largest < 0 ? NOTHING : yield* firstAtOrAfter(log, largest)
@@ -92,31 +95,44 @@ export const listOffsets = endpoint(
       return Effect.flatMap(partition.log, (log) => Effect.catch(lookUp(log, asked.timestamp), partition.refuse))
     }
 
-    return Effect.fnUntraced(function*(request, { version }) {
-      const keyOf = (name: string, asked: Asked): string => `${asked.partitionIndex} ${name}`
-      const isRepeated = repeatsAmong(
-        request.topics.flatMap(({ name, partitions }) => partitions.map((asked) => keyOf(name, asked)))
+    /** So that a client finds what it has just written with acks=1, as it does in Kafka. */
+    const commitsOnTheirWay = (request: Request): Effect.Effect<unknown> => {
+      const commits = request.topics.flatMap(({ name, partitions }) =>
+        partitions.flatMap(({ partitionIndex, timestamp }) => {
+          const log = topics.byName.get(name)?.partitions[partitionIndex]?.openedLog
+          const isBehind = log !== undefined && log.highWatermark < log.endOffset && timestamp !== Lookup.Earliest
+          return isBehind ? [Effect.ignore(log.committed(log.endOffset))] : []
+        })
       )
+      return commits.length === 0 ? Effect.void : Effect.timeoutOption(Effect.all(commits), COMMIT_WAIT_MS_MAX)
+    }
 
-      const answer = (name: string, asked: Asked) =>
-        Effect.match(
-          isRepeated(keyOf(name, asked)) ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version),
-          {
-            onFailure: ({ errorCode }) => ({ partitionIndex: asked.partitionIndex, errorCode }),
-            onSuccess: (found) => ({ partitionIndex: asked.partitionIndex, ...found })
-          }
-        )
+    return (request, { version }) => {
+      const repeatsByTopic = new Map(Array.from(
+        mentionsBy(request.topics, ({ name }) => name),
+        ([name, mentions]) => [
+          name,
+          repeatsAmong(mentions.flatMap(({ partitions }) => partitions.map(({ partitionIndex }) => partitionIndex)))
+        ]
+      ))
 
-      const answers = Effect.forEach(
-        request.topics,
-        ({ name, partitions }) =>
-          Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({
-            name,
-            partitions: found
-          }))
-      )
-      // A lookup by time reads batches and may wait for a commit, so it holds no Handler.
-      return parked(Effect.map(answers, (found) => ({ topics: found })))
-    })
+      const answer = (name: string, asked: Asked) => {
+        const { partitionIndex } = asked
+        const isRepeated = repeatsByTopic.get(name)?.(partitionIndex)
+        return Effect.match(isRepeated ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version), {
+          onFailure: ({ errorCode }) => ({ partitionIndex, errorCode }),
+          onSuccess: (found) => ({ partitionIndex, ...found })
+        })
+      }
+
+      const answerTopic = ({ name, partitions }: Request["topics"][number]) =>
+        Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({ name, partitions: found }))
+
+      // A lookup may wait for a commit and read batches, so it holds no Handler.
+      return Effect.succeed(parked(Effect.gen(function*() {
+        yield* commitsOnTheirWay(request)
+        return { topics: yield* Effect.forEach(request.topics, answerTopic) }
+      })))
+    }
   })
 )

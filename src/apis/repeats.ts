@@ -23,7 +23,7 @@ export const distinctPartitions = <A>(
   }))
 
 /** For the APIs in which Kafka refuses every mention of something that one request names twice. */
-export const repeatsAmong = (keys: ReadonlyArray<string>): (key: string) => boolean => {
+export const repeatsAmong = <Key>(keys: ReadonlyArray<Key>): (key: Key) => boolean => {
   const mentions = mentionsBy(keys, (key) => key)
   return (key) => (mentions.get(key)?.length ?? 0) > 1
 }

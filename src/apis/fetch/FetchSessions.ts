@@ -1,5 +1,6 @@
 /** Incremental fetch sessions. A consumer that gets none still works: it names all of its partitions each time. */
 import { randomInt } from "node:crypto"
+import { TOPIC_NAME_LENGTH_MAX } from "../../core/log/topicNames.ts"
 import { type Fetch, FETCH_BY_ID_SINCE } from "../../schema/messages/Fetch.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -42,11 +43,13 @@ export class FetchSessions {
   enter(request: RequestOf<typeof Fetch>, version: number, nowMs: number): Fetching | Refusal {
     const { sessionEpoch, sessionId } = request
     const usesIds = version >= FETCH_BY_ID_SINCE
+    // A session outlives its request, so it keeps no name that is longer than a topic's can be.
+    const isKeepable = request.topics.every(({ topic }) => topic.length <= TOPIC_NAME_LENGTH_MAX)
     if (sessionEpoch === Epoch.Opening || sessionEpoch === Epoch.Sessionless) {
       this.#close(sessionId)
       const interest = new Interest()
       interest.update({ ...request, forgottenTopicsData: [] })
-      const isKept = sessionEpoch === Epoch.Opening && interest.size > 0 && this.#makeRoom(interest.size, nowMs)
+      const isKept = sessionEpoch === Epoch.Opening && isKeepable && interest.size > 0 && this.#makeRoom(interest.size, nowMs)
       const newId = isKept ? this.#open({ interest, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION
       return { interest, sessionId: newId, isIncremental: false }
     }
@@ -59,7 +62,7 @@ export class FetchSessions {
     this.#partitions -= interest.size
     interest.update(request)
     this.#partitions += interest.size
-    if (this.#partitions > SESSION_PARTITIONS_MAX) {
+    if (!isKeepable || this.#partitions > SESSION_PARTITIONS_MAX) {
       this.#close(sessionId)
       return refusal(ErrorCode.FetchSessionIdNotFound)
     }

@@ -22,77 +22,103 @@ export interface Wanted extends TopicRef {
   /** What the consumer was last told. */
   toldHighWatermark: number
   toldStartOffset: number
-  watch: { readonly partition: Partition; readonly watcher: () => void } | undefined
+  isForgotten: boolean
+  watched: Partition | undefined
 }
 
-const keyOf = ({ topic, topicId }: TopicRef, index: number): string => `${index} ${topic || topicId}`
+const keyOf = ({ topic, topicId }: TopicRef): string => topic || topicId
 
 export class Interest {
   /** In the order in which they are read. */
   readonly due: Set<Wanted> = new Set()
   /** Called when a partition that is watched changes. */
   onChange: ((wanted: Wanted) => void) | undefined
-  readonly #all = new Map<string, Wanted>()
+  /** By topic and then by index. One key made of both would copy the topic's name for each partition. */
+  readonly #all = new Map<string, Map<number, Wanted>>()
+  readonly #watches = new Map<Partition, Wanted>()
+  #size = 0
 
   get size(): number {
-    return this.#all.size
+    return this.#size
   }
 
   /** Takes in the partitions that a request adds, moves or forgets. */
   update({ forgottenTopicsData, topics }: Request): void {
-    for (const ref of topics) {
-      for (const { currentLeaderEpoch, fetchOffset, partition: index, partitionMaxBytes } of ref.partitions) {
-        const key = keyOf(ref, index)
-        const wanted = this.#all.get(key) ?? {
-          topic: ref.topic,
-          topicId: ref.topicId,
-          index,
-          fetchOffset,
-          bytesMax: 0,
-          leaderEpoch: 0,
-          toldHighWatermark: -1,
-          toldStartOffset: -1,
-          watch: undefined
-        }
-        wanted.fetchOffset = fetchOffset
-        wanted.bytesMax = Math.max(0, partitionMaxBytes)
-        wanted.leaderEpoch = currentLeaderEpoch
-        this.#all.set(key, wanted)
-        this.due.add(wanted)
-      }
-    }
-    for (const ref of forgottenTopicsData) for (const index of ref.partitions) this.#forget(keyOf(ref, index))
+    for (const ref of topics) if (ref.partitions.length > 0) this.#want(ref)
+    for (const ref of forgottenTopicsData) this.#forget(ref, ref.partitions)
   }
 
-  #forget(key: string): void {
-    const wanted = this.#all.get(key)
-    if (wanted === undefined) return
-    this.#unwatch(wanted)
-    this.#all.delete(key)
-    this.due.delete(wanted)
+  #want(ref: Request["topics"][number]): void {
+    const ofTopic = this.#all.get(keyOf(ref)) ?? new Map<number, Wanted>()
+    this.#all.set(keyOf(ref), ofTopic)
+    this.#size -= ofTopic.size
+    for (const { currentLeaderEpoch, fetchOffset, partition: index, partitionMaxBytes } of ref.partitions) {
+      const wanted = ofTopic.get(index) ?? {
+        topic: ref.topic,
+        topicId: ref.topicId,
+        index,
+        fetchOffset,
+        bytesMax: 0,
+        leaderEpoch: 0,
+        toldHighWatermark: -1,
+        toldStartOffset: -1,
+        isForgotten: false,
+        watched: undefined
+      }
+      wanted.fetchOffset = fetchOffset
+      wanted.bytesMax = Math.max(0, partitionMaxBytes)
+      wanted.leaderEpoch = currentLeaderEpoch
+      ofTopic.set(index, wanted)
+      this.due.add(wanted)
+    }
+    this.#size += ofTopic.size
+  }
+
+  #forget(ref: TopicRef, indexes: ReadonlyArray<number>): void {
+    const ofTopic = this.#all.get(keyOf(ref))
+    if (ofTopic === undefined) return
+    for (const index of indexes) {
+      const wanted = ofTopic.get(index)
+      if (wanted === undefined) continue
+      wanted.isForgotten = true
+      this.#unwatch(wanted)
+      ofTopic.delete(index)
+      this.due.delete(wanted)
+      this.#size--
+    }
+    if (ofTopic.size === 0) this.#all.delete(keyOf(ref))
   }
 
   /** The partition's next change makes it due. The watch then ends, so an abandoned session costs appends nothing. */
   watch(wanted: Wanted, partition: Partition): void {
-    if (wanted.watch?.partition === partition || this.#all.get(keyOf(wanted, wanted.index)) !== wanted) return
+    if (wanted.watched === partition || wanted.isForgotten) return
     this.#unwatch(wanted)
-    const watcher = (): void => {
-      this.#unwatch(wanted)
-      this.due.add(wanted)
-      this.onChange?.(wanted)
-    }
-    wanted.watch = { partition, watcher }
-    partition.watchers.add(watcher)
+    wanted.watched = partition
+    this.#watches.set(partition, wanted)
+    partition.watchers.add(this.#watcher)
+  }
+
+  readonly #watcher = (partition: Partition): void => {
+    const wanted = this.#watches.get(partition)
+    if (wanted === undefined) return
+    this.#unwatch(wanted)
+    this.due.add(wanted)
+    this.onChange?.(wanted)
   }
 
   #unwatch(wanted: Wanted): void {
-    wanted.watch?.partition.watchers.delete(wanted.watch.watcher)
-    wanted.watch = undefined
+    if (wanted.watched === undefined) return
+    wanted.watched.watchers.delete(this.#watcher)
+    this.#watches.delete(wanted.watched)
+    wanted.watched = undefined
   }
 
   close(): void {
-    for (const wanted of this.#all.values()) this.#unwatch(wanted)
+    for (const partition of this.#watches.keys()) partition.watchers.delete(this.#watcher)
+    for (const ofTopic of this.#all.values()) for (const wanted of ofTopic.values()) wanted.isForgotten = true
+    this.#watches.clear()
     this.#all.clear()
     this.due.clear()
+    this.#size = 0
   }
 }

@@ -9,6 +9,8 @@ export interface LongPoll {
   /** Ends when `minBytes` are there, a partition fails, or `hurry` is called. */
   readonly wait: Effect.Effect<void>
   readonly hurry: () => void
+  /** Whether any partition has changed since the first pass. */
+  readonly sawChange: () => boolean
 }
 
 export const makeLongPoll = Effect.fnUntraced(
@@ -19,8 +21,10 @@ export const makeLongPoll = Effect.fnUntraced(
     const bytesOf = new Map<Wanted, number>()
     let bytes = 0
     let isHurried = false
+    let sawChange = false
 
     const onChange = (wanted: Wanted): void => {
+      sawChange = true
       changed.add(wanted)
       Queue.offerUnsafe(bell, undefined)
     }
@@ -30,8 +34,10 @@ export const makeLongPoll = Effect.fnUntraced(
       for (const result of results) {
         if ("errorCode" in result) continue
         const found = byteLengthOf(result.slices)
-        bytes += found - (bytesOf.get(result.wanted) ?? 0)
-        if (found > 0) bytesOf.set(result.wanted, found)
+        if (found > 0) {
+          bytes += found - (bytesOf.get(result.wanted) ?? 0)
+          bytesOf.set(result.wanted, found)
+        }
         interest.watch(result.wanted, result.partition)
         if (result.log.highWatermark > result.highWatermark || result.partition.topic.isDeleted) onChange(result.wanted)
       }
@@ -51,12 +57,15 @@ export const makeLongPoll = Effect.fnUntraced(
         if (pass.results.some((result) => "errorCode" in result)) return
         note(pass)
       }
-    }).pipe(Effect.ensuring(Effect.sync(() => interest.onChange = undefined)))
+    }).pipe(Effect.ensuring(Effect.sync(() => {
+      // The session's next fetch may have come on another connection, and be waiting already.
+      if (interest.onChange === onChange) interest.onChange = undefined
+    })))
 
     const hurry = (): void => {
       isHurried = true
       Queue.offerUnsafe(bell, undefined)
     }
-    return { wait, hurry } satisfies LongPoll
+    return { wait, hurry, sawChange: () => sawChange } satisfies LongPoll
   }
 )

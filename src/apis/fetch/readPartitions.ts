@@ -29,25 +29,35 @@ export interface Pass {
   readonly bytes: number
 }
 
+const NO_SLICES: ReadonlyArray<Slice> = []
+
 /** A partition that does not exist gives no reason to cut the wait for the others short. Any other failure does. */
 export const isUnknown = ({ errorCode }: Unread): boolean =>
   errorCode === ErrorCode.UnknownTopicOrPartition || errorCode === ErrorCode.UnknownTopicId
 
-const readOne = Effect.fnUntraced(
-  function*(wanted: Wanted, resolve: Resolve, bytesMax: number, wholeFirstBatch: boolean) {
-    const partition = resolve(wanted)
-    if (isRefusal(partition)) return yield* Effect.fail(partition)
-    const log = yield* partition.log
-    const from = wanted.fetchOffset
-    if (from < log.startOffset || from > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
-    const { highWatermark } = log
-    const slices = yield* Effect.catch(
-      log.read({ from, upTo: highWatermark, bytesMax, wholeFirstBatch }),
-      partition.refuse
-    )
-    return { wanted, partition, log, highWatermark, slices }
-  }
-)
+const readLog = (
+  wanted: Wanted,
+  partition: Partition,
+  log: PartitionLog,
+  bytesMax: number,
+  wholeFirstBatch: boolean
+): Effect.Effect<Read, Refusal, Scope.Scope> => {
+  const from = wanted.fetchOffset
+  if (from < log.startOffset || from > log.endOffset) return Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
+  const { highWatermark } = log
+  return Effect.matchEffect(log.read({ from, upTo: highWatermark, bytesMax, wholeFirstBatch }), {
+    onFailure: partition.refuse,
+    onSuccess: (slices) => Effect.succeed({ wanted, partition, log, highWatermark, slices })
+  })
+}
+
+/** Most partitions of most fetches have nothing new, and that takes no Effect to find out. */
+const withoutReading = (wanted: Wanted, partition: Partition): Read | undefined => {
+  const log = partition.openedLog
+  return log?.highWatermark === wanted.fetchOffset && log.isServing
+    ? { wanted, partition, log, highWatermark: log.highWatermark, slices: NO_SLICES }
+    : undefined
+}
 
 export const readPartitions: (
   partitions: Iterable<Wanted>,
@@ -57,11 +67,20 @@ export const readPartitions: (
   const results: Array<Read | Unread> = []
   let bytes = 0
   for (const wanted of partitions) {
+    const partition = resolve(wanted)
+    if (isRefusal(partition)) {
+      results.push({ wanted, errorCode: partition.errorCode })
+      continue
+    }
     // The first batch goes out whole, whatever the limits, or a consumer could never get past a large one.
+    const isFirst = bytes === 0
     const room = Math.max(0, Math.min(wanted.bytesMax, bytesMax - bytes))
-    const outcome = yield* Effect.result(readOne(wanted, resolve, room, bytes === 0))
-    if (outcome._tag === "Success") bytes += byteLengthOf(outcome.success.slices)
-    results.push(outcome._tag === "Success" ? outcome.success : { wanted, errorCode: outcome.failure.errorCode })
+    const result = withoutReading(wanted, partition) ?? (yield* Effect.catch(
+      Effect.flatMap(partition.log, (log) => readLog(wanted, partition, log, room, isFirst)),
+      ({ errorCode }) => Effect.succeed({ wanted, errorCode })
+    ))
+    if ("slices" in result) bytes += byteLengthOf(result.slices)
+    results.push(result)
   }
   return { results, bytes }
 })

@@ -77,7 +77,7 @@ export class ProducerState {
 
     const delta = BatchHeader.lastOffsetDelta(batch)
     const original = epoch === producer.epoch
-      ? producer.batches.find((known) => known.baseSequence === sequence && known.lastOffsetDelta === delta)
+      ? producer.batches.findLast((known) => known.baseSequence === sequence && known.lastOffsetDelta === delta)
       : undefined
     if (original === undefined) {
       return refusal(ErrorCode.OutOfOrderSequenceNumber, `Producer ${id} sent sequence ${sequence}, not ${expected}`)

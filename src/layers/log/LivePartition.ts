@@ -50,6 +50,10 @@ export class LivePartition implements Partition {
     return this.#log === undefined ? this.#exclusively((log) => Effect.succeed(log)) : Effect.succeed(this.#log)
   }
 
+  get openedLog(): PartitionLog | undefined {
+    return this.#log
+  }
+
   append(batch: Uint8Array): Effect.Effect<Appended, Refusal> {
     return this.#withProducers((producers, log): Effect.Effect<Appended, Refusal> => {
       const verdict = producers.check(batch)

@@ -99,6 +99,10 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     return this.segments.reduce((sum, segment) => sum + segment.sizeBytes, 0)
   }
 
+  get isServing(): boolean {
+    return this.failure === undefined
+  }
+
   get cleaned(): Cleaned {
     return this.bounds.cleaned
   }

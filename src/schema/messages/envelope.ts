@@ -2,7 +2,7 @@
 import type { Inspection } from "../records/inspectBatch.ts"
 import type { Api } from "../wire/Api.ts"
 import type { Codec } from "../wire/Field.ts"
-import { Malformed, type Reader } from "../wire/Reader.ts"
+import { HASHED_TEXT_BYTES_MAX, Malformed, type Reader } from "../wire/Reader.ts"
 import { structCodec } from "../wire/struct.ts"
 import { string } from "../wire/types.ts"
 import { apis } from "./apis.ts"
@@ -21,6 +21,8 @@ export interface KafkaRequest extends Envelope {
 }
 
 export type KafkaResponse = Envelope
+
+export const LONG_TEXTS_MAX = 100
 
 const apiByKey: ReadonlyMap<number, Api> = new Map(apis.map((api) => [api.key, api]))
 /** It keeps its classic length in flexible versions too. */
@@ -43,7 +45,11 @@ const readBody = (reader: Reader, api: Api, version: number): unknown => {
     throw new Malformed(`${api.name} is served at versions ${api.versions.join(" to ")}, not ${version}`)
   }
   if (version >= api.flexibleSince) taggedFields.read(reader)
-  return api.request.codec(version).read(reader)
+  const body = api.request.codec(version).read(reader)
+  if (reader.longTexts > LONG_TEXTS_MAX) {
+    throw new Malformed(`over ${LONG_TEXTS_MAX} strings have more than ${HASHED_TEXT_BYTES_MAX} bytes`)
+  }
+  return body
 }
 
 export const requestCodec: Codec<KafkaRequest> = {

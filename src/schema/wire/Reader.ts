@@ -4,11 +4,15 @@
 export class Malformed extends Error {}
 
 const VARINT_BYTES_MAX = 5
+/** V8 hashes a longer string by its length alone, so many of them make a Map or a Set quadratic. */
+export const HASHED_TEXT_BYTES_MAX = 16_383
 
 export class Reader {
   position = 0
   /** Array elements and tagged fields so far. A few bytes can stand for a large object, so they are counted. */
   elements = 0
+  /** Strings so far that are over `HASHED_TEXT_BYTES_MAX`. */
+  longTexts = 0
   readonly #bytes: Buffer
   readonly #elementsMax: number
 
@@ -63,6 +67,7 @@ export class Reader {
   }
 
   text(length: number, encoding: "utf8" | "base64url" = "utf8"): string {
+    if (length > HASHED_TEXT_BYTES_MAX) this.longTexts++
     return this.#bytes.toString(encoding, this.skip(length), this.position)
   }
 

@@ -41,6 +41,8 @@ export interface PartitionLog {
   /** Everything before it is committed, and may be shown to consumers. */
   readonly highWatermark: number
   readonly sizeBytes: number
+  /** False once the log is closed or offline, when every read fails. */
+  readonly isServing: boolean
 
   /** Calls `listener` each time that the high watermark moves, and when the log closes or goes offline. */
   readonly onChange: (listener: () => void) => void

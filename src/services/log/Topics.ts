@@ -23,6 +23,8 @@ export interface Partition {
   readonly index: number
   /** Opened on first use. */
   readonly log: Effect.Effect<PartitionLog, Refusal>
+  /** The log, if it is open already. */
+  readonly openedLog: PartitionLog | undefined
   /** Appends a valid batch, unless it repeats one of its producer's last five: then it yields the original's place. */
   readonly append: (batch: Uint8Array) => Effect.Effect<Appended, Refusal>
   readonly committed: (offset: number) => Effect.Effect<void, Refusal>
