@@ -62,7 +62,12 @@ describe("ApiVersions", () => {
           [{ clusterId: STRANGE_ID, nodeId: 1 }, ErrorCode.RebootstrapRequired],
           [{ clusterId, nodeId: 1 }, ErrorCode.None]
         ]
-      ) expect([fields, (yield* client.call(ApiVersions, { ...software, ...fields })).errorCode]).toEqual([fields, errorCode])
+      ) {
+        expect([fields, (yield* client.call(ApiVersions, { ...software, ...fields })).errorCode]).toEqual([
+          fields,
+          errorCode
+        ])
+      }
     }))
 })
 
@@ -97,7 +102,10 @@ describe("Metadata", () => {
     Effect.gen(function*() {
       const { client, topic } = yield* startWithTopic()
       const topics = [topic.topicId, STRANGE_ID].map((topicId) => ({ topicId, name: null }))
-      expect(outcomes(yield* client.call(Metadata, { topics }, 12))).toEqual([["t", 0], [null, ErrorCode.UnknownTopicId]])
+      expect(outcomes(yield* client.call(Metadata, { topics }, 12))).toEqual([
+        ["t", 0],
+        [null, ErrorCode.UnknownTopicId]
+      ])
       expect((yield* client.call(Metadata, { topics }, 11)).topics[0].errorCode).toBe(ErrorCode.InvalidRequest)
     }))
 
@@ -121,7 +129,8 @@ describe("Metadata", () => {
     ["the topic is internal", {}, naming("__transaction_state"), ErrorCode.UnknownTopicOrPartition]
   ])("creates nothing if %s", ([, settings, fields, errorCode]) =>
     Effect.gen(function*() {
-      const { client, topics } = yield* startWithTopic({ settings })
+      const { client, topics } = yield* startBroker(settings)
+      yield* topics.create({ name: "t", partitionCount: 1, overrides: {} })
       expect((yield* client.call(Metadata, { ...naming("new"), ...fields })).topics).toMatchObject([{ errorCode }])
       expect([...topics.byName.keys()]).toEqual(["t"])
     }))
@@ -143,7 +152,11 @@ describe("the cluster", () => {
   it.effect("has no endpoints but its broker's", () =>
     Effect.gen(function*() {
       const { client } = yield* startBroker()
-      expect((yield* client.call(DescribeCluster, { endpointType: 2 })).errorCode).toBe(ErrorCode.MismatchedEndpointType)
-      expect((yield* client.call(DescribeCluster, { endpointType: 9 })).errorCode).toBe(ErrorCode.UnsupportedEndpointType)
+      expect((yield* client.call(DescribeCluster, { endpointType: 2 })).errorCode).toBe(
+        ErrorCode.MismatchedEndpointType
+      )
+      expect((yield* client.call(DescribeCluster, { endpointType: 9 })).errorCode).toBe(
+        ErrorCode.UnsupportedEndpointType
+      )
     }))
 })

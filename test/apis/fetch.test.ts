@@ -52,7 +52,12 @@ describe("Fetch", () => {
             [topic, { fetchOffset: 2, currentLeaderEpoch: 1 }, ErrorCode.UnknownLeaderEpoch],
             [MISSING, {}, version >= 13 ? ErrorCode.UnknownTopicId : ErrorCode.UnknownTopicOrPartition]
           ]
-        ) expect(yield* fetchOne(client, asked, { ...fields, version })).toMatchObject({ errorCode, records: NO_RECORDS })
+        ) {
+          expect(yield* fetchOne(client, asked, { ...fields, version })).toMatchObject({
+            errorCode,
+            records: NO_RECORDS
+          })
+        }
       }
     }))
 
@@ -139,16 +144,19 @@ describe("a long poll", () => {
       expect((yield* answer).map(valuesIn)).toEqual([["a", "b"], ["c"]])
     }))
 
-  it.effect.each(["before", "during"])("that times out has the little that came %s its wait", (when) =>
-    Effect.gen(function*() {
-      const broker = yield* startWithTopic()
-      const write = produce(broker.client, broker.topic, batchOf(["a"]))
-      if (when === "before") yield* write
-      const { answer } = yield* park(broker, { minBytes: 10_000 })
-      if (when === "during") yield* write
-      yield* TestClock.adjust(5000)
-      expect((yield* answer).map(valuesIn)).toEqual([["a"]])
-    }))
+  it.effect.each(["before", "during"])(
+    "that times out has the little that came %s its wait",
+    (when) =>
+      Effect.gen(function*() {
+        const broker = yield* startWithTopic()
+        const write = produce(broker.client, broker.topic, batchOf(["a"]))
+        if (when === "before") yield* write
+        const { answer } = yield* park(broker, { minBytes: 10_000 })
+        if (when === "during") yield* write
+        yield* TestClock.adjust(5000)
+        expect((yield* answer).map(valuesIn)).toEqual([["a"]])
+      })
+  )
 
   it.effect("does not begin with no minimum, no known partition, or a read that fails", () =>
     Effect.gen(function*() {

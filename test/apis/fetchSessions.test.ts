@@ -21,7 +21,9 @@ import {
 
 const all = (topic, count) => [wanting(topic, range(count).map(() => ({})))]
 const newsIn = (answer) => partitionsOf(answer).map((data) => [data.partitionIndex, ...valuesIn(data)])
-const forgetting = ({ name, topicId }, ...partitions) => ({ forgottenTopicsData: [{ topic: name, topicId, partitions }] })
+const forgetting = ({ name, topicId }, ...partitions) => ({
+  forgottenTopicsData: [{ topic: name, topicId, partitions }]
+})
 
 /** `next` sends the session's next request. */
 const openSession = Effect.fnUntraced(function*(client, topics, version) {
@@ -34,18 +36,21 @@ const openSession = Effect.fnUntraced(function*(client, topics, version) {
 })
 
 describe("a fetch session", () => {
-  it.effect.each([7, 12, 18])("tells of every partition once, and then of what is new, at version %i", (version) =>
-    Effect.gen(function*() {
-      const { client, topic } = yield* startWithTopic({ partitions: 3 })
-      const { first, next, sessionId } = yield* openSession(client, all(topic, 3), version)
-      expect(newsIn(first)).toEqual([[0], [1], [2]])
-      expect(yield* next()).toMatchObject({ errorCode: 0, sessionId, responses: [] })
-      yield* produce(client, topic, batchOf(["a"]), { index: 1 })
-      expect(newsIn(yield* next())).toEqual([[1, "a"]])
-      expect(newsIn(yield* next()), "until the consumer moves on").toEqual([[1, "a"]])
-      expect(newsIn(yield* next([wanting(topic, [{ partition: 1, fetchOffset: 1 }])]))).toEqual([])
-      expect(newsIn(yield* next([wanting(topic, [{ partition: 1 }])])), "after a seek").toEqual([[1, "a"]])
-    }))
+  it.effect.each([7, 12, 18])(
+    "tells of every partition once, and then of what is new, at version %i",
+    (version) =>
+      Effect.gen(function*() {
+        const { client, topic } = yield* startWithTopic({ partitions: 3 })
+        const { first, next, sessionId } = yield* openSession(client, all(topic, 3), version)
+        expect(newsIn(first)).toEqual([[0], [1], [2]])
+        expect(yield* next()).toMatchObject({ errorCode: 0, sessionId, responses: [] })
+        yield* produce(client, topic, batchOf(["a"]), { index: 1 })
+        expect(newsIn(yield* next())).toEqual([[1, "a"]])
+        expect(newsIn(yield* next()), "until the consumer moves on").toEqual([[1, "a"]])
+        expect(newsIn(yield* next([wanting(topic, [{ partition: 1, fetchOffset: 1 }])]))).toEqual([])
+        expect(newsIn(yield* next([wanting(topic, [{ partition: 1 }])])), "after a seek").toEqual([[1, "a"]])
+      })
+  )
 
   it.effect("looks at none of 5,000 idle partitions, and wakes for the one that changes", () =>
     Effect.gen(function*() {
@@ -89,35 +94,40 @@ describe("a fetch session", () => {
       expect(answers.flatMap(partitionsOf).flatMap(valuesIn).join("")).toBe("012012")
     }))
 
-  it.effect.each([1, 2, 3])("delivers every record once and in order, within small limits (seed %i)", (seed) =>
-    Effect.gen(function*() {
-      const { client, topic } = yield* startWithTopic({ partitions: 6 })
-      const random = seeded(seed)
-      const [written, read] = range(2).map(() => range(6).map(() => []))
-      const { next } = yield* openSession(client, all(topic, 6))
-      let moved = []
-      const consume = Effect.gen(function*() {
-        const answer = yield* next([wanting(topic, moved)], { maxBytes: Math.floor(random() * 300) })
-        const served = newsIn(answer).filter((news) => news.length > 1)
-        moved = served.map(([partition, ...values]) => ({ partition, fetchOffset: read[partition].push(...values) }))
-        return served.length
+  it.effect.each([1, 2, 3])(
+    "delivers every record once and in order, within small limits (seed %i)",
+    (seed) =>
+      Effect.gen(function*() {
+        const { client, topic } = yield* startWithTopic({ partitions: 6 })
+        const random = seeded(seed)
+        const [written, read] = range(2).map(() => range(6).map(() => []))
+        const { next } = yield* openSession(client, all(topic, 6))
+        let moved = []
+        const consume = Effect.gen(function*() {
+          const answer = yield* next([wanting(topic, moved)], { maxBytes: Math.floor(random() * 300) })
+          const served = newsIn(answer).filter((news) => news.length > 1)
+          moved = served.map(([partition, ...values]) => ({ partition, fetchOffset: read[partition].push(...values) }))
+          return served.length
+        })
+        for (const step of range(150)) {
+          const index = Math.floor(random() * 6)
+          written[index].push(`${step}`)
+          yield* produce(client, topic, batchOf([`${step}`]), { index })
+          if (random() < 0.4) yield* consume
+        }
+        yield* Effect.repeat(consume, { until: (served) => served === 0 })
+        expect(read).toEqual(written)
       })
-      for (const step of range(150)) {
-        const index = Math.floor(random() * 6)
-        written[index].push(`${step}`)
-        yield* produce(client, topic, batchOf([`${step}`]), { index })
-        if (random() < 0.4) yield* consume
-      }
-      yield* Effect.repeat(consume, { until: (served) => served === 0 })
-      expect(read).toEqual(written)
-    }))
+  )
 
   it.effect("repeats an error until it is cured, and follows a name to its new topic", () =>
     Effect.gen(function*() {
       const { client, topic } = yield* startWithTopic()
       const { next } = yield* openSession(client, all(topic, 1), 12)
       yield* client.call(DeleteTopics, { topics: [{ name: "t" }] })
-      for (const answer of [yield* next(), yield* next()]) expect(partitionsOf(answer)).toMatchObject([{ errorCode: 3 }])
+      for (const answer of [yield* next(), yield* next()]) {
+        expect(partitionsOf(answer)).toMatchObject([{ errorCode: 3 }])
+      }
       const again = yield* createTopic(client, "t")
       expect(partitionsOf(yield* next())).toMatchObject([{ errorCode: 0 }])
       yield* produce(client, again, batchOf(["a"]))
@@ -144,7 +154,8 @@ describe("a fetch session", () => {
     Effect.gen(function*() {
       const { client, topic, watcherCount } = yield* startWithTopic()
       const { sessionId } = yield* openSession(client, all(topic, 1))
-      const send = (fields, version) => client.call(Fetch, fetchRequest(all(topic, 1), { sessionId, ...fields }), version)
+      const send = (fields, version) =>
+        client.call(Fetch, fetchRequest(all(topic, 1), { sessionId, ...fields }), version)
       const refused = (errorCode) => ({ errorCode, sessionId: 0, responses: [] })
       expect(yield* send({ sessionId: -5, sessionEpoch: 1 })).toMatchObject(refused(ErrorCode.FetchSessionIdNotFound))
       expect(yield* send({ sessionEpoch: 2 })).toMatchObject(refused(ErrorCode.InvalidFetchSessionEpoch))

@@ -101,7 +101,10 @@ describe("an idempotent producer", () => {
   it.effect("that began again after it expired gets its latest offset for a retry, after a restart too", () =>
     Effect.gen(function*() {
       const disk = new FakeDisk()
-      const before = yield* startWithTopic({ settings: { "producer.id.expiration.ms": 1000 }, storage: onFakeDisk(disk) })
+      const before = yield* startWithTopic({
+        settings: { "producer.id.expiration.ms": 1000 },
+        storage: onFakeDisk(disk)
+      })
       yield* send(before.client, before.topic, 0)
       yield* TestClock.adjust(1000)
       expect(yield* send(before.client, before.topic, 0)).toEqual([0, 2])

@@ -38,18 +38,21 @@ describe("ListOffsets", () => {
       }
     }))
 
-  it.effect.each([0, 2, 5])("finds the first record at or after a time, in a log that starts at %i", (start) =>
-    Effect.gen(function*() {
-      const { client, topic, topics } = yield* startWithRecords
-      yield* (yield* topics.byName.get("t").partitions[0].log).deleteBefore(start)
-      const times = TIMES.flat()
-      for (const time of range(20).map((step) => step * 50)) {
-        const offset = times.findIndex((each, index) => index >= start && each >= time)
-        expect(yield* listOffset(client, topic, time), `at ${time}`)
-          .toMatchObject({ errorCode: 0, offset, timestamp: times[offset] ?? -1 })
-      }
-      expect((yield* listOffset(client, topic, -2)).offset).toBe(start)
-    }))
+  it.effect.each([0, 2, 5])(
+    "finds the first record at or after a time, in a log that starts at %i",
+    (start) =>
+      Effect.gen(function*() {
+        const { client, topic, topics } = yield* startWithRecords
+        yield* (yield* topics.byName.get("t").partitions[0].log).deleteBefore(start)
+        const times = TIMES.flat()
+        for (const time of range(20).map((step) => step * 50)) {
+          const offset = times.findIndex((each, index) => index >= start && each >= time)
+          expect(yield* listOffset(client, topic, time), `at ${time}`)
+            .toMatchObject({ errorCode: 0, offset, timestamp: times[offset] ?? -1 })
+        }
+        expect((yield* listOffset(client, topic, -2)).offset).toBe(start)
+      })
+  )
 
   it.effect("finds only the two ends of an empty partition", () =>
     Effect.gen(function*() {
@@ -65,9 +68,17 @@ describe("ListOffsets", () => {
         name,
         partitions: indexes.map((partitionIndex) => ({ partitionIndex, timestamp: -1 }))
       })
-      const { topics } = yield* client.call(ListOffsets, { topics: [asking("t", 0, 1, 2), asking("u", 1), asking("t", 0)] })
-      expect(topics.map(({ partitions }) => partitions.map(({ errorCode }) => errorCode))).toEqual([[42, 0, 3], [3], [42]])
-      expect((yield* listOffset(client, topic, -1, { currentLeaderEpoch: 1 })).errorCode).toBe(ErrorCode.UnknownLeaderEpoch)
+      const { topics } = yield* client.call(ListOffsets, {
+        topics: [asking("t", 0, 1, 2), asking("u", 1), asking("t", 0)]
+      })
+      expect(topics.map(({ partitions }) => partitions.map(({ errorCode }) => errorCode))).toEqual([
+        [42, 0, 3],
+        [3],
+        [42]
+      ])
+      expect((yield* listOffset(client, topic, -1, { currentLeaderEpoch: 1 })).errorCode).toBe(
+        ErrorCode.UnknownLeaderEpoch
+      )
     }))
 
   it.effect("does not copy a long name for each of its partitions", () =>

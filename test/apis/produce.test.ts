@@ -55,16 +55,24 @@ describe("Produce", () => {
       expect(topics.byName.has("missing")).toBe(false)
     }))
 
-  it.effect.each(codecs)("stores a batch in %s as it was sent, but for its offset and leader epoch", (codec) =>
-    Effect.gen(function*() {
-      const { client, topic } = yield* startWithTopic()
-      const sent = altered(batchOf(["a", "b"], { codec }), (copy) => copy.writeInt32BE(99, BatchHeader.Position.leaderEpoch))
-      yield* produce(client, topic, good)
-      yield* produce(client, topic, sent)
-      const [stored] = batchesIn((yield* fetchOne(client, topic, { fetchOffset: 1 })).records)
-      expect([BatchHeader.baseOffset(stored), BatchHeader.leaderEpoch(stored)]).toEqual([1, 0])
-      expect(Buffer.from(stored.subarray(BatchHeader.Position.magic))).toEqual(sent.subarray(BatchHeader.Position.magic))
-    }))
+  it.effect.each(codecs)(
+    "stores a batch in %s as it was sent, but for its offset and leader epoch",
+    (codec) =>
+      Effect.gen(function*() {
+        const { client, topic } = yield* startWithTopic()
+        const sent = altered(
+          batchOf(["a", "b"], { codec }),
+          (copy) => copy.writeInt32BE(99, BatchHeader.Position.leaderEpoch)
+        )
+        yield* produce(client, topic, good)
+        yield* produce(client, topic, sent)
+        const [stored] = batchesIn((yield* fetchOne(client, topic, { fetchOffset: 1 })).records)
+        expect([BatchHeader.baseOffset(stored), BatchHeader.leaderEpoch(stored)]).toEqual([1, 0])
+        expect(Buffer.from(stored.subarray(BatchHeader.Position.magic))).toEqual(
+          sent.subarray(BatchHeader.Position.magic)
+        )
+      })
+  )
 
   it.effect.each([
     ["a wrong checksum", corrupt, ErrorCode.CorruptMessage],
@@ -180,7 +188,10 @@ describe("acks", () => {
       const { client, disk, syncs, topic } = yield* startOnSlowDisk
       disk.fails = (call) => call === "sync"
       yield* syncs.open
-      expect(yield* produce(client, topic, good)).toMatchObject({ errorCode: ErrorCode.KafkaStorageError, baseOffset: -1 })
+      expect(yield* produce(client, topic, good)).toMatchObject({
+        errorCode: ErrorCode.KafkaStorageError,
+        baseOffset: -1
+      })
       expect((yield* fetchOne(client, topic, { fetchOffset: 1 })).errorCode).toBe(ErrorCode.KafkaStorageError)
     }))
 })

@@ -75,6 +75,10 @@ export const fetchOne = (client, topic, { version, ...partition } = {}) =>
 
 export const listOffset = (client, { name }, timestamp, { version, ...fields } = {}) =>
   Effect.map(
-    client.call(ListOffsets, { topics: [{ name, partitions: [{ partitionIndex: 0, timestamp, ...fields }] }] }, version),
+    client.call(
+      ListOffsets,
+      { topics: [{ name, partitions: [{ partitionIndex: 0, timestamp, ...fields }] }] },
+      version
+    ),
     ({ topics }) => topics[0].partitions[0]
   )

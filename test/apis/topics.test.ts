@@ -127,7 +127,9 @@ describe("DeleteTopics", () => {
     Effect.gen(function*() {
       const { client, topics } = yield* startWithTopic({ settings: { "delete.topic.enable": false } })
       for (const [version, errorCode] of [[2, ErrorCode.InvalidRequest], [3, ErrorCode.TopicDeletionDisabled]]) {
-        expect(codesOf((yield* client.call(DeleteTopics, { topicNames: ["t"] }, version)).responses)).toEqual([errorCode])
+        expect(codesOf((yield* client.call(DeleteTopics, { topicNames: ["t"] }, version)).responses)).toEqual([
+          errorCode
+        ])
       }
       expect(topics.byName.has("t")).toBe(true)
     }))

@@ -50,7 +50,9 @@ class Counter {
     const client = await WireClient.open(port)
     const inFlight = []
     while (true) {
-      while (inFlight.length < IN_FLIGHT) inFlight.push(this.#send(client, this.acknowledged + inFlight.length * BATCH_RECORDS))
+      while (inFlight.length < IN_FLIGHT) {
+        inFlight.push(this.#send(client, this.acknowledged + inFlight.length * BATCH_RECORDS))
+      }
       const result = await inFlight.shift()
       if (result === undefined) return
       expect(result).toMatchObject({ errorCode: 0, baseOffset: this.acknowledged })

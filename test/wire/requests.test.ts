@@ -68,7 +68,8 @@ describe("a request", () => {
   })
 
   it("has a limit on strings that are too long to hash", () => {
-    const naming = (count, bytes) => frameOf(Metadata, { topics: range(count).map(() => ({ name: "n".repeat(bytes) })) })
+    const naming = (count, bytes) =>
+      frameOf(Metadata, { topics: range(count).map(() => ({ name: "n".repeat(bytes) })) })
     expect(decode(naming(LONG_TEXTS_MAX, HASHED_TEXT_BYTES_MAX + 1))._tag).toBe("Success")
     expect(decode(naming(LONG_TEXTS_MAX + 1, HASHED_TEXT_BYTES_MAX))._tag).toBe("Success")
     expectRefused(naming(LONG_TEXTS_MAX + 1, HASHED_TEXT_BYTES_MAX + 1), /over 100 strings/)

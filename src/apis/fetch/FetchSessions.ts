@@ -49,7 +49,8 @@ export class FetchSessions {
       this.#close(sessionId)
       const interest = new Interest()
       interest.update({ ...request, forgottenTopicsData: [] })
-      const isKept = sessionEpoch === Epoch.Opening && isKeepable && interest.size > 0 && this.#makeRoom(interest.size, nowMs)
+      const isKept = sessionEpoch === Epoch.Opening && isKeepable && interest.size > 0 &&
+        this.#makeRoom(interest.size, nowMs)
       const newId = isKept ? this.#open({ interest, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION
       return { interest, sessionId: newId, isIncremental: false }
     }
