@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -65,14 +64,9 @@ func (b *broker) ask(request kmsg.Request) kmsg.Response {
 func (b *broker) discard() {
 	if b.process != nil {
 		b.kill()
-		if state := b.command.ProcessState; state.ExitCode() > 0 || hasCrashed(state) {
-			progress("%s had ended: %s", b.name, b.epitaph())
+		if b.diedUnasked {
+			results.add(failures, b.name, "ended by itself with "+b.epitaph())
 		}
 	}
 	os.RemoveAll(b.folder)
-}
-
-func hasCrashed(state *os.ProcessState) bool {
-	status := state.Sys().(syscall.WaitStatus)
-	return status.Signaled() && status.Signal() != syscall.SIGKILL
 }

@@ -78,7 +78,11 @@ func number(value float64) string {
 	if math.Abs(value) < 100 {
 		return strconv.FormatFloat(value, 'f', 1, 64)
 	}
-	digits := strconv.FormatFloat(value, 'f', 0, 64)
+	return whole(int(math.Round(value)))
+}
+
+func whole(value int) string {
+	digits := strconv.Itoa(value)
 	for at := len(digits) - 3; at > strings.Count(digits, "-"); at -= 3 {
 		digits = digits[:at] + "," + digits[at:]
 	}

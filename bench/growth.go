@@ -60,7 +60,7 @@ func growth() {
 			}
 			base, smaller, larger := steps[0].median(residentMB), steps[1].median(residentMB), steps[2].median(residentMB)
 			costRatio := steps[2].median(cpuPerRequest) / steps[1].median(cpuPerRequest)
-			results.add(grown, d.name, fmt.Sprintf("%s → %s", number(float64(d.smaller)), number(float64(d.smaller*10))),
+			results.add(grown, d.name, whole(d.smaller)+" → "+whole(d.smaller*10),
 				number(smaller)+" → "+number(larger), number(smaller-base)+" → "+number(larger-base),
 				verdict(larger-base <= 10*(max(0, smaller-base)+memoryNoiseMB)),
 				d.request, steps[1].spread(cpuPerRequest), steps[2].spread(cpuPerRequest), times(costRatio), verdict(costRatio <= flatCostMax))

@@ -35,7 +35,7 @@ func isolation() {
 		quiet := repeat(options.round, healthy.measure)
 		var beside series
 		var flood tally
-		memory := hoarders.during(b, func() {
+		memory, held := hoarders.during(b, func() {
 			beside = repeat(2*options.round, func(duration time.Duration) (figures sample) {
 				together(2, func(index int) {
 					if index == 0 {
@@ -50,6 +50,7 @@ func isolation() {
 		})
 		flooded.verify()
 		reportIsolation(quiet, beside, memory)
+		results.add(isolated, "of the 1,000, still connected", "", whole(held), "", "", "")
 	})
 }
 

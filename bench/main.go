@@ -32,15 +32,20 @@ func main() {
 // benchmark prints whatever was measured and leaves nothing behind, however the run ends.
 func benchmark(chosen []workload) (exitCode int) {
 	interrupted := make(chan os.Signal, 1)
-	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	finished := make(chan bool, 1)
-	go func() { finished <- runAll(chosen) }()
+	signal.Notify(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed output, as under `| head`, must not end the run before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	finished := make(chan struct{})
+	go func() {
+		runAll(chosen)
+		close(finished)
+	}()
 
 	select {
 	case <-interrupted:
 		exitCode = 130
-	case succeeded := <-finished:
-		if !succeeded {
+	case <-finished:
+		if len(failures.rows) > 0 {
 			exitCode = 1
 		}
 	}
@@ -51,17 +56,14 @@ func benchmark(chosen []workload) (exitCode int) {
 }
 
 // runAll goes on after a failure, so that one fault does not cost the whole run.
-func runAll(chosen []workload) (succeeded bool) {
-	succeeded = true
+func runAll(chosen []workload) {
 	var current stage
 	for _, w := range chosen {
 		progress("%s", w.name)
 		if err := attempt(func() { w.run(w.name, &current) }); err != nil {
 			results.add(failures, w.name, err.Error())
 			current.clear()
-			succeeded = false
 		}
 	}
 	current.clear()
-	return succeeded
 }

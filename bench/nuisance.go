@@ -20,8 +20,9 @@ type nuisance struct {
 	behave func(c *client, index int)
 }
 
-// during keeps the nuisance up while work runs, and yields the broker's resident MB over that time.
-func (n nuisance) during(b *broker, work func()) (memory []float64) {
+// during keeps the nuisance up while work runs, and yields the broker's resident MB over that time,
+// and how many of the connections it still held at the end.
+func (n nuisance) during(b *broker, work func()) (memory []float64, held int) {
 	var clients []*client
 	var behaving sync.WaitGroup
 	callOff := func() {
@@ -33,6 +34,8 @@ func (n nuisance) during(b *broker, work func()) (memory []float64) {
 	}
 	defer callOff()
 
+	b.settle()
+	socketsBefore := b.openSockets()
 	memory = append(memory, b.residentMB())
 	for range n.connections {
 		c := connect(b.address)
@@ -52,7 +55,7 @@ func (n nuisance) during(b *broker, work func()) (memory []float64) {
 			fail("resident memory grew by more than %d MB", runawayMB)
 		}
 	}, work)
-	return memory
+	return memory, b.openSockets() - socketsBefore
 }
 
 // largeFetch stores enough in a new topic for any socket's buffers, and yields a request for all of it.

@@ -20,7 +20,7 @@ var pressed = &table{
 	title: "Pressure",
 	note: "Each case runs once, on a new broker with default settings, so the healthy client's delivery includes a sync. " +
 		fmt.Sprintf("Growth is the peak of resident memory over what it was before, and its goal is under %d MiB.", growthMaxMiB),
-	columns: []string{"Case", "Growth MiB", "Met", "Quiet p99 µs", "p99 µs", "Slowest µs"},
+	columns: []string{"Case", "Growth MiB", "Met", "Quiet p99 µs", "p99 µs", "Slowest µs", "Still connected"},
 }
 
 var pressureCases = []struct {
@@ -77,7 +77,7 @@ func pressure() {
 	var failed error
 	for _, pressureCase := range pressureCases {
 		if err := attempt(func() { press(pressureCase.about, pressureCase.prepare) }); err != nil {
-			results.add(pressed, pressureCase.about, "failed", verdict(false), "", "", "")
+			results.add(pressed, pressureCase.about, "failed", verdict(false), "", "", "", "")
 			failed = errors.Join(failed, fmt.Errorf("%s: %w", pressureCase.about, err))
 		}
 	}
@@ -93,8 +93,8 @@ func press(about string, prepare func(*broker) nuisance) {
 		quiet := healthy.measure(options.round / 2)
 
 		var beside sample
-		memory := offenders.during(b, func() { beside = healthy.measure(pressureRounds * options.round) })
+		memory, held := offenders.during(b, func() { beside = healthy.measure(pressureRounds * options.round) })
 		grownMiB := (slices.Max(memory) - memory[0]) * 1e6 / (1 << 20)
-		results.add(pressed, about, number(grownMiB), verdict(grownMiB < growthMaxMiB), number(quiet[p99]), number(beside[p99]), number(beside[slowest]))
+		results.add(pressed, about, number(grownMiB), verdict(grownMiB < growthMaxMiB), number(quiet[p99]), number(beside[p99]), number(beside[slowest]), whole(held))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -48,6 +49,9 @@ type process struct {
 	command *exec.Cmd
 	output  lastOutput
 	exited  chan struct{}
+	// diedUnasked is set before exited is closed.
+	diedUnasked bool
+	asked       atomic.Bool
 }
 
 func spawn(argv []string, environment ...string) *process {
@@ -65,6 +69,7 @@ func spawn(argv []string, environment ...string) *process {
 	owned.children = append(owned.children, child)
 	go func() {
 		child.command.Wait()
+		child.diedUnasked = !child.asked.Load()
 		close(child.exited)
 	}()
 	return child
@@ -100,8 +105,13 @@ func (p *process) await(what string, ready func() bool) {
 
 func (p *process) epitaph() string { return p.command.ProcessState.String() + ": " + p.output.String() }
 
+func (p *process) signal(signal os.Signal) {
+	p.asked.Store(true)
+	p.command.Process.Signal(signal)
+}
+
 func (p *process) terminate() {
-	p.command.Process.Signal(syscall.SIGTERM)
+	p.signal(syscall.SIGTERM)
 	select {
 	case <-p.exited:
 	case <-time.After(exitTimeout):
@@ -110,7 +120,7 @@ func (p *process) terminate() {
 }
 
 func (p *process) kill() {
-	p.command.Process.Kill()
+	p.signal(syscall.SIGKILL)
 	<-p.exited
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,6 +38,15 @@ func (p *process) cpuSecondsByThread() map[int]float64 {
 
 func (p *process) residentMB() float64 {
 	return procNumber(fmt.Sprintf("/proc/%d/statm", p.pid()), 1) * float64(os.Getpagesize()) / 1e6
+}
+
+func (p *process) openSockets() (count int) {
+	for _, descriptor := range get(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid()))) {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, "socket:") {
+			count++
+		}
+	}
+	return count
 }
 
 // meter measures wall time and a process's CPU time from one moment on.
