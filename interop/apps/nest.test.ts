@@ -32,7 +32,6 @@ it("answers requests, and handles each event once across its own restart and the
   await awaitLine("listening")
   expect(await client("ask", "tea", "soup", "cake"))
     .toEqual([`{"item":"tea","price":3}`, `"No soup"`, `{"item":"cake","price":5}`])
-  // KafkaJS commits nothing for a partition that it has read nothing from, and Nest would then start at its end.
   await client("place", "tea", "cake", "jam")
   for (const item of ["tea", "cake", "jam"]) await awaitLine(`placed ${item}`)
 

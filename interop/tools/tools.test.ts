@@ -94,11 +94,25 @@ describe("TopicCommand", () => {
     await shows("topics --list", /^orders\nplaced\ntable$/)
     await shows("topics --describe", /Topic: placed Partition: 2 Leader: 1 Replicas: 1 Isr: 1/)
     await shows("topics --describe --partition-size-limit-per-response 2", /Topic: placed Partition: 2/)
-    await shows("topics --describe --topics-with-overrides", /cleanup.policy=compact/)
+    await shows(
+      "topics --describe --topics-with-overrides",
+      /cleanup.policy=compact/,
+      (stdout) => stdout.replaceAll(/.*Configs: min.insync.replicas=1\n/g, "")
+    )
     for (const trouble of ["under-replicated", "unavailable", "under-min-isr"]) {
       await shows(`topics --describe --${trouble}-partitions`, /^$/)
     }
     await shows("topics --describe --at-min-isr-partitions --topic orders", /Partition: 1/)
+  })
+
+  it("finds a topic by its id", async () => {
+    const byId = async (broker: Broker) => {
+      const { stdout } = await toolbox(broker.bootstrap, "topics --describe --topic table")
+      return answerOf(broker, `topics --describe --topic-id ${/TopicId: (\S+)/.exec(stdout)![1]}`, asItIs)
+    }
+    const answer = await byId(ours)
+    expect(answer).toEqual(await byId(kafka))
+    expect(answer.text).toMatch(/Topic: table Partition: 0/)
   })
 
   it("adds partitions and deletes", async () => {
@@ -142,6 +156,7 @@ describe("ConfigCommand", () => {
       /Completed/
     )
     await shows("configs --describe --broker 1", /message.max.bytes=3000000/)
+    await shows("configs --describe --entity-type brokers", /log.retention.ms=86400000/)
     await shows("configs --describe --broker-defaults", /message.max.bytes=2000000/)
     await shows("configs --describe --topic table --all", /max.message.bytes=3000000/)
     await shows("configs --describe --broker 1 --all", /=2 .*STATIC_BROKER/, lineOf("offsets.topic.num.partitions"))

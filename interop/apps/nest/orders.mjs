@@ -12,7 +12,11 @@ const PRICES = { tea: 3, cake: 5 }
 
 const transport = {
   transport: Transport.KAFKA,
-  options: { client: { brokers: [bootstrap] }, consumer: { groupId: "orders", maxWaitTimeInMs: 200 } }
+  options: {
+    client: { brokers: [bootstrap] },
+    consumer: { groupId: "orders", maxWaitTimeInMs: 200 },
+    subscribe: { fromBeginning: true }
+  }
 }
 
 class Orders {

@@ -1,12 +1,13 @@
 /** Finds the topics and partitions that a request names. */
 import * as Effect from "effect/Effect"
+import { topicNameFault } from "../../core/log/topicNames.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LiveTopic, Partition, Topics } from "../../services/log/Topics.ts"
 
 /** Tells a name that no topic could have from one that no topic has. */
 export const missingTopic = (name: string): Refusal =>
-  /^[\w.-]{1,249}$/.test(name)
+  topicNameFault(name) === undefined
     ? refusal(ErrorCode.UnknownTopicOrPartition, `The topic '${name}' does not exist.`)
     : refusal(ErrorCode.InvalidTopic, `Topic name is invalid: '${name}'`)
 
