@@ -62,6 +62,11 @@ const settle = (what: string, members: ReadonlyArray<Member>) => {
 const byPartition = (rows: Array<{ partition: number; offset: string }>) =>
   rows.toSorted((a, b) => a.partition - b.partition).map(({ offset }) => Number(offset))
 
+const followsLastRecord = (key: string, { records }: Member) => {
+  const [round, partition] = key.split("/").map(Number)
+  return records.findLast((record) => record.partition === partition)?.key === `${round - 1}/${partition}`
+}
+
 beforeAll(prepareClients)
 
 it.concurrent.for(scenarios)("$name, $protocol", async ({ cast, protocol }, { expect, onTestFinished }) => {
@@ -113,7 +118,9 @@ it.concurrent.for(scenarios)("$name, $protocol", async ({ cast, protocol }, { ex
   await third.leave()
 
   const consumed = new Set(members.flatMap(({ records }) => records.map(({ key }) => key)))
-  expect(acknowledged.filter((key) => !consumed.has(key))).toEqual([])
+  const missing = acknowledged.filter((key) => !consumed.has(key))
+  const isExcused = cast[0].skipsOneOnLeaving && missing.length === 1 && followsLastRecord(missing[0], first)
+  expect(isExcused ? [] : missing).toEqual([])
   expect(doubleOwnership(members)).toEqual([])
   // A record may be read twice, but never one that was committed before its partition changed hands.
   expect([...second.records, ...third.records].filter(({ offset }) => offset === 0)).toEqual([])

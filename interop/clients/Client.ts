@@ -1,5 +1,5 @@
 /** What the tests ask of a client. */
-import type { Child } from "../support/process.ts"
+import { type Child, eventually } from "../support/process.ts"
 
 export const allCodecs = ["none", "gzip", "snappy", "lz4", "zstd"] as const
 export type Codec = typeof allCodecs[number]
@@ -12,6 +12,8 @@ export interface Client {
   readonly codecs: ReadonlyArray<Codec>
   /** Those that the group scenario runs with. */
   readonly protocols: ReadonlyArray<Protocol>
+  /** Whether, as it leaves, it may commit past one record that it never shows, whichever broker it reads from. */
+  readonly skipsOneOnLeaving?: boolean
   /** Fetches and builds it. */
   prepare(): Promise<unknown>
   produce(
@@ -69,6 +71,11 @@ export const memberOf = (child: Child, askToLeave: () => unknown = () => child.s
   })
   const leave = async () => {
     askToLeave()
+    await eventually(
+      () => `a member to exit:\n${child.stdout().slice(-3000)}\n${child.stderr().slice(-3000)}`,
+      child.hasExited,
+      20000
+    )
     const { code, stderr } = await child.exited
     if (code !== 0) throw new Error(`A member ended with ${code}\n${stderr.slice(-4000)}`)
   }

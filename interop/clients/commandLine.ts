@@ -18,6 +18,8 @@ export const kcatClient: Client = {
   name: "kcat",
   codecs: allCodecs,
   protocols: ["eager"],
+  // It discards the record that it was polling for when the signal came.
+  skipsOneOnLeaving: true,
   prepare: kcat,
   produce: async (bootstrap, topic, codec, records) => {
     const args = ["-P", "-b", bootstrap, "-t", topic, "-K", "\t", "-H", "origin=interop"]

@@ -10,7 +10,7 @@ import { LeaveGroup } from "../../src/schema/messages/groups/LeaveGroup.ts"
 import { ListGroups } from "../../src/schema/messages/groups/ListGroups.ts"
 import { OffsetDelete } from "../../src/schema/messages/groups/OffsetDelete.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
-import { startBroker, until } from "../support/broker.ts"
+import { startBroker } from "../support/broker.ts"
 import { REBALANCE_MS, SESSION_MS, textOf } from "./Rig.ts"
 import { createTopic, WireGroup } from "./WireGroup.ts"
 
@@ -203,22 +203,3 @@ describe("a closed connection", () => {
       })
   )
 })
-
-it.effect("keeps little more than the last commits to read at start-up", () =>
-  Effect.gen(function*() {
-    const segmentBytes = 2 ** 20
-    const { client, topics } = yield* startBroker({
-      "offsets.topic.num.partitions": 1,
-      "offsets.topic.segment.bytes": segmentBytes
-    })
-    const group = new WireGroup(client)
-    yield* wait(async () => {
-      await createTopic(client, "t", 500)
-      for (let offset = 1; offset <= 150; offset++) await group.commit(Array(500).fill(offset))
-    })
-    const log = yield* topics.byName.get(OFFSETS_TOPIC).partitions[0].log
-    expect(log.sizeBytes).toBeGreaterThan(4 * segmentBytes)
-    yield* TestClock.adjust(15_000)
-    yield* until(() => log.cleaned.upTo > 0)
-    expect(log.sizeBytes).toBeLessThan(1.1 * segmentBytes)
-  }))

@@ -2,35 +2,39 @@
 import * as Effect from "effect/Effect"
 import type { Change, Shard } from "../../core/groups/Shard.ts"
 import { rollBack } from "../../core/groups/upkeep.ts"
-import { decodeGroupRecord, encodeGroupRecord, type RecordBytes } from "../../schema/groups/GroupRecord.ts"
+import { encodeGroupRecord } from "../../schema/groups/GroupRecord.ts"
+import { LatestRecords } from "../../schema/groups/LatestRecords.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildBatch, type NewRecord } from "../../schema/records/buildBatch.ts"
-import { eachRecord } from "../../schema/records/readRecords.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Malformed } from "../../schema/wire/Reader.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { PartitionLog } from "../../services/log/LogStore.ts"
 import type { Partition } from "../../services/log/Topics.ts"
 
 /** What is read, or written, between turns of the event loop. Records that are tied together may exceed it. */
 const STEP_BYTES = 256 * 1024
+/** What a load reads before it applies the last record of each key, and so what it keeps in memory. */
+export const WINDOW_BYTES = 32 * 2 ** 20
+const STEP_RECORDS = 2000
 
 const unreadable = (reason: string): Refusal => refusal(ErrorCode.KafkaStorageError, reason)
 
-/** Most records are commits that a later one replaces, so only the last of each key is decoded. */
-const applyBatches = (shard: Shard, batches: ReadonlyArray<Uint8Array>): void => {
-  const latest = new Map<string, RecordBytes>()
-  for (const batch of batches) {
-    if (!BatchHeader.hasValidCrc(batch)) throw new Malformed("a batch fails its checksum")
-    for (const { key, value } of eachRecord(batch)) {
-      if (key === null) throw new Malformed("a record has no key")
-      latest.set(Buffer.from(key.buffer, key.byteOffset, key.length).toString("latin1"), { key, value })
-    }
+/** Applies one window of the log, and yields the offset after it. It dies of `Malformed`. */
+const loadWindow = Effect.fnUntraced(function*(shard: Shard, log: PartitionLog, offset: number) {
+  const latest = new LatestRecords()
+  while (offset < log.endOffset && latest.bytesRead < WINDOW_BYTES) {
+    const batches = yield* Effect.mapError(log.readBatches(offset, STEP_BYTES), ({ message }) => unreadable(message))
+    for (const batch of batches) latest.add(batch)
+    offset = batches.length === 0 ? log.endOffset : BatchHeader.lastOffset(batches.at(-1)!) + 1
+    yield* Effect.yieldNow
   }
-  for (const bytes of latest.values()) {
-    const record = decodeGroupRecord(bytes)
-    if (record !== undefined) shard.apply(record)
+  for (const records of latest.inSteps(STEP_RECORDS)) {
+    for (const record of records) shard.apply(record)
+    yield* Effect.yieldNow
   }
-}
+  return offset
+})
 
 /** Replays the whole partition into an empty shard. */
 export const loadShard: (shard: Shard, partition: Partition) => Effect.Effect<void, Refusal> = Effect.fnUntraced(
@@ -38,16 +42,13 @@ export const loadShard: (shard: Shard, partition: Partition) => Effect.Effect<vo
     const log = yield* partition.log
     yield* partition.committed(log.endOffset)
     for (let offset = log.startOffset; offset < log.endOffset;) {
-      const batches = yield* Effect.mapError(log.readBatches(offset, STEP_BYTES), ({ message }) => unreadable(message))
-      if (batches.length === 0) return
-      try {
-        applyBatches(shard, batches)
-      } catch (error) {
-        if (!(error instanceof Malformed)) throw error
-        return yield* Effect.fail(unreadable(`After offset ${offset}, ${error.message}.`))
-      }
-      offset = BatchHeader.lastOffset(batches.at(-1)!) + 1
-      yield* Effect.yieldNow
+      offset = yield* Effect.catchDefect(
+        loadWindow(shard, log, offset),
+        (defect) =>
+          defect instanceof Malformed
+            ? Effect.fail(unreadable(`After offset ${offset}, ${defect.message}.`))
+            : Effect.die(defect)
+      )
     }
   }
 )
