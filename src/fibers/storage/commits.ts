@@ -125,7 +125,8 @@ export const startCommits = Effect.fnUntraced(function*(
 
   const commitLoop = Effect.gen(function*() {
     while (true) {
-      yield* hasWaiting.await
+      // The first append wakes this loop in its midst. The turn lets the rest of its request join the round.
+      if (waiting.size === 0) yield* Effect.andThen(hasWaiting.await, Effect.yieldNow)
       hasWaiting.closeUnsafe()
       const logs = [...waiting]
       waiting.clear()

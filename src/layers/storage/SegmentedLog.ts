@@ -7,7 +7,6 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import { lastWhere } from "../../core/storage/search.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Slice } from "../../schema/Slice.ts"
@@ -15,12 +14,8 @@ import type { Cleaned } from "../../schema/storage/SegmentSummary.ts"
 import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../../services/log/LogStore.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
 import { attempt, fromThrown } from "./attempt.ts"
-import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
-
-/** Each segment in a read may lease a descriptor. */
-const READ_SEGMENTS_MAX = 16
-/** With no descriptor to spare, a read is a copy, and this long at most. */
-const COPY_BYTES_MAX = 2 ** 20
+import { indexOf, locate, slicesOf } from "./readSegments.ts"
+import { type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
 
 /** The part of a log's state that its batches do not imply. */
 export interface Bounds {
@@ -138,7 +133,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
   read(range: ReadRange): Effect.Effect<ReadonlyArray<Slice>, StorageError, Scope.Scope> {
     return Effect.uninterruptible(Effect.suspend(() => {
       const releases: Array<() => void> = []
-      const slices = this.whileOpen(() => this.slices(range, releases))
+      const slices = this.whileOpen(() => slicesOf(this.segments, range, releases))
       return Effect.onExit(
         slices,
         () =>
@@ -151,14 +146,14 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
 
   readBatches(from: number, bytesMax: number): Effect.Effect<ReadonlyArray<Uint8Array>, StorageError> {
     return this.whileOpen(() => {
-      const found = this.locate(from, (segment) => segment.find(from))
+      const found = locate(this.segments, from)
       return found === undefined ? [] : this.segments[found.index].readBatches(found.batch, bytesMax)
     })
   }
 
   findTimestamp(timestamp: number, from: number): Effect.Effect<number | undefined, StorageError> {
     return this.whileOpen(() =>
-      this.locate(from, (segment) => segment.findTimestamp(timestamp, from))?.batch.baseOffset
+      locate(this.segments, from, (segment) => segment.findTimestamp(timestamp, from))?.batch.baseOffset
     )
   }
 
@@ -178,7 +173,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
       if (startOffset <= this.startOffset) return
       yield* this.changeBounds({ ...this.bounds, startOffset })
       if (startOffset === this.endOffset) yield* this.roll
-      yield* this.discard(this.segments.splice(0, this.indexOf(startOffset)))
+      yield* this.discard(this.segments.splice(0, indexOf(this.segments, startOffset)))
     }))
   }
 
@@ -192,7 +187,9 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     batches: Stream.Stream<Uint8Array, E>
   ): Effect.Effect<boolean, E | StorageError> {
     return Effect.scoped(Effect.gen({ self: this }, function*() {
-      const replaced = yield* this.whileOpen(() => this.segments.slice(this.indexOf(from), this.indexOf(upTo)))
+      const replaced = yield* this.whileOpen(() =>
+        this.segments.slice(indexOf(this.segments, from), indexOf(this.segments, upTo))
+      )
       if (replaced[0]?.baseOffset !== from || replaced.at(-1)?.endOffset !== upTo) return false
       const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
       const draft = yield* this.draft(from)
@@ -254,11 +251,6 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     return new StorageError({ reason, message: `Partition ${this.key.topic}-${this.key.index} ${predicate}` })
   }
 
-  /** The position in the list of the segment that holds `offset`, or of the first. */
-  protected indexOf(offset: number): number {
-    return Math.max(0, lastWhere(this.segments.length, (index) => this.segments[index].baseOffset <= offset))
-  }
-
   private changeBounds(bounds: Bounds): Effect.Effect<void, StorageError> {
     return Effect.andThen(this.storeBounds(bounds), attempt(() => void (this.bounds = bounds)))
   }
@@ -278,35 +270,5 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
 
   private rollNow(): void {
     if (this.active.sizeBytes > 0) this.segments.push(this.nextSegment(this.endOffset))
-  }
-
-  private locate(
-    from: number,
-    find: (segment: S) => BatchPlace | undefined
-  ): { readonly index: number; readonly batch: BatchPlace } | undefined {
-    for (let index = this.indexOf(from); index < this.segments.length; index++) {
-      const batch = find(this.segments[index])
-      if (batch !== undefined) return { index, batch }
-    }
-    return undefined
-  }
-
-  private slices({ bytesMax, from, upTo, wholeFirstBatch }: ReadRange, releases: Array<() => void>): Array<Slice> {
-    const first = from < upTo ? this.locate(from, (segment) => segment.find(from)) : undefined
-    if (first === undefined || first.batch.baseOffset >= upTo) return []
-    if (first.batch.sizeBytes > bytesMax && !wholeFirstBatch) return []
-
-    const slices: Array<Slice> = []
-    let room = Math.max(bytesMax, first.batch.sizeBytes)
-    let position = first.batch.position
-    for (const segment of this.segments.slice(first.index, first.index + READ_SEGMENTS_MAX)) {
-      if (room === 0 || segment.baseOffset >= upTo) break
-      if (!segment.bytes.canLend) room = Math.min(room, Math.max(COPY_BYTES_MAX, first.batch.sizeBytes))
-      const length = Math.min(room, (segment.find(upTo)?.position ?? segment.sizeBytes) - position)
-      if (length > 0) slices.push(...segment.bytes.slices(position, length, releases))
-      room -= length
-      position = 0
-    }
-    return slices
   }
 }

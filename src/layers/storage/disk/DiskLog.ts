@@ -11,14 +11,14 @@ import type { JournalEntry } from "../../../schema/storage/journalFrame.ts"
 import type { PartitionKey, Snapshot } from "../../../services/log/LogStore.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
+import { indexOf } from "../readSegments.ts"
 import { type Bounds, SegmentedLog } from "../SegmentedLog.ts"
 import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import type { RecoveredPartition } from "./recoverPartition.ts"
+import { type Advance, recoveryPoints } from "./recoveryPoints.ts"
 import { finishSwap } from "./swap.ts"
 
-/** Recovery reads this much about as fast as a checkpoint would sync the indexes that spare it. */
-const UNINDEXED_BYTES_MAX = 2 ** 20
 const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
 const NO_BYTES = new Uint8Array()
 
@@ -34,19 +34,6 @@ export interface DiskLogOptions {
   readonly createFolder: (() => void) | undefined
 }
 
-type Indexed = Format.RecoveryPoint["indexed"]
-
-/** What the recovery point should say of the active segment's indexes once they are stored: `last`, if that will do. */
-const indexedPart = (active: DiskSegment, last: Indexed): Indexed => {
-  const { baseOffset } = active
-  const current = last.baseOffset === baseOffset
-    ? last
-    : { baseOffset, sizeBytes: 0, endOffset: baseOffset, offsetEntries: 0, timeEntries: 0 }
-  if (active.sizeBytes - current.sizeBytes < UNINDEXED_BYTES_MAX) return current
-  active.indexMaxTimestamp()
-  return { ...active.mark, offsetEntries: active.offsetIndex.count, timeEntries: active.timeIndex.count }
-}
-
 export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   readonly folder: PartitionFolder
   private readonly commits: Commits
@@ -59,7 +46,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   private durable: Mark
   /** The high watermark waits for the sync of this offset. */
   private syncAwaitedUpTo = 0
-  private point: Format.RecoveryPoint
+  private readonly advancePoint: Advance
   private rewrittenUpTo: number
   /** The system tells only one caller of a failed write-back, so syncs of a partition never overlap. */
   private readonly syncing = Semaphore.makeUnsafe(1)
@@ -71,7 +58,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
     this.alwaysSyncs = options.alwaysSyncs
     this.createFolder = options.createFolder
     this.synced = this.durable = point.synced
-    this.point = point
+    this.advancePoint = recoveryPoints(options.folder, point)
     this.rewrittenUpTo = bounds.rewrittenUpTo
   }
 
@@ -227,34 +214,17 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   }
 
   private get checkpointNow(): Effect.Effect<void, StorageError> {
-    return Effect.gen({ self: this }, function*() {
-      const { active } = this
-      const unsealed = this.segments.filter((segment) => segment !== active && !segment.isSealed)
-      const indexed = indexedPart(active, this.point.indexed)
-      const { mark: synced } = yield* this.sync
-      this.onDurable(synced)
-
-      const toStore = indexed === this.point.indexed || indexed.sizeBytes === 0 ? unsealed : [...unsealed, active]
-      const storeIndexes = Effect.all([...toStore.map((segment) => segment.storeIndexes), this.folder.syncNames])
-      // Indexes only shorten recovery, so a full disk that refuses them must not hold up the checkpoint.
-      const isIndexed = toStore.length === 0 || (yield* Effect.isSuccess(storeIndexes))
-      if (isIndexed) { for (const segment of unsealed) segment.isSealed = true }
-
-      yield* Effect.ignore(attempt(() => this.movePoint(synced, isIndexed ? indexed : undefined)))
+    const sync = Effect.map(this.sync, ({ mark }) => {
+      this.onDurable(mark)
+      return mark
     })
-  }
-
-  // oxlint-disable-next-line no-unused-private-class-members -- The rule does not look into generators.
-  private movePoint(synced: Mark, indexed: Indexed = this.point.indexed): void {
-    if (indexed === this.point.indexed && !isBefore(this.point.synced, synced)) return
-    this.folder.writeRecoveryPoint({ synced, indexed })
-    this.point = { synced, indexed }
+    return this.advancePoint(this.segments, sync)
   }
 
   /** What must be synced for the log as it is now to survive a power cut. */
   private syncSteps(): Array<Effect.Effect<void, StorageError>> {
     const { folder, synced } = this
-    const unsynced = this.segments.slice(this.indexOf(synced.baseOffset))
+    const unsynced = this.segments.slice(indexOf(this.segments, synced.baseOffset))
       .filter((segment) => segment.sizeBytes > 0 && isBefore(synced, segment.mark))
     const steps = unsynced.map((segment) => segment.bytes.sync)
     if (unsynced.some(({ baseOffset }) => baseOffset > synced.baseOffset || synced.sizeBytes === 0)) {

@@ -1,0 +1,52 @@
+/** Which data folders a broker takes, and how it refuses the others. */
+import { assert, expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { startProgram } from "../support/program.ts"
+import * as S from "./support.ts"
+
+const identity = (text) => (folder) => writeFileSync(join(folder, "effect-broker.json"), text)
+const without = (name) => (folder) => rmSync(join(folder, name))
+const contentsOf = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .map((entry) => [entry.name, entry.isFile() && readFileSync(join(entry.parentPath, entry.name), "latin1")])
+
+const REFUSALS = {
+  "has format 2, and this broker reads up to 1: upgrade effect-broker": identity(`{"format":2,"else":"new"}`),
+  "has a damaged effect-broker.json: restore that file from a backup": identity("{"),
+  "belongs to node 9, not 1: set node.id=9, or choose another folder": identity(
+    `{"format":1,"clusterId":"c","nodeId":9}`
+  ),
+  "has partitions but no catalog.log: restore that file, or choose an empty folder": without("catalog.log"),
+  "has partitions but no effect-broker.json: restore that file, or choose an empty folder": without(
+    "effect-broker.json"
+  ),
+  "belongs to Apache Kafka (it holds meta.properties): choose an empty folder": (folder) =>
+    writeFileSync(join(folder, "meta.properties"), "")
+}
+
+it.effect.each(Object.keys(REFUSALS))(
+  "a folder is refused, and left as it was, that %s",
+  (predicate) =>
+    Effect.gen(function*() {
+      const folder = yield* S.temporaryFolder
+      const { open, stop } = yield* S.start(S.onRealDisk(folder))
+      yield* S.write(yield* open(), S.numbered([0]))
+      yield* stop
+      REFUSALS[predicate](folder)
+      const before = contentsOf(folder)
+      const { message } = yield* Effect.flip(S.start(S.onRealDisk(folder)))
+      assert.equal(message, `The data folder ${folder} ${predicate}`)
+      assert.deepEqual(contentsOf(folder), before)
+    })
+)
+
+it("a folder is locked while its broker runs, and free once that is killed", async ({ onTestFinished }) => {
+  const first = await startProgram()
+  onTestFinished(first.close)
+  const { dataDir } = first
+  await expect(startProgram({ dataDir })).rejects.toThrow(/ready:\n.*is locked by another broker.*\n$/)
+  await first.stop("SIGKILL")
+  expect(await (await startProgram({ dataDir })).stop()).toBe(0)
+})

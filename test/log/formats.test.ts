@@ -1,0 +1,63 @@
+/** Every release must open whole the folder of every format that was ever released. Add to these; change none. */
+import { assert, it } from "@effect/vitest"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as TestClock from "effect/testing/TestClock"
+import { cpSync, readdirSync } from "node:fs"
+import { InitProducerId } from "../../src/schema/messages/InitProducerId.ts"
+import { FORMAT } from "../../src/schema/storage/folderFormat.ts"
+import { Catalog } from "../../src/services/log/Catalog.ts"
+import { Settings } from "../../src/services/Settings.ts"
+import { WireGroup } from "../groups/WireGroup.ts"
+import { startBroker } from "../support/broker.ts"
+import * as S from "./support.ts"
+import { WireTopic } from "./WireTopic.ts"
+
+const FIXTURES = new URL("../fixtures/", import.meta.url)
+const WRITTEN_AT_MS = Date.UTC(2026, 0)
+
+it("the present format has a folder", () => assert.include(readdirSync(FIXTURES), `format-${FORMAT}`))
+
+it.effect("format 1 opens with its topics, settings, records, producers, offsets and groups", () =>
+  Effect.gen(function*() {
+    yield* TestClock.setTime(WRITTEN_AT_MS + 5000)
+    const folder = yield* S.temporaryFolder
+    cpSync(new URL("format-1", FIXTURES), folder, { recursive: true })
+    const { client, services, topics } = yield* startBroker({ "log.storage": "disk", "log.dirs": folder })
+
+    const settings = Context.get(services, Settings)
+    assert.equal(Context.get(services, Catalog).clusterId, "fixture")
+    assert.equal(settings.current["message.max.bytes"], 123_456)
+    assert.equal(settings.ofGroup("new")["consumer.session.timeout.ms"], 50_000)
+    const [plain, table] = [topics.byName.get("t"), topics.byName.get("table")]
+    assert.deepEqual(plain.overrides, { "retention.ms": "-1", "index.interval.bytes": "50" })
+    assert.deepEqual(table.overrides, { "cleanup.policy": "compact", "compression.type": "gzip" })
+
+    const logs = yield* Effect.forEach([...plain.partitions, ...table.partitions], ({ log }) => log)
+    assert.deepEqual([yield* S.numbersOf(logs[0]), yield* S.numbersOf(logs[1])], [S.range(5, 1), S.range(6)])
+    assert.equal(yield* logs[0].findTimestamp(WRITTEN_AT_MS + 3, 1), 3)
+    assert.deepEqual(yield* S.recordsOf(logs[2]), [
+      { offset: 2, key: "c", value: "1" },
+      { offset: 3, key: "a", value: "2" },
+      { offset: 4, key: "b", value: null }
+    ])
+    assert.deepEqual(logs[2].cleaned, { upTo: 5, tombstonesDueMs: WRITTEN_AT_MS + 1000 + 86_400_000 })
+    assert.equal((yield* logs[0].loadSnapshot).offset, 4)
+
+    yield* Effect.promise(async () => {
+      // The five remembered batches are known as retries, and the sixth is new.
+      for (const baseSequence of S.range(6, 1)) {
+        const batch = S.keyedBatch([["n", "again"]], WRITTEN_AT_MS, { producerId: 0, producerEpoch: 0, baseSequence })
+        assert.include(await new WireTopic(client).produce(batch), { errorCode: 0, baseOffset: baseSequence })
+      }
+      assert.isAbove((await client.send(InitProducerId, {})).producerId, 0)
+
+      const classic = new WireGroup(client, "classic")
+      assert.deepEqual(await classic.committed(), [3, 5])
+      const { groupState, members: [{ assignment, memberId }] } = await classic.describe()
+      assert.deepEqual([groupState, Buffer.from(assignment).toString()], ["Stable", "everything"])
+      assert.equal(await classic.heartbeat({ memberId, generationId: 1 }), 0)
+      const { members: [member] } = await new WireGroup(client, "new").describe()
+      assert.deepEqual([member.memberId, member.assignment.topicPartitions[0].partitions], ["member", [0, 1]])
+    })
+  }))
