@@ -1,0 +1,59 @@
+/** What the three stages say of themselves at one moment. A count or a time whose name ends in Total only grows. */
+
+export interface QueueStats {
+  readonly depth: number
+  readonly capacity: number
+}
+
+export interface AcceptorStats {
+  readonly listener: string
+  readonly acceptedTotal: number
+  /** Connections that wait, unread, for a place under the limits or at a Processor. */
+  readonly waitingLine: QueueStats
+}
+
+/** Kafka's five phases of a request, summed over the requests of one name that have been answered. */
+export interface PhaseStats {
+  requestsTotal: number
+  /** From its last byte being read until a Handler takes it. */
+  requestQueueMsTotal: number
+  /** In the Handler. */
+  localMsTotal: number
+  /** Parked. */
+  remoteMsTotal: number
+  /** From the answer until its Processor begins to write. */
+  responseQueueMsTotal: number
+  responseSendMsTotal: number
+}
+
+/** What only the Processor itself can know. */
+export interface ProcessorReport {
+  readonly connections: number
+  readonly mutedConnections: number
+  /** Connections with a whole frame that has not yet been forwarded. They pile up while the requestQueue is full. */
+  readonly heldBackConnections: number
+  readonly requestBudgetUsedBytes: number
+  readonly responseBudgetUsedBytes: number
+  readonly receivedBytesTotal: number
+  readonly sentBytesTotal: number
+  /** The time for which its thread's event loop has worked, and has waited. */
+  readonly busyMsTotal: number
+  readonly idleMsTotal: number
+  /** By the protocol's name for the request. Empty unless requests are timed. */
+  readonly phases: ReadonlyMap<string, PhaseStats>
+}
+
+/** The totals start again from 0 when a Processor is replaced. */
+export interface ProcessorStats extends ProcessorReport {
+  readonly newConnections: QueueStats
+  readonly responseQueueDepth: number
+}
+
+export interface HandlerStats {
+  readonly requestQueue: QueueStats
+  readonly handlers: number
+  readonly busyHandlers: number
+  readonly parkedRuns: number
+  /** The time that Handlers have spent on requests, summed. It stays 0 unless requests are timed. */
+  readonly busyMsTotal: number
+}
