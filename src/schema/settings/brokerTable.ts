@@ -1,5 +1,6 @@
 /** Every broker setting that has an effect, with its default. `docs/settings.md` says what each one does. */
 import { availableParallelism } from "node:os"
+import { PORT_MAX } from "./listeners.ts"
 import {
   boolean,
   int,
@@ -122,7 +123,15 @@ const groups = {
   "offsets.topic.segment.bytes": setting(int(MIB), 4 * MIB)
 }
 
-export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaults, ...groups }
+const monitoring = {
+  "http.port": optional(int(0, PORT_MAX)),
+  "http.host": setting(string, "127.0.0.1"),
+  "http.allowed.hosts": setting(listOf(string), ""),
+  "logging.format": setting(oneOf("text", "json"), "text"),
+  "logging.level": setting(oneOf("debug", "info", "warn", "error"), "info")
+}
+
+export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaults, ...groups, ...monitoring }
 export type BrokerKey = keyof typeof brokerTable
 
 export const isBrokerKey = (key: string): key is BrokerKey => Object.hasOwn(brokerTable, key)
