@@ -93,6 +93,11 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   return {
     seen,
     ports,
+    stats: Effect.all({
+      acceptors: Context.get(services, Acceptor).stats,
+      processors: processor.stats,
+      handlers: handler.stats
+    }),
     connect: connectTo(ports[0]),
     connectTo,
     release: (name: string) => latch(name).open,

@@ -1,5 +1,6 @@
 /** Words a pass as a response, and notes in the session what the consumer now knows. */
 import type { Fetch } from "../../schema/messages/Fetch.ts"
+import { byteLengthOf } from "../../schema/Slice.ts"
 import type { ResponseOf } from "../../schema/wire/Api.ts"
 import { type Fetching, NO_SESSION } from "./FetchSessions.ts"
 import type { Interest, TopicRef } from "./Interest.ts"
@@ -52,6 +53,7 @@ export const respond = (
       if (last?.topic === topic && last.topicId === topicId) last.partitions.push(data)
       else responses.push({ topic, topicId, partitions: [data] })
     }
+    if ("slices" in result) result.partition.traffic.bytesOutTotal += byteLengthOf(result.slices)
     if (sessionId !== NO_SESSION) remember(interest, result)
   }
   return { sessionId, responses }

@@ -71,6 +71,10 @@ export class RequestBudget {
     return this.#lanes[lane].waiting.length > 0
   }
 
+  get usedBytes(): number {
+    return this.#lanes.reduce((sum, lane) => sum + lane.usedBytes, 0)
+  }
+
   get isUnderPressure(): boolean {
     return this.#lanes.some((lane) => lane.waiting.length > 0)
   }

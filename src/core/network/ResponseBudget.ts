@@ -2,18 +2,19 @@
 export class ResponseBudget<Holder> {
   /** Oldest first. */
   readonly #held = new Map<Holder, number>()
-  #freeBytes: number
+  readonly #bytesMax: number
+  usedBytes = 0
 
   constructor(bytes: number) {
-    this.#freeBytes = bytes
+    this.#bytesMax = bytes
   }
 
   /** Yields the holders that must give way. The newcomer is never one of them, so any response can be sent. */
   hold(newcomer: Holder, bytes: number): Array<Holder> {
-    this.#freeBytes -= bytes
+    this.usedBytes += bytes
     const evicted: Array<Holder> = []
     for (const holder of this.#held.keys()) {
-      if (this.#freeBytes >= 0) break
+      if (this.usedBytes <= this.#bytesMax) break
       this.release(holder)
       evicted.push(holder)
     }
@@ -22,7 +23,7 @@ export class ResponseBudget<Holder> {
   }
 
   release(holder: Holder): void {
-    this.#freeBytes += this.#held.get(holder) ?? 0
+    this.usedBytes -= this.#held.get(holder) ?? 0
     this.#held.delete(holder)
   }
 }

@@ -3,12 +3,14 @@ import { decodeRun } from "../../core/network/decodeRun.ts"
 import { PREFIX_BYTES } from "../../core/network/Inbox.ts"
 import { Intake, type IntakeHost } from "../../core/network/Intake.ts"
 import { type MuteState, next } from "../../core/network/mute.ts"
+import type { Phases, TimedRun } from "../../core/network/Phases.ts"
 import type { ResponseBudget } from "../../core/network/ResponseBudget.ts"
 import type { FromProcessor, Requests, Responses } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
+import { stopwatchMs } from "./stopwatchMs.ts"
 
 /** What the connections of one Processor share. */
 export interface ConnectionHost extends IntakeHost {
@@ -16,6 +18,9 @@ export interface ConnectionHost extends IntakeHost {
   readonly responseBudget: ResponseBudget<Connection>
   readonly idleDeadlines: Deadlines<Connection>
   readonly sendDeadlines: Deadlines<Connection>
+  /** Undefined unless requests are timed. */
+  readonly phases: Phases | undefined
+  readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
   post(mail: FromProcessor): void
   onFrame(connection: Connection): void
   onWaitingForBudget(): void
@@ -40,6 +45,8 @@ export class Connection implements WireEvents {
   readonly #wire: Wire
   readonly #intake: Intake
   #state: MuteState = "Unmuted"
+  #readAtMs = 0
+  #timed: TimedRun | undefined
   #hasHungUp = false
   #mustConfirm = false
   /** Set when the connection is to close as soon as it has nothing in hand. */
@@ -51,6 +58,10 @@ export class Connection implements WireEvents {
     this.#intake = new Intake(host, () => this.#advance())
     this.#wire = attach(this)
     host.idleDeadlines.restart(this)
+  }
+
+  get state(): MuteState {
+    return this.#state
   }
 
   onData(chunk: Uint8Array): void {
@@ -83,6 +94,7 @@ export class Connection implements WireEvents {
       this.close(`it announced a frame of ${length} bytes, outside 1 to ${this.#host.frameBytesMax}`)
     } else if (length !== undefined && intake.inbox.size >= PREFIX_BYTES + length) {
       this.#state = next(this.#state, "FrameRead")
+      if (this.#host.phases !== undefined) this.#readAtMs = stopwatchMs()
       this.#host.onFrame(this)
     } else if (this.#hasHungUp) {
       this.close()
@@ -92,12 +104,17 @@ export class Connection implements WireEvents {
   /** Decodes the next run. Its requests are views of `buffer`, which now belongs to the caller. */
   takeRun(): { readonly mail: Requests; readonly buffer: ArrayBuffer } | void {
     if (this.#state === "Closed") return
-    const { credits, frameBytesMax, protocol } = this.#host
+    const { credits, frameBytesMax, phases, protocol, traffic } = this.#host
     const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, credits)
     if (requests.length === 0) return this.close(fault)
     if (fault !== undefined) this.#closing = { reason: fault }
 
     this.#state = next(this.#state, "Decoded")
+    traffic.receivedBytesTotal += end
+    if (phases !== undefined) {
+      const name = protocol.nameOf?.(requests[0]) ?? "Request"
+      this.#timed = { name, requests: requests.length, readAtMs: this.#readAtMs }
+    }
     const { buffer, charge } = this.#intake.cut(end)
     this.#advance()
     return {
@@ -106,15 +123,18 @@ export class Connection implements WireEvents {
     }
   }
 
-  respond({ closeReason, confirm, responses }: Responses): void {
+  respond({ closeReason, confirm, responses, times }: Responses): void {
     this.#state = next(this.#state, "Answered")
     this.#mustConfirm = confirm
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#intake.excuse()
+    if (this.#timed !== undefined) this.#timed = { ...this.#timed, handling: times, sendingAtMs: stopwatchMs() }
 
     let heldBytes: number
     try {
-      heldBytes = this.#wire.write(frameResponses(this.#host.protocol, responses))
+      const slices = frameResponses(this.#host.protocol, responses)
+      this.#host.traffic.sentBytesTotal += byteLengthOf(slices)
+      heldBytes = this.#wire.write(slices)
     } catch (defect) {
       return this.close(`its response could not be encoded: ${String(defect)}`)
     }
@@ -134,6 +154,7 @@ export class Connection implements WireEvents {
 
   #unmute(): void {
     this.#state = next(this.#state, "Written")
+    if (this.#timed !== undefined) this.#host.phases?.add(this.#timed, stopwatchMs())
     this.#host.idleDeadlines.restart(this)
     if (this.#mustConfirm) this.#host.post({ _tag: "Written", connectionId: this.id })
     this.#advance()

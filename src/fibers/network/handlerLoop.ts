@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { ToProcessor } from "../../schema/network/Mail.ts"
 import type { Run } from "../../services/network/Handler.ts"
 import { type Parked, type Reply, Router } from "../../services/network/Router.ts"
+import { stopwatchMs } from "./stopwatchMs.ts"
 
 type Outcome = Reply<unknown> | Parked<Reply<unknown>>
 
@@ -16,6 +17,8 @@ export interface Channel {
   readonly send: (processorId: number, mail: ToProcessor) => void
   /** Keeps track of parked work while its answer is awaited, so that it can be hurried. */
   readonly wait: (parked: Parked<Reply<unknown>>) => Effect.Effect<Reply<unknown>>
+  readonly timesRequests: boolean
+  readonly load: { busyHandlers: number; parkedRuns: number; busyMsTotal: number }
 }
 
 /** All that is needed to answer a run. Parked work keeps this, and not the run with its frames. */
@@ -23,6 +26,8 @@ interface ReturnAddress {
   readonly processorId: number
   readonly connectionId: number
   readonly scope: Scope.Closeable
+  readonly takenAtMs: number
+  readonly routedAtMs: number
 }
 
 /** A defect in one request costs only its connection. */
@@ -39,8 +44,10 @@ const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Rep
       break
     }
   }
+  const { connectionId, routedAtMs, takenAtMs } = to
   const confirm = to.scope.state._tag === "Open"
-  channel.send(to.processorId, { _tag: "Responses", connectionId: to.connectionId, responses, closeReason, confirm })
+  const times = channel.timesRequests ? { takenAtMs, routedAtMs, answeredAtMs: stopwatchMs() } : undefined
+  channel.send(to.processorId, { _tag: "Responses", connectionId, responses, closeReason, confirm, times })
 }
 
 const respondLater = Effect.fnUntraced(function*(channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>) {
@@ -53,8 +60,12 @@ const respondLater = Effect.fnUntraced(function*(channel: Channel, to: ReturnAdd
 
 export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
   const router = yield* Router
+  const { load } = channel
+  const nowMs = channel.timesRequests ? stopwatchMs : () => 0
 
   const handle = Effect.fnUntraced(function*({ client, mail, processorId, scope }: Run) {
+    const takenAtMs = nowMs()
+    load.busyHandlers++
     channel.send(processorId, { _tag: "Taken", credits: mail.credits })
     const outcomes: Array<Outcome> = []
     for (const request of mail.requests) {
@@ -65,9 +76,13 @@ export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
     }
     if (mail.charge !== undefined) channel.send(processorId, { _tag: "Released", charge: mail.charge })
 
-    const to: ReturnAddress = { processorId, connectionId: mail.connectionId, scope }
+    const to: ReturnAddress = { processorId, connectionId: mail.connectionId, scope, takenAtMs, routedAtMs: nowMs() }
+    load.busyHandlers--
+    load.busyMsTotal += to.routedAtMs - takenAtMs
     if (outcomes.every((outcome) => outcome._tag !== "Parked")) return respond(channel, to, outcomes)
-    yield* Effect.forkIn(respondLater(channel, to, outcomes), scope, { startImmediately: true })
+    load.parkedRuns++
+    const later = yield* Effect.forkIn(respondLater(channel, to, outcomes), scope, { startImmediately: true })
+    later.addObserver(() => load.parkedRuns--)
   })
 
   while (true) yield* Effect.flatMap(Queue.take(channel.requestQueue), handle)

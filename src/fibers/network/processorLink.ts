@@ -4,11 +4,13 @@ import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import type { Arrival, FromProcessor, Handle, ToProcessor } from "../../schema/network/Mail.ts"
+import type { ProcessorReport, ProcessorStats } from "../../schema/network/Stats.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import type { Admitted } from "../../services/network/Processor.ts"
 import { type Incoming, Transport } from "../../services/network/Transport.ts"
 import type { Warn } from "../rationedLog.ts"
 import { RemoteClient } from "./RemoteClient.ts"
+import { statsOf } from "./statsOf.ts"
 
 /** A running Processor. Once its Scope has closed, it touches no socket and no file. */
 export interface Running {
@@ -27,6 +29,8 @@ export type Launch = (
 export interface Seat {
   readonly launch: Launch
   readonly newConnections: Queue.Dequeue<Admitted>
+  /** Who wants to know its statistics. If it dies first, its successor answers. */
+  readonly inquiries: Queue.Dequeue<Deferred.Deferred<ProcessorStats>>
   readonly warn: Warn
   readonly onReady: Effect.Effect<unknown>
   /** Completes when the broker begins to stop. */
@@ -43,6 +47,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   const parcels = yield* Queue.unbounded<ReadonlyArray<FromProcessor>>()
   const adoptedCount = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT))
   const adopted = yield* Queue.bounded<void>(1)
+  const reports = yield* Queue.bounded<ProcessorReport>(1)
   const drained = yield* Deferred.make<undefined>()
   let arrivals: Array<Arrival> = []
   let nextConnectionId = 0
@@ -81,6 +86,17 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     }
   })
 
+  const answerInquiries = Effect.gen(function*() {
+    while (true) {
+      const inquiry = yield* Queue.peek(seat.inquiries)
+      const responseQueueDepth = Queue.sizeUnsafe(responseQueue)
+      yield* Queue.offer(responseQueue, { _tag: "Report" })
+      const report = yield* Queue.take(reports)
+      yield* Deferred.succeed(inquiry, { ...report, newConnections: statsOf(seat.newConnections), responseQueueDepth })
+      yield* Queue.take(seat.inquiries)
+    }
+  })
+
   const forget = Effect.fnUntraced(function*(connectionId: number, remote: RemoteClient, reason: string | undefined) {
     clients.delete(connectionId)
     yield* remote.close()
@@ -92,6 +108,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   const receive = (mail: FromProcessor): Effect.Effect<unknown> => {
     if (mail._tag === "Ready") return seat.onReady
     if (mail._tag === "Adopted") return Queue.offer(adopted, undefined)
+    if (mail._tag === "Reported") return Queue.offer(reports, mail.report)
     const remote = clients.get(mail.connectionId)
     if (remote === undefined) {
       // It closed while its run waited for credits. The run is dropped, and what it took goes back.
@@ -126,5 +143,12 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     return clients.size === 0 ? undefined : yield* Deferred.await(drained)
   })
 
-  return yield* Effect.raceAllFirst([running.death, drain, handOverConnections, readMail, postResponses])
+  return yield* Effect.raceAllFirst([
+    running.death,
+    drain,
+    handOverConnections,
+    readMail,
+    postResponses,
+    answerInquiries
+  ])
 }, Effect.scoped)

@@ -3,11 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import * as Semaphore from "effect/Semaphore"
+import { Phases } from "../../core/network/Phases.ts"
 import { RequestBudget } from "../../core/network/RequestBudget.ts"
 import { ResponseBudget } from "../../core/network/ResponseBudget.ts"
 import type { ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { Arrival, FromProcessor, ToProcessor } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
+import type { ProcessorReport } from "../../schema/network/Stats.ts"
 import { Transport } from "../../services/network/Transport.ts"
 import { Connection, type ConnectionHost } from "./Connection.ts"
 import { makeDeadlines } from "./Deadlines.ts"
@@ -23,6 +25,22 @@ export interface Port {
   readonly post: (mail: FromProcessor, buffer?: ArrayBuffer) => void
   /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
   readonly adoptedCount: Int32Array
+}
+
+const reportOf = (host: ConnectionHost, connections: ReadonlyMap<number, Connection>): ProcessorReport => {
+  const states = Array.from(connections.values(), ({ state }) => state)
+  const { active, idle } = performance.eventLoopUtilization()
+  return {
+    connections: states.length,
+    mutedConnections: states.filter((state) => state !== "Unmuted").length,
+    heldBackConnections: states.filter((state) => state === "Queued").length,
+    requestBudgetUsedBytes: host.requestBudget.usedBytes,
+    responseBudgetUsedBytes: host.responseBudget.usedBytes,
+    ...host.traffic,
+    busyMsTotal: active,
+    idleMsTotal: idle,
+    phases: structuredClone(host.phases?.byName ?? new Map())
+  }
 }
 
 export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: Protocol, limits: ProcessorLimits) {
@@ -44,6 +62,8 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
       SEND_DEADLINE_MS,
       (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
     ),
+    phases: limits.timesRequests ? new Phases() : undefined,
+    traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
     onFrame: (connection) => Queue.offerUnsafe(withFrames, connection),
     onWaitingForBudget: () => pressure.openUnsafe(),
@@ -85,6 +105,9 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
           case "Adopt":
             mail.arrivals.forEach(adopt)
             port.post({ _tag: "Adopted" })
+            break
+          case "Report":
+            port.post({ _tag: "Reported", report: reportOf(host, connections) })
             break
           case "Drain":
             connections.forEach((connection) => connection.drain())

@@ -8,7 +8,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
-import { type Appended, LEADER_EPOCH, type LiveTopic, type Partition } from "../../services/log/Topics.ts"
+import { type Appended, LEADER_EPOCH, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
 import type { Settings } from "../../services/Settings.ts"
 
 /** The most that a restart replays to learn a partition's producers. */
@@ -29,6 +29,7 @@ export class LivePartition implements Partition {
   readonly topic: LiveTopic
   readonly index: number
   readonly watchers: Set<(partition: Partition) => void> = new Set()
+  readonly traffic: Traffic = { recordsInTotal: 0, bytesInTotal: 0, bytesOutTotal: 0 }
   readonly #host: PartitionHost
   /** Held to open the log, and from the check of a batch until it is recorded. */
   readonly #lock = Semaphore.makeUnsafe(1)
@@ -113,6 +114,8 @@ export class LivePartition implements Partition {
       this.#host.inBackground(Effect.ignore(this.snapshot))
     }
     const endOffset = baseOffset + BatchHeader.lastOffsetDelta(batch) + 1
+    this.traffic.recordsInTotal += endOffset - baseOffset
+    this.traffic.bytesInTotal += batch.length
     return { baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
   }
 

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import { AddressCounts } from "../../core/network/AddressCounts.ts"
 import { acceptLoop, makeGate } from "../../fibers/network/acceptLoop.ts"
+import { statsOf } from "../../fibers/network/statsOf.ts"
 import { makeRationedLog } from "../../fibers/rationedLog.ts"
 import type { AcceptorOptions, ListenerOptions } from "../../schema/network/Limits.ts"
 import { Acceptor } from "../../services/network/Acceptor.ts"
@@ -33,14 +34,23 @@ const make = Effect.fnUntraced(function*(options: AcceptorOptions) {
       (line) => Effect.map(Queue.clear(line), (waiting) => waiting.forEach((incoming) => incoming.close()))
     )
     yield* supervise("Acceptor", acceptLoop(waitingLine, [makeGate(listener), brokerGate], addressCounts, warn))
+    let acceptedTotal = 0
     const port = yield* transport.listen(listener, options, (incoming) => {
+      acceptedTotal++
       if (Queue.offerUnsafe(waitingLine, incoming)) return
       incoming.close()
       run(warn(`Closed a new connection: ${WAITING_LINE_MAX} are already waiting on ${listener.name}`))
     })
-    return { listener: listener.name, host: listener.host, port }
+    return {
+      address: { listener: listener.name, host: listener.host, port },
+      stats: Effect.sync(() => ({ listener: listener.name, acceptedTotal, waitingLine: statsOf(waitingLine) }))
+    }
   })
-  return Acceptor.of({ addresses: yield* Effect.forEach(options.listeners, open) })
+  const opened = yield* Effect.forEach(options.listeners, open)
+  return Acceptor.of({
+    addresses: opened.map(({ address }) => address),
+    stats: Effect.forEach(opened, ({ stats }) => stats)
+  })
 })
 
 export const AcceptorLive = (

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import { type Channel, handlerLoop } from "../../fibers/network/handlerLoop.ts"
+import { statsOf } from "../../fibers/network/statsOf.ts"
 import type { HandlerOptions } from "../../schema/network/Limits.ts"
 import type { ToProcessor } from "../../schema/network/Mail.ts"
 import { Handler, type Registration, type Run } from "../../services/network/Handler.ts"
@@ -18,6 +19,8 @@ const make = Effect.fnUntraced(function*(options: HandlerOptions) {
 
   const channel: Channel = {
     requestQueue,
+    timesRequests: options.timesRequests ?? false,
+    load: { busyHandlers: 0, parkedRuns: 0, busyMsTotal: 0 },
     send: (processorId, mail) => {
       const responseQueue = responseQueues.get(processorId)
       if (responseQueue !== undefined) Queue.offerUnsafe(responseQueue, mail)
@@ -44,6 +47,7 @@ const make = Effect.fnUntraced(function*(options: HandlerOptions) {
   return Handler.of({
     register,
     submit: (run) => Effect.asVoid(Queue.offer(requestQueue, run)),
+    stats: Effect.sync(() => ({ requestQueue: statsOf(requestQueue), handlers: options.handlers, ...channel.load })),
     hurry: Effect.sync(() => {
       isHurried = true
       for (const parked of waiting) parked.hurry?.()

@@ -8,6 +8,7 @@ import { type Launch, processorLink } from "../../fibers/network/processorLink.t
 import { makeRationedLog, type Warn } from "../../fibers/rationedLog.ts"
 import type { PoolOptions, ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { ProtocolModule } from "../../schema/network/Protocol.ts"
+import type { ProcessorStats } from "../../schema/network/Stats.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import { type Admitted, Processor } from "../../services/network/Processor.ts"
 import { Transport } from "../../services/network/Transport.ts"
@@ -21,7 +22,8 @@ const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
   requestBudgetBytes: options.requestBudgetBytes / size,
   responseBudgetBytes: options.responseBudgetBytes / size,
   frameBytesMax: options.frameBytesMax,
-  idleMs: options.idleMs
+  idleMs: options.idleMs,
+  timesRequests: options.timesRequests
 })
 
 const turnAway = ({ incoming, release }: Admitted): Effect.Effect<void> =>
@@ -33,6 +35,7 @@ const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stoppin
     Queue.bounded<Admitted>(NEW_CONNECTIONS_MAX),
     (queue) => Effect.flatMap(Queue.clear(queue), Effect.forEach(turnAway))
   )
+  const inquiries = yield* Queue.bounded<Deferred.Deferred<ProcessorStats>>(1)
   const ready = yield* Deferred.make<void>()
   const drained = yield* Deferred.make<void>()
 
@@ -40,7 +43,7 @@ const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stoppin
     while (true) {
       const started = yield* Deferred.make<void>()
       const onReady = Effect.andThen(Deferred.succeed(started, undefined), Deferred.succeed(ready, undefined))
-      const death = yield* processorLink({ launch, newConnections, warn, onReady, stopping })
+      const death = yield* processorLink({ launch, newConnections, inquiries, warn, onReady, stopping })
       if (death === undefined) return
       // One that cannot even start would fail again at once.
       if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
@@ -54,7 +57,11 @@ const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stoppin
       Effect.ensuring(Deferred.succeed(drained, undefined))
     )
   )
-  return { newConnections, ready: Deferred.await(ready), drained: Deferred.await(drained) }
+  const stats = Effect.flatMap(
+    Deferred.make<ProcessorStats>(),
+    (inquiry) => Effect.andThen(Queue.offer(inquiries, inquiry), Deferred.await(inquiry))
+  )
+  return { newConnections, stats, ready: Deferred.await(ready), drained: Deferred.await(drained) }
 })
 
 const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: PoolOptions) {
@@ -90,7 +97,7 @@ const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: Pool
       }
       return Effect.asVoid(Queue.offer(seats[turn++ % size].newConnections, connection))
     })
-  return Processor.of({ assign })
+  return Processor.of({ assign, stats: Effect.forEach(seats, (seat) => seat.stats, { concurrency: size }) })
 })
 
 export const ProcessorLive = (

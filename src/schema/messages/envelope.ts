@@ -29,7 +29,7 @@ const apiByKey: ReadonlyMap<number, Api> = new Map(apis.map((api) => [api.key, a
 const clientId = string.nullable().codecFor({ version: 0, flexible: false })
 const taggedFields = structCodec({}, { version: 0, flexible: true })
 
-const servedApi = (apiKey: number): Api => {
+export const servedApi = (apiKey: number): Api => {
   const api = apiByKey.get(apiKey)
   if (api === undefined) throw new Malformed(`API ${apiKey} is not served`)
   return api

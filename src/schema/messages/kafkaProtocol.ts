@@ -6,7 +6,7 @@ import { inspectBatch, type Inspection } from "../records/inspectBatch.ts"
 import type { RequestOf } from "../wire/Api.ts"
 import { schemaOf } from "../wire/Message.ts"
 import { Writer } from "../wire/Writer.ts"
-import { type KafkaRequest, type KafkaResponse, requestCodec, writeResponse } from "./envelope.ts"
+import { type KafkaRequest, type KafkaResponse, requestCodec, servedApi, writeResponse } from "./envelope.ts"
 import { Produce } from "./Produce.ts"
 
 export interface KafkaProtocolOptions {
@@ -54,6 +54,8 @@ export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaReque
     const expandedBytes = request.inspections?.reduce((sum, each) => sum + each.expandedBytes, 0) ?? 0
     return 1 + Math.floor(fieldBytes / FIELD_BYTES_PER_CREDIT + expandedBytes / EXPANDED_BYTES_PER_CREDIT)
   },
+
+  nameOf: ({ apiKey }) => servedApi(apiKey).name,
 
   encode: (response) => {
     const writer = new Writer()

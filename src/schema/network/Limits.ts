@@ -34,6 +34,8 @@ export interface ProcessorLimits {
   readonly responseBudgetBytes: number
   readonly frameBytesMax: number
   readonly idleMs: number
+  /** Whether to measure the phases of each request, which costs a little time. */
+  readonly timesRequests?: boolean | undefined
 }
 
 export interface PoolOptions extends Omit<ProcessorLimits, "credits"> {
@@ -44,7 +46,7 @@ export interface PoolOptions extends Omit<ProcessorLimits, "credits"> {
   readonly drainMs: number
 }
 
-export interface HandlerOptions {
+export interface HandlerOptions extends Pick<ProcessorLimits, "timesRequests"> {
   readonly handlers: number
   readonly queuedRequestsMax: number
 }

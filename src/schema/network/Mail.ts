@@ -1,4 +1,5 @@
 /** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
+import type { ProcessorReport } from "./Stats.ts"
 
 /** A connection on its way to a Processor: a descriptor if it must cross threads, and anything at all if not. */
 export type Handle = number | object
@@ -23,6 +24,12 @@ export interface Requests {
   readonly charge: Charge | undefined
 }
 
+export interface HandlingTimes {
+  readonly takenAtMs: number
+  readonly routedAtMs: number
+  readonly answeredAtMs: number
+}
+
 /** The answer to a run. It may hold no response at all, and still unmutes the connection. */
 export interface Responses {
   readonly _tag: "Responses"
@@ -32,6 +39,8 @@ export interface Responses {
   readonly closeReason: string | undefined
   /** The responses hold leases, so the Processor must say when they are written. */
   readonly confirm: boolean
+  /** Only if requests are timed. */
+  readonly times: HandlingTimes | undefined
 }
 
 export type ToProcessor =
@@ -43,11 +52,13 @@ export type ToProcessor =
   | { readonly _tag: "Released"; readonly charge: Charge }
   /** Close each connection once it has no request in hand. */
   | { readonly _tag: "Drain" }
+  | { readonly _tag: "Report" }
 
 export type FromProcessor =
   | Requests
   | { readonly _tag: "Ready" }
   | { readonly _tag: "Adopted" }
+  | { readonly _tag: "Reported"; readonly report: ProcessorReport }
   | { readonly _tag: "Written"; readonly connectionId: number }
   | { readonly _tag: "HungUp"; readonly connectionId: number }
   /** There is a reason when the broker closed it for a fault. */

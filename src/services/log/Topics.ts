@@ -18,9 +18,17 @@ export interface Appended {
   readonly maxTimestamp: number
 }
 
+/** Since the broker started. */
+export interface Traffic {
+  recordsInTotal: number
+  bytesInTotal: number
+  bytesOutTotal: number
+}
+
 export interface Partition {
   readonly topic: LiveTopic
   readonly index: number
+  readonly traffic: Traffic
   /** Opened on first use. */
   readonly log: Effect.Effect<PartitionLog, Refusal>
   /** The log, if it is open already. */

@@ -1,5 +1,7 @@
 /** The first stage: it admits connections on each listener, hands them to the Processors, and never reads a byte. */
 import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { AcceptorStats } from "../../schema/network/Stats.ts"
 
 export interface ListenerAddress {
   readonly listener: string
@@ -12,4 +14,5 @@ export interface ListenerAddress {
 export class Acceptor extends Context.Service<Acceptor, {
   /** In the order of the `listeners` setting. */
   readonly addresses: ReadonlyArray<ListenerAddress>
+  readonly stats: Effect.Effect<ReadonlyArray<AcceptorStats>>
 }>()("effect-broker/Acceptor") {}

@@ -4,6 +4,7 @@ import type * as Effect from "effect/Effect"
 import type * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import type { Requests, ToProcessor } from "../../schema/network/Mail.ts"
+import type { HandlerStats } from "../../schema/network/Stats.ts"
 import type { Client } from "./Router.ts"
 
 /** One item of the requestQueue. */
@@ -28,4 +29,5 @@ export class Handler extends Context.Service<Handler, {
   readonly submit: (run: Run) => Effect.Effect<void>
   /** From now on, work that waits at its client's choice answers at once. */
   readonly hurry: Effect.Effect<void>
+  readonly stats: Effect.Effect<HandlerStats>
 }>()("effect-broker/Handler") {}
