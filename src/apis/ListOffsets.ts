@@ -1,8 +1,6 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
 import { ListOffsets } from "../schema/messages/ListOffsets.ts"
-import * as BatchHeader from "../schema/records/BatchHeader.ts"
-import { eachRecord } from "../schema/records/readRecords.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
@@ -10,6 +8,7 @@ import type { PartitionLog } from "../services/log/LogStore.ts"
 import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
+import { type FindByTime, makeFindByTime } from "./findByTime.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
 import { mentionsBy, repeatsAmong } from "./repeats.ts"
 
@@ -42,25 +41,10 @@ const NOTHING: Found = {}
 /** After this long, a slow disk gets an answer from what is committed already. */
 export const COMMIT_WAIT_MS_MAX = 1000
 
-/** The first committed record whose timestamp reaches this one. */
-const firstAtOrAfter = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number) {
-  let from = log.startOffset
-  while (true) {
-    const baseOffset = yield* log.findTimestamp(timestamp, from)
-    if (baseOffset === undefined || baseOffset >= log.highWatermark) return NOTHING
-    const [batch] = yield* log.readBatches(baseOffset, 1)
-    if (batch === undefined) return NOTHING
-    for (const record of eachRecord(batch)) {
-      if (record.offset >= from && record.timestamp >= timestamp) {
-        return { offset: record.offset, timestamp: record.timestamp, leaderEpoch: LEADER_EPOCH }
-      }
-    }
-    // The batch's late records lie before the start of the log.
-    from = BatchHeader.lastOffset(batch) + 1
-  }
-})
+const withEpoch = (found: Found | undefined): Found =>
+  found === undefined ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
 
-const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number) {
+const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number, findByTime: FindByTime) {
   switch (timestamp) {
     case Lookup.Latest:
       return { offset: log.highWatermark, leaderEpoch: LEADER_EPOCH }
@@ -74,10 +58,10 @@ const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number)
       // The largest may lie in a batch that has arrived since the request did.
       const largest = yield* log.maxTimestamp
       yield* log.committed(log.endOffset)
-      return largest < 0 ? NOTHING : yield* firstAtOrAfter(log, largest)
+      return largest < 0 ? NOTHING : withEpoch(yield* findByTime(log, largest))
     }
     default:
-      return yield* firstAtOrAfter(log, timestamp)
+      return withEpoch(yield* findByTime(log, timestamp))
   }
 })
 
@@ -85,6 +69,7 @@ export const listOffsets = endpoint(
   ListOffsets,
   Effect.gen(function*() {
     const topics = yield* Topics
+    const findByTime = yield* makeFindByTime
 
     const find = (name: string, asked: Asked, version: number): Effect.Effect<Found, Refusal> => {
       if (asked.timestamp < 0 && version < (LOOKUP_SINCE[asked.timestamp] ?? Infinity)) {
@@ -92,7 +77,10 @@ export const listOffsets = endpoint(
       }
       const partition = partitionOf(topicByName(topics, name), asked.partitionIndex, asked.currentLeaderEpoch)
       if (isRefusal(partition)) return Effect.fail(partition)
-      return Effect.flatMap(partition.log, (log) => Effect.catch(lookUp(log, asked.timestamp), partition.refuse))
+      return Effect.flatMap(
+        partition.log,
+        (log) => Effect.catch(lookUp(log, asked.timestamp, findByTime), partition.refuse)
+      )
     }
 
     /** So that a client finds what it has just written with acks=1, as it does in Kafka. */

@@ -2,9 +2,11 @@
 import { assert, it, layer } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { makeFindByTime } from "../../src/apis/findByTime.ts"
 import { compact } from "../../src/fibers/storage/compact.ts"
 import { BatchWorkLive, IN_PLACE_BYTES_MAX } from "../../src/layers/storage/BatchWorkLive.ts"
 import { MemoryStorage } from "../../src/layers/storage/MemoryStorage.ts"
+import { buildBatch } from "../../src/schema/records/buildBatch.ts"
 import { CodecId } from "../../src/schema/records/Compression.ts"
 import { defaultTopicSettings } from "../../src/schema/settings/TopicSettings.ts"
 import { BatchWork } from "../../src/services/log/BatchWork.ts"
@@ -40,6 +42,16 @@ layer(BatchWorkLive)((it) => {
       assert.equal(Buffer.compare(yield* recode(large("b"), "gzip"), large("b", "gzip")), 0)
     }))
 })
+
+it.effect("a search by time steps through a batch of very many records", () =>
+  Effect.gen(function*() {
+    const log = yield* (yield* S.start(MemoryStorage({ bytesMax: 2 ** 24 }))).open()
+    const COUNT = 50_000
+    yield* S.write(log, [buildBatch(S.range(COUNT).map((timestamp) => ({ timestamp, key: null, value: null })))])
+    const { result, turns } = yield* turnsDuring((yield* makeFindByTime)(log, COUNT - 1))
+    assert.deepEqual(result, { offset: COUNT - 1, timestamp: COUNT - 1 })
+    assert.isAbove(turns, COUNT / 2048)
+  }).pipe(Effect.provide(BatchWorkLive)))
 
 it.effect("compaction steps through a small batch of very many records", () =>
   Effect.gen(function*() {

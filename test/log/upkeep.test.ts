@@ -198,6 +198,27 @@ describe("compaction", () => {
       })
   )
 
+  it.effect("empties a segment, which retention then judges by the next, also after a restart", () =>
+    Effect.gen(function*() {
+      const overrides = {
+        "cleanup.policy": "compact,delete",
+        "retention.ms": "60000",
+        "segment.bytes": String(2 ** 20)
+      }
+      const large = `a=${"x".repeat(600_000)}`
+      const first = yield* startTopic(overrides)
+      yield* first.segments(large, large)
+      yield* pass(PAUSE_MS)
+      yield* S.until(() => first.log.cleaned.upTo === 2)
+      yield* Effect.all([pass(PAUSE_MS), pass(PAUSE_MS)])
+      assert.deepEqual([first.log.startOffset, first.log.segments[0].sizeBytes], [0, 0])
+      const { log } = yield* startTopic({}, {}, first.disk.afterPowerCut(S.seeded(1)))
+      yield* pass(60_000 - 3 * PAUSE_MS)
+      assert.equal(log.startOffset, 0)
+      yield* pass(1)
+      assert.equal(log.startOffset, 2)
+    }))
+
   it.effect("takes several passes over more keys than its memory holds, even in one batch", () =>
     Effect.gen(function*() {
       const overrides = { ...COMPACT, "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0" }

@@ -18,8 +18,10 @@ export const planRetention = (
 ): RetentionPlan => {
   let excessBytes = log.segments.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) - limit(settings["retention.bytes"])
   let deleteBefore = 0
-  for (const { baseOffset, endOffset, lastTimeMs, sizeBytes } of log.segments) {
-    if (baseOffset === endOffset || endOffset > log.highWatermark) break
+  for (const { endOffset, lastTimeMs, sizeBytes } of log.segments) {
+    if (endOffset > log.highWatermark) break
+    // One that compaction emptied has no age, and goes with the next. Alone, it would put its readers out of range.
+    if (sizeBytes === 0) continue
     const expiresAtMs = lastTimeMs + limit(settings["retention.ms"]) + 1
     if (nowMs < expiresAtMs && excessBytes < sizeBytes) return { deleteBefore, dueAtMs: expiresAtMs }
     excessBytes -= sizeBytes

@@ -9,16 +9,15 @@ import * as Stream from "effect/Stream"
 import { groupSegments, type OffsetRange } from "../../core/storage/compaction.ts"
 import { LatestOffsets } from "../../core/storage/LatestOffsets.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
-import { eachRecord, type LogRecord } from "../../schema/records/readRecords.ts"
+import type { LogRecord } from "../../schema/records/readRecords.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { PartitionLog } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
+import { makeWalk, type Walk } from "./walkRecords.ts"
 
-/** How much is read, and how much is looked into, between two turns of the event loop. */
+/** How much is read between two turns of the event loop. */
 const STEP_BYTES = 64 * 1024
-/** What a record costs beside its bytes. It holds a step to 2,048 records. */
-const RECORD_BYTES = 32
 
 export interface Pass {
   readonly dirty: OffsetRange
@@ -28,26 +27,6 @@ export interface Pass {
   readonly keyBytesMax: number
   /** Where the latest batch of each remembered producer ends. */
   readonly producersLastOffsets: ReadonlySet<number>
-}
-
-/** Shows `visit` a batch's records until it returns false, and yields the size to which the batch expands. */
-type Walk = (batch: Uint8Array, visit: (record: LogRecord, index: number) => boolean) => Effect.Effect<number>
-
-/** Its steps are counted in expanded bytes and across batches, since a few stored bytes may hold millions of records. */
-const makeWalk = (work: BatchWork["Service"]): Walk => {
-  let roomBytes = STEP_BYTES
-  return Effect.fnUntraced(function*(batch, visit) {
-    const expanded = yield* work.expand(batch)
-    const bytesEach = RECORD_BYTES + expanded.length / Header.recordCount(expanded)
-    let index = 0
-    for (const record of eachRecord(expanded)) {
-      if (!visit(record, index++)) break
-      if ((roomBytes -= bytesEach) > 0) continue
-      roomBytes = STEP_BYTES
-      yield* Effect.yieldNow
-    }
-    return expanded.length
-  })
 }
 
 const batchesIn = (log: PartitionLog, { from, upTo }: OffsetRange): Stream.Stream<Uint8Array, StorageError> =>

@@ -1,6 +1,6 @@
 /**
  * Small jobs run in place. Large ones take turns on one worker thread, which lives only while there are some.
- * Each caller waits for its job, so no more are queued than there are Handlers, and the cleaner.
+ * Each caller waits for its job, so no more are queued than there are Handlers, the cleaner and one search by time.
  */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
