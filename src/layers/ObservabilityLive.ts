@@ -1,0 +1,28 @@
+/** Shows what the broker is doing: always in the Metric registry, and on an HTTP port if `http.port` is set. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { formatHostPort } from "../schema/settings/listeners.ts"
+import type { Catalog } from "../services/log/Catalog.ts"
+import { Acceptor } from "../services/network/Acceptor.ts"
+import type { ListenError } from "../services/network/Transport.ts"
+import { HttpPort } from "../services/observability/HttpPort.ts"
+import { Settings } from "../services/Settings.ts"
+import type { Supervision } from "../services/Supervision.ts"
+import { publish } from "./observability/publish.ts"
+import { makeSources, type Observed } from "./observability/sources.ts"
+
+export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Catalog | Supervision> = Layer.effect(
+  HttpPort,
+  Effect.gen(function*() {
+    const [first] = (yield* Acceptor).addresses
+    yield* publish(formatHostPort(first.host, first.port), yield* makeSources)
+
+    const settings = (yield* Settings).current
+    if (settings["http.port"] === null) return { url: undefined }
+    // A broker with no HTTP port never loads the code for one.
+    const { serveHttp } = yield* Effect.promise(() => import("./observability/serveHttp.ts"))
+    const url = yield* serveHttp(settings["http.host"], settings["http.port"])
+    yield* Effect.logInfo(`The console is at ${url}`)
+    return { url }
+  })
+)

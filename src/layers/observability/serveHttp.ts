@@ -1,0 +1,77 @@
+/** The HTTP port: its limits, who may use it, and its life. */
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Response from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { createServer } from "node:http"
+import type { AddressInfo } from "node:net"
+import { isOwnHost } from "../../core/observability/isOwnHost.ts"
+import { formatHostPort } from "../../schema/settings/listeners.ts"
+import type { Catalog } from "../../services/log/Catalog.ts"
+import { ListenError } from "../../services/network/Transport.ts"
+import { Settings } from "../../services/Settings.ts"
+import type { Supervision } from "../../services/Supervision.ts"
+import { ConsoleRoutes } from "./consoleRoutes.ts"
+import { PROBE_PATHS, StatusRoutes } from "./statusRoutes.ts"
+import type { Observed } from "./sources.ts"
+
+export const CONNECTIONS_MAX = 64
+/** For a request to arrive, and for a connection to make no progress. */
+const STALL_MS = 15_000
+
+/** The page may use what this port serves and nothing else, and may turn no text into markup. */
+const HEADERS = {
+  "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    + "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  "cross-origin-resource-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+  "cache-control": "no-store"
+}
+
+const CURES: Readonly<Record<string, string>> = {
+  EADDRINUSE: "the port is in use. Choose another http.port",
+  EACCES: "this user may not use that port. Choose an http.port above 1023"
+}
+
+const listenError = (host: string, port: number, { code = "", message }: NodeJS.ErrnoException): ListenError =>
+  new ListenError({
+    message: `Cannot serve HTTP on ${formatHostPort(host, port)}: ${CURES[code] ?? `${message}. Check http.host`}.`
+  })
+
+const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpServerRequest) {
+  const settings = (yield* Settings).current
+  // A probe learns nothing of the data, and is often sent by a name that nobody chose.
+  const isWelcome = PROBE_PATHS.includes(url)
+    || isOwnHost(headers.host ?? "", [settings["http.host"], ...settings["http.allowed.hosts"]])
+  if (!isWelcome) return Response.text("To reach the broker by this name, add it to http.allowed.hosts\n", { status: 403 })
+  if (method === "GET" || method === "HEAD") return undefined
+  return Response.text("This port is read-only\n", { status: 405, headers: { allow: "GET, HEAD" } })
+})
+
+/** Serves until the Scope closes, and yields its URL. */
+export const serveHttp = Effect.fnUntraced(function*(
+  host: string,
+  port: number
+): Effect.fn.Return<string, ListenError, Observed | Catalog | Supervision | Scope.Scope> {
+  const route = yield* HttpRouter.toHttpEffect(Layer.merge(StatusRoutes, ConsoleRoutes))
+  const app = Effect.gen(function*() {
+    const response = (yield* objectionTo(yield* HttpServerRequest)) ?? (yield* route)
+    return Response.setHeaders(response, HEADERS)
+  })
+
+  const node = createServer({ requestTimeout: STALL_MS, connectionsCheckingInterval: STALL_MS }).setTimeout(STALL_MS)
+  node.maxConnections = CONNECTIONS_MAX
+  const server = yield* Effect.mapError(
+    NodeHttpServer.make(() => node, { host: host || undefined, port }),
+    ({ cause }) => listenError(host, port, cause as NodeJS.ErrnoException)
+  )
+  yield* server.serve(app)
+  // Nothing here writes, so no request is worth waiting for.
+  yield* Effect.addFinalizer(() => Effect.sync(() => node.close().closeAllConnections()))
+
+  const isEverywhere = ["", "0.0.0.0", "::"].includes(host)
+  return `http://${formatHostPort(isEverywhere ? "localhost" : host, (node.address() as AddressInfo).port)}`
+})

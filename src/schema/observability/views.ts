@@ -1,0 +1,127 @@
+/** What the console and the subcommands show of a broker, as plain data that JSON can carry. */
+import type { AcceptorStats, HandlerStats, PhaseStats, ProcessorStats } from "../network/Stats.ts"
+
+/** A list that may have been cut short. */
+export interface Page<A> {
+  readonly items: ReadonlyArray<A>
+  readonly leftOut: number
+}
+
+export interface BrokerView {
+  readonly clusterId: string
+  readonly nodeId: number
+  readonly listeners: ReadonlyArray<string>
+  readonly storage: string
+}
+
+export interface NetworkView {
+  /** On a clock that never steps back, for working out rates. */
+  readonly atMs: number
+  readonly acceptors: ReadonlyArray<AcceptorStats>
+  readonly processors: ReadonlyArray<
+    Omit<ProcessorStats, "phases"> & { readonly phases: ReadonlyArray<readonly [request: string, PhaseStats]> }
+  >
+  readonly handler: HandlerStats
+}
+
+export interface Extent {
+  readonly startOffset: number
+  /** The high watermark, which is as far as a consumer can read. */
+  readonly endOffset: number
+}
+
+export interface PartitionView extends Extent {
+  readonly partition: number
+  readonly sizeBytes: number
+  readonly isOffline: boolean
+}
+
+export interface TopicSummary {
+  readonly name: string
+  readonly isInternal: boolean
+  readonly partitionCount: number
+  readonly offlinePartitions: number
+  /** From the start to the end of each partition, so it counts records that compaction has since removed. */
+  readonly records: number
+  readonly sizeBytes: number
+  readonly recordsInTotal: number
+  readonly bytesInTotal: number
+  readonly bytesOutTotal: number
+}
+
+export interface TopicView extends TopicSummary {
+  readonly overrides: Readonly<Record<string, string>>
+  readonly partitions: ReadonlyArray<PartitionView>
+}
+
+export interface Share {
+  readonly topic: string
+  readonly partitions: ReadonlyArray<number>
+}
+
+export interface MemberView {
+  readonly memberId: string
+  readonly instanceId: string | null
+  readonly clientId: string
+  readonly clientHost: string
+  readonly assignment: ReadonlyArray<Share>
+}
+
+export interface Position {
+  readonly topic: string
+  readonly partition: number
+  readonly committedOffset: number | null
+  readonly endOffset: number | null
+  /** Null with no commit, since the member alone knows where it began. */
+  readonly lag: number | null
+  readonly memberId: string | null
+}
+
+export interface GroupView {
+  readonly groupId: string
+  /** `classic` or `consumer`. */
+  readonly type: string
+  readonly state: string
+  readonly lag: number
+  readonly members: ReadonlyArray<MemberView>
+  readonly positions: ReadonlyArray<Position>
+}
+
+export interface GroupSummary {
+  readonly groupId: string
+  readonly type: string
+  readonly state: string
+  readonly memberCount: number
+  readonly lag: number
+  readonly topics: ReadonlyArray<{ readonly topic: string; readonly lag: number }>
+}
+
+/** The start of a key or a value. */
+export interface Excerpt {
+  readonly text: string
+  /** Bytes that are not UTF-8 are spelt in hex. */
+  readonly isHex: boolean
+  readonly sizeBytes: number
+  readonly isCut: boolean
+}
+
+export interface RecordView {
+  readonly offset: number
+  readonly timestamp: number
+  readonly key: Excerpt | null
+  readonly value: Excerpt | null
+  readonly headers: Page<{ readonly key: string; readonly value: Excerpt | null }>
+}
+
+/** Offsets whose records the browser does not show, and why. */
+export interface Gap {
+  readonly offset: number
+  readonly lastOffset: number
+  readonly reason: string
+}
+
+export interface RecordPage {
+  readonly entries: ReadonlyArray<RecordView | Gap>
+  /** Where to read on. */
+  readonly nextOffset: number
+}
