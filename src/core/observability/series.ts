@@ -67,13 +67,16 @@ export const acceptorSeries = (acceptors: ReadonlyArray<AcceptorStats>): Array<S
   )
 
 export const handlerSeries = (stats: HandlerStats, idleRatio: number | undefined): Array<Series> =>
-  labelled({}, {
-    request_queue_depth: stats.requestQueue.depth,
-    request_queue_capacity: stats.requestQueue.capacity,
-    handlers_busy: stats.busyHandlers,
-    handler_idle_ratio: idleRatio,
-    requests_parked: stats.parkedRuns
-  })
+  labelled(
+    {},
+    {
+      request_queue_depth: stats.requestQueue.depth,
+      request_queue_capacity: stats.requestQueue.capacity,
+      handlers_busy: stats.busyHandlers,
+      handler_idle_ratio: idleRatio,
+      requests_parked: stats.parkedRuns
+    }
+  )
 
 /** Each Processor has series of its own, since its totals start again when it is replaced. */
 export const processorSeries = (stats: ProcessorStats, index: number, idleRatio: number): Array<Series> => {
@@ -84,29 +87,37 @@ export const processorSeries = (stats: ProcessorStats, index: number, idleRatio:
       labelled({ processor, request, phase }, { request_phase_seconds_total: phases[key] / 1000 })
     )
   ])
-  return requests.concat(labelled({ processor }, {
-    connections: stats.connections,
-    connections_muted: stats.mutedConnections,
-    connections_held_back: stats.heldBackConnections,
-    new_connections_queue_depth: stats.newConnections.depth,
-    response_queue_depth: stats.responseQueueDepth,
-    request_budget_used_bytes: stats.requestBudgetUsedBytes,
-    response_budget_used_bytes: stats.responseBudgetUsedBytes,
-    received_bytes_total: stats.receivedBytesTotal,
-    sent_bytes_total: stats.sentBytesTotal,
-    processor_idle_ratio: idleRatio
-  }))
+  return requests.concat(
+    labelled(
+      { processor },
+      {
+        connections: stats.connections,
+        connections_muted: stats.mutedConnections,
+        connections_held_back: stats.heldBackConnections,
+        new_connections_queue_depth: stats.newConnections.depth,
+        response_queue_depth: stats.responseQueueDepth,
+        request_budget_used_bytes: stats.requestBudgetUsedBytes,
+        response_budget_used_bytes: stats.responseBudgetUsedBytes,
+        received_bytes_total: stats.receivedBytesTotal,
+        sent_bytes_total: stats.sentBytesTotal,
+        processor_idle_ratio: idleRatio
+      }
+    )
+  )
 }
 
 export const topicSeries = ({ items, leftOut }: Page<TopicSummary>): Array<Series> => [
   ...items.flatMap((topic) =>
-    labelled({ topic: topic.name }, {
-      topic_records_in_total: topic.recordsInTotal,
-      topic_bytes_in_total: topic.bytesInTotal,
-      topic_bytes_out_total: topic.bytesOutTotal,
-      topic_size_bytes: topic.sizeBytes,
-      topic_partitions_offline: topic.offlinePartitions
-    })
+    labelled(
+      { topic: topic.name },
+      {
+        topic_records_in_total: topic.recordsInTotal,
+        topic_bytes_in_total: topic.bytesInTotal,
+        topic_bytes_out_total: topic.bytesOutTotal,
+        topic_size_bytes: topic.sizeBytes,
+        topic_partitions_offline: topic.offlinePartitions
+      }
+    )
   ),
   ...labelled({ kind: "topic" }, { metrics_left_out: leftOut })
 ]

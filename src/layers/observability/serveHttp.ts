@@ -15,8 +15,8 @@ import { ListenError } from "../../services/network/Transport.ts"
 import { Settings } from "../../services/Settings.ts"
 import type { Supervision } from "../../services/Supervision.ts"
 import { ConsoleRoutes } from "./consoleRoutes.ts"
-import { PROBE_PATHS, StatusRoutes } from "./statusRoutes.ts"
 import type { Observed } from "./sources.ts"
+import { PROBE_PATHS, StatusRoutes } from "./statusRoutes.ts"
 
 export const CONNECTIONS_MAX = 64
 /** For a request to arrive, and for a connection to make no progress. */
@@ -46,7 +46,9 @@ const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpSe
   // A probe learns nothing of the data, and is often sent by a name that nobody chose.
   const isWelcome = PROBE_PATHS.includes(url)
     || isOwnHost(headers.host ?? "", [settings["http.host"], ...settings["http.allowed.hosts"]])
-  if (!isWelcome) return Response.text("To reach the broker by this name, add it to http.allowed.hosts\n", { status: 403 })
+  if (!isWelcome) {
+    return Response.text("To reach the broker by this name, add it to http.allowed.hosts\n", { status: 403 })
+  }
   if (method === "GET" || method === "HEAD") return undefined
   return Response.text("This port is read-only\n", { status: 405, headers: { allow: "GET, HEAD" } })
 })

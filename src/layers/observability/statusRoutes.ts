@@ -37,10 +37,13 @@ export const StatusRoutes = HttpRouter.addAll(Effect.gen(function*() {
     orElse: () => Effect.succeed(unwell("A Processor does not answer"))
   })
 
-  const metrics = Effect.map(Effect.all(sources), (samples) =>
-    Response.text(toPrometheus([...labelled({}, { up: 1 }), ...samples.flat()]), {
-      contentType: "text/plain; version=0.0.4; charset=utf-8"
-    }))
+  const metrics = Effect.map(
+    Effect.all(sources),
+    (samples) =>
+      Response.text(toPrometheus([...labelled({}, { up: 1 }), ...samples.flat()]), {
+        contentType: "text/plain; version=0.0.4; charset=utf-8"
+      })
+  )
 
   return [
     HttpRouter.route("GET", "/health", ifAlive(Effect.succeed(Response.text("ok\n")))),
