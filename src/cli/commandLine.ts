@@ -12,8 +12,10 @@ import { nearestName } from "../schema/settings/suggestion.ts"
 export const HELP = `A message broker that speaks the Apache Kafka wire protocol.
 
 Usage: effect-broker [server.properties] [options]
+       effect-broker COMMAND [arguments]
 
   --port N              Listen on this port (default 9092; 0 picks a free one)
+  --http-port N         Serve the web console, metrics and health on this port
   --data-dir DIR        Keep the data in this folder (default ./data)
   --memory              Keep the data in memory, and lose it on exit
   --dev                 Let consumers join and leave their groups without waiting
@@ -24,12 +26,21 @@ Usage: effect-broker [server.properties] [options]
 Settings come from the file, then from variables such as KAFKA_NUM_PARTITIONS,
 then from the options. The last value wins. docs/settings.md lists them all.
 
+Commands, for a broker that is running. Each has its own --help:
+  topics                List, describe, create or delete topics
+  groups                List, describe or delete consumer groups
+  produce TOPIC         Send messages
+  consume TOPIC         Print messages
+
 Examples:
-  effect-broker --dev --memory
+  effect-broker --dev --memory --http-port 8080
+  effect-broker produce greetings hello
+  effect-broker consume greetings
   effect-broker --override listeners=PLAINTEXT://:9092 --override num.partitions=6`
 
 const FLAGS = {
   "port": { type: "string" },
+  "http-port": { type: "string" },
   "data-dir": { type: "string" },
   "memory": { type: "boolean" },
   "dev": { type: "boolean" },
@@ -52,7 +63,14 @@ export interface Serve {
   readonly adjustments: ReadonlyArray<Adjustment>
 }
 
-export type Command = Serve | { readonly _tag: "Help" } | { readonly _tag: "Version" }
+const SUBCOMMANDS = ["topics", "groups", "produce", "consume"] as const
+export type SubcommandName = typeof SUBCOMMANDS[number]
+
+export type Command =
+  | Serve
+  | { readonly _tag: "Help" }
+  | { readonly _tag: "Version" }
+  | { readonly _tag: "Subcommand"; readonly name: SubcommandName; readonly args: ReadonlyArray<string> }
 
 interface Flag {
   readonly name: string
@@ -65,10 +83,13 @@ const set = (settings: Overrides) => Result.succeed<Adjustment>({ _tag: "Set", s
 
 const readFlag = ({ name, rawName, value }: Flag): Result.Result<Adjustment, UsageError> => {
   switch (name) {
-    case "port": {
+    case "port":
+    case "http-port": {
       const port = int(0, PORT_MAX).parse(value ?? "")
-      if (port !== undefined) return Result.succeed({ _tag: "Port", port })
-      return misused(`--port needs a number from 0 to ${PORT_MAX}, not ${quoted(value ?? "")}`)
+      if (port === undefined) {
+        return misused(`--${name} needs a number from 0 to ${PORT_MAX}, not ${quoted(value ?? "")}`)
+      }
+      return name === "port" ? Result.succeed({ _tag: "Port", port }) : set({ "http.port": String(port) })
     }
     case "data-dir":
       if (value && !value.startsWith("--")) return Result.succeed({ _tag: "DataDir", folder: value })
@@ -94,10 +115,21 @@ const readFlag = ({ name, rawName, value }: Flag): Result.Result<Adjustment, Usa
 export const readCommandLine = Effect.fnUntraced(function*(
   args: ReadonlyArray<string>
 ): Effect.fn.Return<Command, UsageError> {
+  const name = SUBCOMMANDS.find((each) => each === args[0])
+  if (name !== undefined) return { _tag: "Subcommand", name, args: args.slice(1) }
+
   // Node's own complaints run to several lines, so it is told to make none.
   const { positionals, tokens, values } = parseArgs({ args: [...args], options: FLAGS, strict: false, tokens: true })
   if (values.help) return { _tag: "Help" }
   if (values.version) return { _tag: "Version" }
+
+  const meant = /^[a-z]+$/i.test(positionals.at(0) ?? "") ? nearestName(positionals[0], SUBCOMMANDS) : undefined
+  if (meant !== undefined) {
+    const message = `For the command, start with: effect-broker ${meant}. For a settings file, write ./${
+      positionals[0]
+    }`
+    return yield* new UsageError({ message })
+  }
 
   const flags = tokens.filter((token) => token.kind === "option")
   const adjustments = yield* Effect.fromResult(Result.all(flags.map(readFlag)))

@@ -21,13 +21,19 @@ const toKey = (variable: string): string =>
 const toVariable = (key: string): string =>
   PREFIX + key.toUpperCase().replaceAll("_", "__").replaceAll("-", "___").replaceAll(".", "_")
 
+/** Kubernetes would set KAFKA_HTTP_PORT too, but to a URL. */
+const isOurs = (variable: string, value: string): boolean =>
+  toKey(variable) === "http.port" ? !value.includes("://") : !FOR_OTHERS.some((pattern) => pattern.test(variable))
+
+const variablesIn = (environment: Environment): Array<readonly [variable: string, value: string]> =>
+  Object.entries(environment).map(([variable, value = ""]) => [variable, value] as const)
+    .filter(([variable, value]) => /^KAFKA_\w+$/.test(variable) && isOurs(variable, value))
+
 export const readEnvironment = Effect.fnUntraced(function*(
   environment: Environment
 ): Effect.fn.Return<Overrides, SettingError> {
   const settings: Record<string, string> = {}
-  const strangers: Array<string> = []
-  for (const [variable, value = ""] of Object.entries(environment)) {
-    if (!/^KAFKA_\w+$/.test(variable) || FOR_OTHERS.some((pattern) => pattern.test(variable))) continue
+  for (const [variable, value] of variablesIn(environment)) {
     const key = toKey(variable)
     if (isKnownKey(key)) {
       settings[key] = value
@@ -35,13 +41,16 @@ export const readEnvironment = Effect.fnUntraced(function*(
     }
     // Applications keep variables of their own under this prefix, so only a near miss is taken for a mistake.
     const nearest = nearestKey(key)
-    if (nearest === undefined) strangers.push(variable)
-    else {
+    if (nearest !== undefined) {
       return yield* new SettingError({ message: `Unknown setting ${variable}: did you mean ${toVariable(nearest)}?` })
     }
   }
-  if (strangers.length > 0) {
-    yield* Effect.logInfo(`These variables name no setting, and are ignored: ${strangers.toSorted().join(", ")}`)
-  }
   return settings
 })
+
+/** Apart from the reading, since the settings say how to log. */
+export const logIgnoredVariables = (environment: Environment): Effect.Effect<void> => {
+  const ignored = variablesIn(environment).map(([variable]) => variable).filter((name) => !isKnownKey(toKey(name)))
+  if (ignored.length === 0) return Effect.void
+  return Effect.logInfo(`These variables name no setting, and are ignored: ${ignored.toSorted().join(", ")}`)
+}

@@ -4,12 +4,14 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import manifest from "../../package.json" with { type: "json" }
 import { BrokerLive } from "../layers/BrokerLive.ts"
+import { resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import { Acceptor } from "../services/network/Acceptor.ts"
 import { Supervision } from "../services/Supervision.ts"
-import { HELP, readCommandLine } from "./commandLine.ts"
-import type { Environment } from "./environment.ts"
+import { HELP, readCommandLine, type Serve } from "./commandLine.ts"
+import { type Environment, logIgnoredVariables } from "./environment.ts"
 import { gatherSettings } from "./gatherSettings.ts"
+import { loggingOf } from "./logging.ts"
 
 export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
 
@@ -21,8 +23,18 @@ const serve = Effect.gen(function*() {
   yield* Console.log(`${manifest.name} ${manifest.version} ready on ${formatHostPort(first.host, first.port)}`)
 
   const cause = yield* (yield* Supervision).failure
-  yield* Effect.logFatal(`Stopping, since a part of the broker has died: ${Cause.pretty(cause)}`)
+  yield* Effect.logFatal("Stopping, since a part of the broker has died", cause)
   return ExitCode.Failure
+})
+
+const start = Effect.fnUntraced(function*(command: Serve, environment: Environment) {
+  const given = yield* gatherSettings(command, environment)
+  const settings = yield* Effect.fromResult(resolveSettings(given))
+  return yield* logIgnoredVariables(environment).pipe(
+    Effect.andThen(Effect.provide(serve, BrokerLive(given))),
+    Effect.catchDefect((defect) => Effect.as(Effect.logFatal(Cause.die(defect)), ExitCode.Failure)),
+    Effect.provide(loggingOf(settings))
+  )
 })
 
 const run = Effect.fnUntraced(function*(args: ReadonlyArray<string>, environment: Environment) {
@@ -33,7 +45,12 @@ const run = Effect.fnUntraced(function*(args: ReadonlyArray<string>, environment
     case "Version":
       return yield* Effect.as(Console.log(manifest.version), ExitCode.Success)
     case "Serve":
-      return yield* Effect.provide(serve, BrokerLive(yield* gatherSettings(command, environment)))
+      return yield* start(command, environment)
+    case "Subcommand": {
+      // A broker never loads these.
+      const { runSubcommand } = yield* Effect.promise(() => import("./subcommands/run.ts"))
+      return yield* Effect.as(runSubcommand(command.name, command.args), ExitCode.Success)
+    }
   }
 })
 

@@ -12,7 +12,14 @@ export type Warn = (line: string) => Effect.Effect<void>
 /** A line may quote a client, so it is kept short and on one line. */
 const tame = (line: string): string => line.slice(0, LINE_CHARACTERS_MAX).replace(/\p{Cc}+/gu, " ")
 
-export const makeRationedLog: Effect.Effect<Warn> = Clock.clockWith((clock) => {
+export interface Ration {
+  readonly write: Warn
+  readonly linesMax: number
+  /** What the lines are, for the note on those left out. */
+  readonly noun: string
+}
+
+export const rationedLog = ({ linesMax, noun, write }: Ration): Effect.Effect<Warn> => Clock.clockWith((clock) => {
   let windowEndMs = -Infinity
   let written = 0
   let leftOut = 0
@@ -24,14 +31,20 @@ export const makeRationedLog: Effect.Effect<Warn> = Clock.clockWith((clock) => {
         windowEndMs = nowMs + WINDOW_MS
         written = 0
       }
-      if (written === LINES_PER_WINDOW_MAX) {
+      if (written === linesMax) {
         leftOut++
         return Effect.void
       }
-      const note = leftOut > 0 ? ` (${leftOut} earlier warnings were left out)` : ""
+      const note = leftOut > 0 ? ` (${leftOut} earlier ${noun} were left out)` : ""
       written++
       leftOut = 0
-      return Effect.logWarning(tame(line) + note)
+      return write(tame(line) + note)
     })
   )
+})
+
+export const makeRationedLog: Effect.Effect<Warn> = rationedLog({
+  write: Effect.logWarning,
+  linesMax: LINES_PER_WINDOW_MAX,
+  noun: "warnings"
 })

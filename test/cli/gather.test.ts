@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { readCommandLine } from "../../src/cli/commandLine.ts"
+import { logIgnoredVariables } from "../../src/cli/environment.ts"
 import { gatherSettings } from "../../src/cli/gatherSettings.ts"
 
 const folder = mkdtempSync(join(tmpdir(), "effect-broker-cli-"))
@@ -20,6 +21,7 @@ const fileWith = (content) => {
 const gather = (args, environment = {}, log = []) =>
   readCommandLine(args).pipe(
     Effect.flatMap((command) => gatherSettings(command, environment)),
+    Effect.tap(logIgnoredVariables(environment)),
     Effect.provide(Logger.layer([Logger.make(({ message }) => log.push(...message))])),
     Effect.catch((error) => Effect.succeed(`${error._tag}: ${error.message}`)),
     Effect.runPromise
@@ -120,4 +122,11 @@ it.each([
   const complaint = await gather(args)
   expect(complaint).toMatch(/^UsageError: [^\n]+$/)
   expect(complaint).toMatch(expected)
+})
+
+it("takes the HTTP port from its option or its variable, but not from the one that Kubernetes sets", async () => {
+  expect(await gather(["--http-port", "8080"])).toEqual({ "http.port": "8080" })
+  expect(await gather([], { KAFKA_HTTP_PORT: "8080" })).toEqual({ "http.port": "8080" })
+  expect(await gather([], { KAFKA_HTTP_PORT: "tcp://127.0.0.1:8080" })).toEqual({})
+  expect(await gather(["--http-port"])).toMatch(/^UsageError: --http-port needs a number/)
 })

@@ -37,6 +37,15 @@ export interface Change {
   readonly isTied: boolean
 }
 
+/** Why a group began to rebalance, or lost a member while it did. */
+export interface Rebalance {
+  readonly groupId: string
+  readonly reason: string
+}
+
+/** The log would leave out more than this anyway. */
+const REBALANCES_KEPT_MAX = 1000
+
 export class Shard {
   readonly world: World
   readonly groups: Map<string, Group> = new Map()
@@ -52,6 +61,7 @@ export class Shard {
   sweepAt = Infinity
   #bytes = 0
   #changes: Array<Change> = []
+  readonly #rebalances: Array<Rebalance> = []
   readonly #touched = new Set<Group>()
   /** The group whose membership the current decision last recorded. */
   #tiedGroupId: string | undefined
@@ -113,6 +123,15 @@ export class Shard {
     const changes = this.#changes
     this.#changes = []
     return changes
+  }
+
+  /** Keeps the reason for the log. */
+  explain(groupId: string, reason: string): void {
+    if (this.#rebalances.length < REBALANCES_KEPT_MAX) this.#rebalances.push({ groupId, reason })
+  }
+
+  takeRebalances(): ReadonlyArray<Rebalance> {
+    return this.#rebalances.splice(0)
   }
 
   /** Has the group's deadlines looked at by then, and returns the time. */

@@ -3,15 +3,21 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { identify, type Identity, memberOfInstance } from "./classic/members.ts"
 import { completeJoinsIfReady, rebalance, removeMember } from "./classic/rebalance.ts"
 import { eraseMember, reviseEpoch } from "./consumer/membership.ts"
-import type { ClassicGroup, ConsumerGroup } from "./Group.ts"
+import type { ConsumerGroup, Group } from "./Group.ts"
+import { because } from "./reasons.ts"
 import type { Shard } from "./Shard.ts"
 
-const leaveClassic = (classic: ClassicGroup, who: Identity): ErrorCode => {
+interface Leaver extends Identity {
+  readonly reason?: string | null
+}
+
+const leaveClassic = (shard: Shard, { classic, id }: Group, who: Leaver): ErrorCode => {
   if (classic.pending.delete(who.memberId)) return ErrorCode.None
   const member = who.memberId === "" && who.instanceId !== null
     ? memberOfInstance(classic, who.instanceId) ?? ErrorCode.UnknownMemberId
     : identify(classic, who)
   if (typeof member === "number") return member
+  shard.explain(id, because(member.memberId, "left", who.reason))
   removeMember(classic, member)
   return ErrorCode.None
 }
@@ -23,13 +29,14 @@ const findConsumer = (consumer: ConsumerGroup, { instanceId, memberId }: Identit
 }
 
 /** Gives an outcome for each member, in order. */
-export const leaveGroup = (shard: Shard, groupId: string, leaving: ReadonlyArray<Identity>): Array<ErrorCode> => {
+export const leaveGroup = (shard: Shard, groupId: string, leaving: ReadonlyArray<Leaver>): Array<ErrorCode> => {
   const group = shard.touch(groupId)
   const { classic, consumer } = group
   if (consumer !== undefined) {
     const outcomes = leaving.map((who) => {
       const memberId = findConsumer(consumer, who)
       if (typeof memberId === "number") return memberId
+      shard.explain(groupId, because(memberId, "left", who.reason))
       eraseMember(shard, groupId, consumer, memberId)
       return ErrorCode.None
     })
@@ -37,7 +44,7 @@ export const leaveGroup = (shard: Shard, groupId: string, leaving: ReadonlyArray
     return outcomes
   }
   const sizeBefore = classic.members.size
-  const outcomes = leaving.map((who) => leaveClassic(classic, who))
+  const outcomes = leaving.map((who) => leaveClassic(shard, group, who))
   if (classic.members.size < sizeBefore) rebalance(shard, group)
   else completeJoinsIfReady(shard, group)
   return outcomes

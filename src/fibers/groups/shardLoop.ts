@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import type * as Scope from "effect/Scope"
-import { Shard, type World } from "../../core/groups/Shard.ts"
+import { type Rebalance, Shard, type World } from "../../core/groups/Shard.ts"
 import { advance, finishLoading, nextDeadline } from "../../core/groups/upkeep.ts"
 import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
@@ -23,6 +23,7 @@ export interface ShardHost {
   readonly now: () => number
   readonly timestamp: () => number
   readonly startedAt: number
+  readonly logRebalance: (rebalance: Rebalance) => Effect.Effect<void>
 }
 
 interface Loaded {
@@ -94,6 +95,9 @@ export const shardLoop: (host: ShardHost, index: number, inbox: Inbox) => Effect
       const refused = shard.hasChanges ? yield* Effect.tap(storeChanges(shard, partition), report) : undefined
       yield* setAlarm(nextDeadline(shard))
       inbox.release(refused === undefined)
+      const rebalances = shard.takeRebalances()
+      // A decision that was not stored has been taken back.
+      if (refused === undefined) { for (const rebalance of rebalances) yield* host.logRebalance(rebalance) }
     })
 
     yield* Effect.addFinalizer(() => Effect.sync(drop))

@@ -8,6 +8,7 @@ import * as Semaphore from "effect/Semaphore"
 import { sweep } from "../../core/groups/offsets/expiry.ts"
 import { hangUp } from "../../core/groups/upkeep.ts"
 import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/groups/Inbox.ts"
+import { makeRebalanceLog } from "../../fibers/groups/rebalanceLog.ts"
 import { type ShardHost, shardLoop } from "../../fibers/groups/shardLoop.ts"
 import { OFFSETS_TOPIC, offsetsTopic, partitionOfGroup } from "../../schema/groups/offsetsTopic.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
@@ -57,7 +58,8 @@ const makeHost = Effect.gen(function*() {
       ),
     now,
     timestamp: () => clock.currentTimeMillisUnsafe(),
-    startedAt: now()
+    startedAt: now(),
+    logRebalance: yield* makeRebalanceLog
   } satisfies ShardHost
 })
 

@@ -5,6 +5,7 @@ import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { classicMemberBytes } from "../footprint.ts"
 import { type Caller, type ClassicMember, type Group, hasMembers, type Protocols, type Reply } from "../Group.ts"
 import { CLASSIC_GROUP_BYTES_MAX, ID_LENGTH_MAX, MEMBERS_MAX, PROTOCOLS_MAX } from "../limits.ts"
+import { because } from "../reasons.ts"
 import { eraseMembership } from "../removal.ts"
 import type { Shard } from "../Shard.ts"
 import {
@@ -57,7 +58,11 @@ const areSame = (left: Protocols, right: Protocols): boolean =>
     name === right[at].name && Buffer.compare(metadata, right[at].metadata) === 0
   )
 
-const awaitGeneration = (join: Join, member: ClassicMember): void => {
+const awaitGeneration = (join: Join, member: ClassicMember, deed: string): void => {
+  // Once it is under way, every member joins again.
+  if (join.group.classic.state !== "PreparingRebalance") {
+    join.shard.explain(join.group.id, because(member.memberId, deed, join.request.reason))
+  }
   answerJoin(member, { errorCode: ErrorCode.RebalanceInProgress, memberId: member.memberId })
   Object.assign(member, termsOf(join)).joining = join.reply
   rebalance(join.shard, join.group)
@@ -73,7 +78,7 @@ const admit = (join: Join, memberId: string): void => {
   classic.pending.delete(memberId)
   classic.members.set(memberId, member)
   classic.leaderId ??= memberId
-  awaitGeneration(join, member)
+  awaitGeneration(join, member, `joined from ${caller.clientHost}`)
 }
 
 /** A static member has restarted. It takes its old place under a new id, which fences the old process. */
@@ -90,7 +95,7 @@ const takeOver = (join: Join, member: ClassicMember): void => {
   classic.members.set(member.memberId, Object.assign(member, termsOf(join)))
   if (formerLeaderId === formerId) classic.leaderId = member.memberId
   if (classic.state !== "Stable" || electProtocol(classic) !== classic.protocolName) {
-    return awaitGeneration(join, member)
+    return awaitGeneration(join, member, "took the place of its static instance")
   }
 
   recordClassic(shard, group)
@@ -107,8 +112,9 @@ const rejoin = (join: Join, member: ClassicMember): void => {
   // A leader joins again when it wants to assign again. Anyone else who brings no news only missed an answer.
   const mayRepeat = classic.state === "CompletingRebalance"
     || classic.state === "Stable" && member.memberId !== classic.leaderId
-  if (mayRepeat && areSame(member.protocols, request.protocols)) reply(generationFor(classic, member.memberId))
-  else awaitGeneration(join, member)
+  if (!areSame(member.protocols, request.protocols)) awaitGeneration(join, member, "joined again with new metadata")
+  else if (mayRepeat) reply(generationFor(classic, member.memberId))
+  else awaitGeneration(join, member, "joined again as the leader")
 }
 
 const checkRequest = ({ groups, world: { settings } }: Shard, request: JoinRequest): ErrorCode => {

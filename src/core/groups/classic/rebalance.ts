@@ -6,6 +6,7 @@
  */
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import type { ClassicGroup, ClassicMember, Group } from "../Group.ts"
+import { because, howSessionEnded } from "../reasons.ts"
 import type { Shard } from "../Shard.ts"
 import {
   answerJoin,
@@ -26,6 +27,11 @@ export const removeMember = (classic: ClassicGroup, member: ClassicMember): void
   if (classic.leaderId === member.memberId) classic.leaderId = classic.members.keys().next().value ?? null
 }
 
+const expel = (shard: Shard, group: Group, member: ClassicMember, deed: string): void => {
+  shard.explain(group.id, because(member.memberId, deed))
+  removeMember(group.classic, member)
+}
+
 export const recordClassic = (shard: Shard, group: Group, assignmentOf?: (member: ClassicMember) => Uint8Array): void =>
   shard.record({
     _tag: "ClassicGroup",
@@ -38,7 +44,8 @@ const beginGeneration = (shard: Shard, group: Group): void => {
   classic.gathering = undefined
   // A static member keeps its place until its session ends, so that it can restart in peace.
   for (const member of classic.members.values()) {
-    if (member.joining === undefined && member.instanceId === null) removeMember(classic, member)
+    if (member.joining !== undefined || member.instanceId !== null) continue
+    expel(shard, group, member, "did not join again within the rebalance timeout")
   }
   if (classic.members.size === 0) {
     classic.generation++
@@ -126,10 +133,11 @@ export const expireClassic = (shard: Shard, group: Group, due: number): void => 
     else shard.alarm(group, deadline)
   }
   for (const member of classic.members.values()) {
-    if (isPhaseOver && classic.unsynced.has(member.memberId)) removeMember(classic, member)
-    else if (member.session.deadline > due) shard.alarm(group, member.session.deadline)
+    if (isPhaseOver && classic.unsynced.has(member.memberId)) {
+      expel(shard, group, member, "did not ask for its assignment within the rebalance timeout")
+    } else if (member.session.deadline > due) shard.alarm(group, member.session.deadline)
     // Its session starts again with its answer.
-    else if (!isSpared(member)) removeMember(classic, member)
+    else if (!isSpared(member)) expel(shard, group, member, howSessionEnded(member.session))
   }
 
   if (isPhaseOver && classic.state === "PreparingRebalance") return endJoinWait(shard, group)

@@ -5,6 +5,7 @@ import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { classicMemberBytes } from "../footprint.ts"
 import type { Caller, ClassicGroup, ClassicMember, Group, Reply } from "../Group.ts"
 import { CLASSIC_GROUP_BYTES_MAX } from "../limits.ts"
+import { because } from "../reasons.ts"
 import type { Shard } from "../Shard.ts"
 import { answerSync, identifyCurrent, NO_BYTES, type SyncResponse } from "./members.ts"
 import { rebalance, recordClassic } from "./rebalance.ts"
@@ -27,6 +28,7 @@ const assign = (shard: Shard, group: Group, leader: ClassicMember, request: Sync
   if (bytes > CLASSIC_GROUP_BYTES_MAX || growth > 0 && !shard.hasRoom(group.id, growth)) {
     // As Kafka answers when the group's record is too large.
     answerSync(leader, { errorCode: ErrorCode.UnknownServerError })
+    shard.explain(group.id, because(leader.memberId, "made assignments that are too large to keep"))
     return rebalance(shard, group)
   }
 

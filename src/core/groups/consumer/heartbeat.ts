@@ -7,6 +7,7 @@ import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../../schema/wire/Refusal.ts"
 import { recordBytes } from "../footprint.ts"
 import type { Caller, ConsumerGroup, Group } from "../Group.ts"
+import { because } from "../reasons.ts"
 import { eraseMembership } from "../removal.ts"
 import type { Shard } from "../Shard.ts"
 import { checkHeartbeat, Epoch, type HeartbeatRequest } from "./admission.ts"
@@ -56,8 +57,10 @@ const wantsTheSame = (former: Stored<"Member"> | undefined, member: Stored<"Memb
 
 const leave = (shard: Shard, group: Group, consumer: ConsumerGroup, request: HeartbeatRequest): HeartbeatResponse => {
   const { groupId, memberEpoch, memberId } = request
-  if (memberEpoch === Epoch.Leave) dismiss(shard, group, consumer, [memberId])
-  else {
+  if (memberEpoch === Epoch.Leave) {
+    shard.explain(groupId, because(memberId, "left"))
+    dismiss(shard, group, consumer, [memberId])
+  } else {
     const progress = consumer.progress.get(memberId)!
     // Its successor starts from epoch 0, and must count as having held them all along.
     const assigned = progress.assigned.map((held) => ({ ...held, epochs: held.partitions.map(() => Epoch.Join) }))
@@ -154,7 +157,11 @@ export const consumerHeartbeat = (
   if (formerId !== memberId) inherit(shard, groupId, consumer, formerId, memberId)
   if (isNews) shard.record(record)
   const hasNewMatch = matched?.pattern === pattern && takeMatch(shard, groupId, consumer, matched)
-  reviseEpoch(shard, groupId, consumer, hasNewMatch || isNews && !wantsTheSame(former, member))
+  const wantsOther = isNews && !wantsTheSame(former, member)
+  const deed = former === undefined ? `joined from ${caller.clientHost}` : "changed its subscription or assignor"
+  if (wantsOther) shard.explain(groupId, because(memberId, deed))
+  else if (hasNewMatch) shard.explain(groupId, "other topics now match a pattern that it subscribes to")
+  reviseEpoch(shard, groupId, consumer, hasNewMatch || wantsOther)
   reviseTarget(shard, groupId, consumer)
 
   const settings = shard.world.settingsOf(groupId)

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto"
 import type { Stored } from "../../../schema/groups/GroupRecord.ts"
 import type { ConsumerGroup, Group } from "../Group.ts"
+import { because, howSessionEnded } from "../reasons.ts"
 import type { Shard, World } from "../Shard.ts"
 
 /** A new group's epoch, before its first member raises it. */
@@ -32,7 +33,7 @@ const hashTopics = ({ topicsByName }: World, consumer: ConsumerGroup): number =>
   return createHash("sha256").update(lines.sort().join()).digest().readUIntBE(0, HASH_BYTES)
 }
 
-/** Raises the group's epoch if its members have changed, or the topics that they read. */
+/** Raises the group's epoch if its members have changed, which the caller explains, or the topics that they read. */
 export const reviseEpoch = (shard: Shard, groupId: string, consumer: ConsumerGroup, isChanged: boolean): void => {
   if (!isChanged && consumer.topicsVersion === shard.world.topicsVersion) return
   for (const pattern of consumer.patterns.keys()) {
@@ -43,6 +44,7 @@ export const reviseEpoch = (shard: Shard, groupId: string, consumer: ConsumerGro
   consumer.topicsVersion = shard.world.topicsVersion
   const topicsHash = hashTopics(shard.world, consumer)
   if (isChanged || topicsHash !== consumer.epoch?.topicsHash) {
+    if (!isChanged) shard.explain(groupId, "a topic that it reads was created, deleted or given more partitions")
     shard.record({ _tag: "GroupEpoch", groupId, value: { epoch: epochOf(consumer) + 1, topicsHash } })
   }
 }
@@ -64,8 +66,15 @@ export const expireConsumers = (shard: Shard, group: Group, consumer: ConsumerGr
   const overdue: Array<string> = []
   for (const [memberId, session] of consumer.sessions) {
     const deadline = Math.min(session.deadline, consumer.revocationDeadlines.get(memberId) ?? Infinity)
-    if (deadline <= due) overdue.push(memberId)
-    else shard.alarm(group, deadline)
+    if (deadline > due) {
+      shard.alarm(group, deadline)
+      continue
+    }
+    const deed = session.deadline <= due
+      ? howSessionEnded(session)
+      : "held revoked partitions past its rebalance timeout"
+    shard.explain(group.id, because(memberId, deed))
+    overdue.push(memberId)
   }
   if (overdue.length > 0) dismiss(shard, group, consumer, overdue)
 }

@@ -1,0 +1,77 @@
+/** How a subcommand is declared, and how its arguments are read. */
+import * as Effect from "effect/Effect"
+import { parseArgs } from "node:util"
+import { printable } from "../../schema/observability/printable.ts"
+import type { Kind } from "../../schema/settings/Setting.ts"
+import { quoted } from "../../schema/settings/SettingError.ts"
+import { nearestName } from "../../schema/settings/suggestion.ts"
+import { UsageError } from "../commandLine.ts"
+import type { Client, CommandError } from "./Client.ts"
+import type { Output } from "./Output.ts"
+
+export type Flags = Readonly<Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>>
+
+export interface Arguments {
+  readonly words: ReadonlyArray<string>
+  /** Every value that each option was given, in order. */
+  readonly options: ReadonlyMap<string, ReadonlyArray<string>>
+}
+
+export type Work = Effect.Effect<void, CommandError, Client | Output>
+
+export interface Subcommand {
+  readonly help: string
+  readonly flags: Flags
+  /** Checks the arguments before anything connects, and yields the work to do. */
+  readonly plan: (args: Arguments) => Effect.Effect<Work, UsageError>
+}
+
+export const misused = (message: string): Effect.Effect<never, UsageError> =>
+  Effect.fail(new UsageError({ message: printable(message) }))
+
+export const readArguments = Effect.fnUntraced(function*(
+  args: ReadonlyArray<string>,
+  flags: Flags
+): Effect.fn.Return<Arguments, UsageError> {
+  const { positionals, tokens } = parseArgs({ args: [...args], options: flags, strict: false, tokens: true })
+  const options = new Map<string, ReadonlyArray<string>>()
+  for (const { inlineValue, name, rawName, value } of tokens.filter((token) => token.kind === "option")) {
+    if (!Object.hasOwn(flags, name)) {
+      const names = Object.keys(flags)
+      const nearest = nearestName(name, names) ?? names.find((each) => name.startsWith(each))
+      yield* misused(`Unknown option ${quoted(rawName)}: ${nearest ? `did you mean --${nearest}?` : "see --help"}`)
+    }
+    if (flags[name].type === "boolean" && value !== undefined) yield* misused(`--${name} takes no value`)
+    if (flags[name].type === "string" && (value === undefined || !inlineValue && value.startsWith("--"))) {
+      yield* misused(`--${name} needs a value: see --help`)
+    }
+    options.set(name, [...options.get(name) ?? [], value ?? ""])
+  }
+  return { words: positionals, options }
+})
+
+/** The last value of an option, if it was given. */
+export const option = <A>(args: Arguments, name: string, kind: Kind<A>): Effect.Effect<A | undefined, UsageError> => {
+  const text = args.options.get(name)?.at(-1)
+  if (text === undefined) return Effect.undefined
+  const value = kind.parse(text)
+  return value === undefined ? misused(`--${name} needs ${kind.expected}, not ${quoted(text)}`) : Effect.succeed(value)
+}
+
+/** The values of an option that is repeated, each as KEY=VALUE. */
+export const pairs = (args: Arguments, name: string): Effect.Effect<Array<readonly [string, string]>, UsageError> =>
+  Effect.forEach(args.options.get(name) ?? [], (text) => {
+    const equals = text.indexOf("=")
+    return equals > 0
+      ? Effect.succeed([text.slice(0, equals), text.slice(equals + 1)] as const)
+      : misused(`--${name} needs KEY=VALUE, not ${quoted(text)}`)
+  })
+
+/** The protocol gives most strings a length of 15 bits. */
+const NAME_BYTES_MAX = 32_767
+
+/** The one name that `words` must hold. */
+export const onlyName = (words: ReadonlyArray<string>, usage: string): Effect.Effect<string, UsageError> =>
+  words.length === 1 && words[0] !== "" && Buffer.byteLength(words[0]) <= NAME_BYTES_MAX
+    ? Effect.succeed(words[0])
+    : misused(`Usage: effect-broker ${usage}`)

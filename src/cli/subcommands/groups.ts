@@ -1,0 +1,106 @@
+import * as Effect from "effect/Effect"
+import {
+  byText,
+  classicMembers,
+  consumerMembers,
+  type GroupFacts,
+  summarizeGroup,
+  topicsOf,
+  viewGroup
+} from "../../core/observability/lag.ts"
+import { ConsumerGroupDescribe } from "../../schema/messages/groups/ConsumerGroupDescribe.ts"
+import { DeleteGroups } from "../../schema/messages/groups/DeleteGroups.ts"
+import { DescribeGroups } from "../../schema/messages/groups/DescribeGroups.ts"
+import { ListGroups } from "../../schema/messages/groups/ListGroups.ts"
+import type { MemberView } from "../../schema/observability/views.ts"
+import { quoted } from "../../schema/settings/SettingError.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Answer, call, check, failWith } from "./Client.ts"
+import { allTopics, commitsOf, extentsOf } from "./lookup.ts"
+import { show, table } from "./Output.ts"
+import { misused, onlyName, type Subcommand } from "./Subcommand.ts"
+
+type Listed = Answer<typeof ListGroups>["groups"][number]
+
+const allGroups = Effect.gen(function*() {
+  const answer = yield* call(ListGroups, 5, {})
+  yield* check("list the groups", answer)
+  return answer.groups.toSorted((a, b) => byText(a.groupId, b.groupId))
+})
+
+const factsOf = Effect.fnUntraced(function*({ groupId, groupState: state, groupType: type }: Listed) {
+  const request = { groupIds: [groupId] }
+  const members = type === "consumer"
+    ? consumerMembers((yield* call(ConsumerGroupDescribe, 0, request)).groups[0])
+    : classicMembers((yield* call(DescribeGroups, 5, request)).groups[0])
+  return { groupId, type, state, members, commits: yield* commitsOf(groupId) } satisfies GroupFacts
+})
+
+const viewsOf = Effect.fnUntraced(function*(listed: ReadonlyArray<Listed>) {
+  const facts = yield* Effect.forEach(listed, factsOf)
+  const names = new Set(facts.flatMap(topicsOf))
+  const extents = yield* extentsOf((yield* allTopics).filter(({ name }) => names.has(name)))
+  return facts.map((each) => viewGroup(each, (topic, partition) => extents.get(topic)?.[partition]))
+})
+
+const list = Effect.gen(function*() {
+  const groups = (yield* viewsOf(yield* allGroups)).map(summarizeGroup)
+  const rows = groups.map(({ groupId, lag, memberCount, state, type }) => [groupId, type, state, memberCount, lag])
+  yield* show(groups, table(["GROUP", "TYPE", "STATE", "MEMBERS", "LAG"], rows))
+})
+
+const missing = (groupId: string) =>
+  failWith(`There is no group ${quoted(groupId)}. List them with: effect-broker groups`)
+
+const memberRow = ({ assignment, clientHost, clientId, memberId }: MemberView) => [
+  memberId,
+  clientId,
+  clientHost,
+  assignment.map(({ partitions, topic }) => `${topic}:${partitions.join(",")}`).join(" ") || null
+]
+
+const describe = Effect.fnUntraced(function*(groupId: string) {
+  const [group] = yield* viewsOf((yield* allGroups).filter((each) => each.groupId === groupId))
+  if (group === undefined) return yield* missing(groupId)
+  const { lag, members, positions, state, type } = group
+  yield* show(group, [
+    `Group ${groupId} (${type}) is ${state}, with a lag of ${lag}`,
+    "",
+    ...members.length > 0 ? [...table(["MEMBER", "CLIENT", "HOST", "PARTITIONS"], members.map(memberRow)), ""] : [],
+    ...table(
+      ["TOPIC", "PARTITION", "COMMITTED", "END", "LAG"],
+      positions.map((each) => [each.topic, each.partition, each.committedOffset, each.endOffset, each.lag])
+    )
+  ])
+})
+
+const remove = Effect.fnUntraced(function*(groupId: string) {
+  const { results: [result] } = yield* call(DeleteGroups, 2, { groupIds: [groupId] })
+  if (result.errorCode === ErrorCode.GroupIdNotFound) yield* missing(groupId)
+  if (result.errorCode === ErrorCode.NonEmptyGroup) yield* failWith(`${quoted(groupId)} has members: stop them first`)
+  yield* check(`delete ${quoted(groupId)}`, result)
+  yield* show({ groupId }, [`Deleted ${groupId}`])
+})
+
+export const groups: Subcommand = {
+  help: `Usage: effect-broker groups [list]
+       effect-broker groups describe GROUP
+       effect-broker groups delete GROUP
+`,
+
+  flags: {},
+
+  plan: Effect.fnUntraced(function*({ words: [action = "list", ...rest] }) {
+    const name = onlyName(rest, `groups ${action} GROUP`)
+    switch (action) {
+      case "list":
+        return rest.length === 0 ? list : yield* misused("groups list takes no name")
+      case "describe":
+        return describe(yield* name)
+      case "delete":
+        return remove(yield* name)
+      default:
+        return yield* misused(`Unknown action ${quoted(action)}: use list, describe or delete`)
+    }
+  })
+}

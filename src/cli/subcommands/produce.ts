@@ -1,0 +1,128 @@
+import * as Clock from "effect/Clock"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import { Produce } from "../../schema/messages/Produce.ts"
+import { buildBatch, type NewRecord } from "../../schema/records/buildBatch.ts"
+import type { RecordHeader } from "../../schema/records/readRecords.ts"
+import { int, string } from "../../schema/settings/Setting.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { call, check, type Client, CommandError } from "./Client.ts"
+import { forEachLines } from "./lines.ts"
+import { checkPartition, findTopic } from "./lookup.ts"
+import { jsonLine, Output } from "./Output.ts"
+import { partitionOfKey } from "./partitionOfKey.ts"
+import { misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
+
+const ACKS_ALL = -1
+const BROKER_WAIT_MS = 30_000
+
+interface Plan {
+  readonly topic: string
+  /** With none, they come from standard input. */
+  readonly messages: ReadonlyArray<string>
+  readonly key: string | undefined
+  readonly separator: string | undefined
+  readonly partition: number | undefined
+  readonly headers: ReadonlyArray<RecordHeader>
+}
+
+const keyAndValue = ({ key, separator }: Plan, message: Buffer) => {
+  const at = separator === undefined ? -1 : message.indexOf(separator)
+  return at < 0
+    ? { key: key === undefined ? null : Buffer.from(key), value: message }
+    : { key: message.subarray(0, at), value: message.subarray(at + Buffer.byteLength(separator!)) }
+}
+
+/** Appends the records in order, and calls `onStored` with the offsets of each batch. One too large goes in halves. */
+const append = Effect.fnUntraced(function*(
+  name: string,
+  index: number,
+  records: ReadonlyArray<NewRecord>,
+  onStored: (baseOffset: number, count: number) => Effect.Effect<void, CommandError>
+): Effect.fn.Return<void, CommandError, Client> {
+  const topicData = [{ name, partitionData: [{ index, records: buildBatch(records) }] }]
+  const { responses } = yield* call(Produce, 9, { acks: ACKS_ALL, timeoutMs: BROKER_WAIT_MS, topicData })
+  const [result] = responses[0].partitionResponses
+  if (result.errorCode === ErrorCode.MessageTooLarge && records.length > 1) {
+    const half = Math.ceil(records.length / 2)
+    yield* append(name, index, records.slice(0, half), onStored)
+    return yield* append(name, index, records.slice(half), onStored)
+  }
+  yield* check(`write to ${name}-${index}`, result)
+  yield* onStored(result.baseOffset, records.length)
+})
+
+const counted = (count: number): string => `${count} ${count === 1 ? "message" : "messages"}`
+
+const run = Effect.fnUntraced(function*(plan: Plan) {
+  const output = yield* Output
+  const topic = yield* findTopic(plan.topic, true)
+  yield* checkPartition(topic, plan.partition)
+  // One partition for all that have no key keeps them in their order.
+  const unkeyed = Math.floor((yield* Random.next) * topic.partitionCount)
+  let sent = 0
+
+  const acknowledge = (partition: number) => (baseOffset: number, count: number) => {
+    sent += count
+    if (!output.isJson) return Effect.void
+    const offsets = Array.from({ length: count }, (_, at) => baseOffset + at)
+    return output.write(offsets.map((offset) => jsonLine({ topic: topic.name, partition, offset })).join(""))
+  }
+
+  const send = Effect.fnUntraced(function*(messages: ReadonlyArray<Buffer>) {
+    const timestamp = yield* Clock.currentTimeMillis
+    const byPartition = new Map<number, Array<NewRecord>>()
+    for (const message of messages) {
+      const { key, value } = keyAndValue(plan, message)
+      const partition = plan.partition ?? (key === null ? unkeyed : partitionOfKey(key, topic.partitionCount))
+      if (!byPartition.has(partition)) byPartition.set(partition, [])
+      byPartition.get(partition)!.push({ timestamp, key, value, headers: plan.headers })
+    }
+    for (const [partition, records] of byPartition) {
+      yield* append(topic.name, partition, records, acknowledge(partition))
+    }
+  })
+
+  const sendInput = Effect.gen(function*() {
+    if (process.stdin.isTTY) yield* Console.error("Type one message on each line, and Ctrl-D to finish")
+    yield* forEachLines(process.stdin as AsyncIterable<Buffer, undefined>, send)
+  })
+
+  yield* Effect.mapError(
+    plan.messages.length > 0 ? send(plan.messages.map((message) => Buffer.from(message))) : sendInput,
+    (error) => sent === 0 ? error : new CommandError({ message: `${error.message}. It had sent ${counted(sent)}` })
+  )
+  if (!output.isJson) yield* output.write(`Sent ${counted(sent)} to ${topic.name}\n`)
+})
+
+export const produce: Subcommand = {
+  help: `Usage: effect-broker produce TOPIC [MESSAGE]... [options]
+
+Sends each MESSAGE, or else each line of standard input.
+
+  --key KEY             Give every message this key
+  --key-separator TEXT  Take what stands before TEXT in each message as its key
+  --header KEY=VALUE    Add a header; may be repeated
+  --partition N         Send to this partition (default: by key)`,
+
+  flags: {
+    "key": { type: "string" },
+    "key-separator": { type: "string" },
+    "header": { type: "string" },
+    "partition": { type: "string" }
+  },
+
+  plan: Effect.fnUntraced(function*(args) {
+    const separator = yield* option(args, "key-separator", string)
+    if (separator === "") yield* misused("--key-separator needs some text, such as :")
+    return run({
+      topic: yield* onlyName(args.words.slice(0, 1), "produce TOPIC [MESSAGE]..."),
+      messages: args.words.slice(1),
+      key: yield* option(args, "key", string),
+      separator,
+      partition: yield* option(args, "partition", int(0)),
+      headers: (yield* pairs(args, "header")).map(([key, value]) => ({ key, value: Buffer.from(value) }))
+    })
+  })
+}

@@ -1,0 +1,54 @@
+/** Runs one subcommand against a broker, with the options that they all have. */
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import { PORT_MAX } from "../../schema/settings/listeners.ts"
+import { int, type Kind } from "../../schema/settings/Setting.ts"
+import type { SubcommandName, UsageError } from "../commandLine.ts"
+import { Client, type CommandError, openClient } from "./Client.ts"
+import { consume } from "./consume.ts"
+import { groups } from "./groups.ts"
+import { Output, outputTo } from "./Output.ts"
+import { produce } from "./produce.ts"
+import { type Flags, option, readArguments, type Subcommand } from "./Subcommand.ts"
+import { topics } from "./topics.ts"
+
+export const SUBCOMMANDS: Readonly<Record<SubcommandName, Subcommand>> = { topics, groups, produce, consume }
+
+export const COMMON_FLAGS: Flags = {
+  "bootstrap": { type: "string", short: "b" },
+  "json": { type: "boolean" },
+  "help": { type: "boolean", short: "h" }
+}
+
+const COMMON_HELP = `  -b, --bootstrap ADDR  The broker's HOST:PORT (default 127.0.0.1:9092)
+  --json                Print JSON
+  -h, --help            Show this help`
+
+const DEFAULT_ADDRESS = { host: "127.0.0.1", port: 9092 }
+
+const address: Kind<typeof DEFAULT_ADDRESS> = {
+  type: "string",
+  expected: "HOST:PORT, such as localhost:9092",
+  parse: (text) => {
+    const match = /^(?:PLAINTEXT:\/\/)?(?:\[([\w:.%-]+)\]|([\w.-]+)):(\d+)$/i.exec(text.trim())
+    const port = int(1, PORT_MAX).parse(match?.[3] ?? "")
+    return match === null || port === undefined ? undefined : { host: match[1] ?? match[2], port }
+  }
+}
+
+export const runSubcommand = Effect.fnUntraced(function*(
+  name: SubcommandName,
+  given: ReadonlyArray<string>
+): Effect.fn.Return<void, UsageError | CommandError> {
+  const { flags, help, plan } = SUBCOMMANDS[name]
+  const args = yield* readArguments(given, { ...flags, ...COMMON_FLAGS })
+  if (args.options.has("help")) return yield* Console.log(`${help}\n${COMMON_HELP}`)
+
+  const work = yield* plan(args)
+  const { host, port } = (yield* option(args, "bootstrap", address)) ?? DEFAULT_ADDRESS
+  yield* work.pipe(
+    Effect.provideServiceEffect(Client, openClient(host, port)),
+    Effect.provideService(Output, outputTo(process.stdout, args.options.has("json"))),
+    Effect.scoped
+  )
+})
