@@ -33,6 +33,9 @@ def consume(bootstrap, group, protocol, topics):
         partition_assignment_strategy=[ASSIGNORS[protocol]],
     )
     consumer.subscribe(topics, listener=Ownership())
+    # If it joins before it knows the partitions, it joins again, and a poll that times out then leaves it stuck for
+    # good. That happens against Kafka too.
+    consumer.partitions_for_topic(topics[0])
     while not input_closed.is_set():
         for records in consumer.poll(100).values():
             for record in records:
