@@ -1,51 +1,94 @@
 /** The broker as a service of an Effect application. It serves for as long as its Layer is open. */
-import type * as Cause from "effect/Cause"
+import type * as Config from "effect/Config"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { BrokerLive, type StartError } from "./layers/BrokerLive.ts"
-import { type SettingsInput, toGiven } from "./schema/settings/BrokerSettings.ts"
-import { formatHostPort } from "./schema/settings/listeners.ts"
-import { Acceptor } from "./services/network/Acceptor.ts"
-import { Supervision } from "./services/Supervision.ts"
+import { BrokerLive, type Parts, type StartError, type Storage } from "./layers/BrokerLive.ts"
+import { configuredSettings } from "./layers/embedding/configuredSettings.ts"
+import { embedded } from "./layers/embedding/embedded.ts"
+import { LocalClientLive } from "./layers/embedding/LocalClientLive.ts"
+import { withMiddleware } from "./layers/embedding/withMiddleware.ts"
+import type { Groundwork } from "./layers/standardLayers.ts"
+import { openTestBroker } from "./layers/testing/openTestBroker.ts"
+import type { Overrides } from "./schema/CatalogChange.ts"
+import { givenBy } from "./schema/embedding/givenBy.ts"
+import type { Placement } from "./schema/embedding/options.ts"
+import type { SettingsInput } from "./schema/settings/BrokerSettings.ts"
+import type { TestSetup } from "./schema/testing/plain.ts"
+import type { BrokerError } from "./services/embedding/BrokerError.ts"
+import type { Embedded } from "./services/embedding/Embedded.ts"
+import type { Middleware } from "./services/embedding/Middleware.ts"
+import type { Catalog } from "./services/log/Catalog.ts"
+import type { LogStore } from "./services/log/LogStore.ts"
+import type { Acceptor } from "./services/network/Acceptor.ts"
+import type { Handler } from "./services/network/Handler.ts"
+import type { Processor } from "./services/network/Processor.ts"
+import type { Router } from "./services/network/Router.ts"
+import { TestBroker } from "./services/testing/TestBroker.ts"
 
-export interface BrokerOptions {
+/** Layers that stand in for those in `Layers`. Each is given the stage after it, and may need the host's services too. */
+export interface Replacements {
+  readonly acceptor?: Layer.Layer<Acceptor, unknown, unknown>
+  readonly processor?: Layer.Layer<Processor, unknown, unknown>
+  readonly handler?: Layer.Layer<Handler, unknown, unknown>
+  readonly storage?: Layer.Layer<LogStore | Catalog, unknown, unknown>
+}
+
+export interface BrokerOptions<L extends Replacements = {}, R = never> extends Placement {
   /** By Kafka's names, as in `server.properties`. */
-  readonly settings?: SettingsInput
+  readonly settings?: SettingsInput | undefined
+  readonly middleware?: Middleware<R> | undefined
+  readonly layers?: L | undefined
 }
 
-const FOR_TESTS: SettingsInput = {
-  "listeners": "PLAINTEXT://127.0.0.1:0",
-  "log.storage": "memory",
-  // TestClock reaches only the timers of this thread.
-  "num.network.threads": 0,
-  // Real clients stamp records with the wall time, while TestClock starts in 1970.
-  "log.message.timestamp.after.max.ms": Number.MAX_SAFE_INTEGER,
-  // Nobody would move the clock past these two waits.
-  "group.initial.rebalance.delay.ms": 0,
-  "shutdown.timeout.ms": 0
+interface Given {
+  readonly acceptor: Processor | Handler
+  readonly processor: Handler
+  readonly handler: Router
+  readonly storage: never
 }
 
-const LOOPBACK_OF: Readonly<Record<string, string>> = { "": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1" }
+type ErrorOf<L> = { [K in keyof L]-?: Layer.Error<Extract<L[K], Layer.Any>> }[keyof L]
+type NeedsOf<L> = {
+  [K in keyof L]-?: Exclude<Layer.Services<Extract<L[K], Layer.Any>>, Groundwork | Given[K & keyof Given]>
+}[keyof L]
 
-export class Broker extends Context.Service<Broker, {
-  /** The `host:port` at which a client on this machine reaches the first listener. */
-  readonly bootstrap: string
-  /** Completes if a part of the broker dies of a defect. The application should then close the Layer. */
-  readonly failure: Effect.Effect<Cause.Cause<unknown>>
-}>()("effect-broker/Broker") {
+/** What a replacement needs and how it fails pass through the wiring unseen. The public signatures put them back. */
+const wiringOf = ({ layers, middleware }: BrokerOptions<Replacements, unknown>): [Storage | undefined, Parts] => [
+  layers?.storage as Storage | undefined,
+  { ...layers, router: middleware && withMiddleware(middleware) } as Parts
+]
+
+const layerOf = (given: Overrides, options: BrokerOptions<Replacements, unknown>): Layer.Layer<Broker, StartError> => {
+  const services = Layer.provideMerge(Layer.fresh(LocalClientLive), BrokerLive(given, ...wiringOf(options)))
+  return Layer.effect(Broker, Effect.map(Layer.build(services), embedded))
+}
+
+export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/Broker") {
   /** A broker with the program's defaults: on disk in `./data`, at 127.0.0.1:9092. */
-  static layer(options: BrokerOptions = {}): Layer.Layer<Broker, StartError> {
-    const make = Effect.gen(function*() {
-      const [{ host, port }] = (yield* Acceptor).addresses
-      const { failure } = yield* Supervision
-      return Broker.of({ bootstrap: formatHostPort(LOOPBACK_OF[host] ?? host, port), failure })
-    })
-    return Layer.provide(Layer.effect(Broker, make), BrokerLive(toGiven(options.settings ?? {})))
+  static layer<L extends Replacements = {}, R = never>(
+    options: BrokerOptions<L, R> = {}
+  ): Layer.Layer<Broker, StartError | ErrorOf<L>, R | NeedsOf<L>> {
+    return layerOf(givenBy(options), options)
   }
 
-  /** A broker in memory, on a free port, with every timer on the test's Clock. */
-  static layerTest(options: BrokerOptions = {}): Layer.Layer<Broker, StartError> {
-    return Broker.layer({ settings: { ...FOR_TESTS, ...options.settings } })
+  /** Like `layer`, but Effect's `Config` has the last word on each setting: `KAFKA_NUM_PARTITIONS`, and so on. */
+  static layerConfig<L extends Replacements = {}, R = never>(
+    options: BrokerOptions<L, R> & { readonly prefix?: string } = {}
+  ): Layer.Layer<Broker, StartError | Config.ConfigError | ErrorOf<L>, R | NeedsOf<L>> {
+    return Layer.unwrap(Effect.map(
+      configuredSettings(options.prefix ?? "KAFKA"),
+      (configured) => layerOf({ ...givenBy(options), ...configured }, options)
+    ))
+  }
+
+  /** A broker in memory, on a free port, with every timer on the test's Clock, and the `TestBroker` that controls it. */
+  static layerTest<L extends Replacements = {}, R = never>(
+    options: BrokerOptions<L, R> & TestSetup = {}
+  ): Layer.Layer<Broker | TestBroker, StartError | BrokerError | ErrorOf<L>, R | NeedsOf<L>> {
+    return Layer.effectContext(Effect.map(
+      openTestBroker(givenBy(options), options, ...wiringOf(options)),
+      ({ broker, test }) => Context.make(Broker, broker).pipe(Context.add(TestBroker, test))
+    ))
   }
 }

@@ -2,8 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Overrides } from "../schema/CatalogChange.ts"
-import { type BrokerSettings, resolveSettings, type SettingError } from "../schema/settings/BrokerSettings.ts"
+import { resolveSettings, type SettingError } from "../schema/settings/BrokerSettings.ts"
+import { Startup } from "../services/embedding/Startup.ts"
 import type { GroupCoordinator } from "../services/groups/GroupCoordinator.ts"
+import type { BatchWork } from "../services/log/BatchWork.ts"
 import type { Catalog } from "../services/log/Catalog.ts"
 import type { LogStore } from "../services/log/LogStore.ts"
 import type { StorageError } from "../services/log/StorageError.ts"
@@ -11,63 +13,50 @@ import type { Topics } from "../services/log/Topics.ts"
 import type { Acceptor } from "../services/network/Acceptor.ts"
 import type { Handler } from "../services/network/Handler.ts"
 import type { Processor } from "../services/network/Processor.ts"
+import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
+import type { HttpPort } from "../services/observability/HttpPort.ts"
 import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
-import { KafkaNetwork } from "./KafkaNetwork.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
+import { ObservabilityLive } from "./ObservabilityLive.ts"
 import { SettingsLive } from "./SettingsLive.ts"
+import * as standard from "./standardLayers.ts"
 import { BatchWorkLive } from "./storage/BatchWorkLive.ts"
-import { DiskStorage } from "./storage/DiskStorage.ts"
 import { LogUpkeep } from "./storage/LogUpkeep.ts"
-import { MemoryStorage } from "./storage/MemoryStorage.ts"
 import { SupervisionLive } from "./SupervisionLive.ts"
 
-export type BrokerServices =
-  | Acceptor
-  | Processor
-  | Handler
-  | GroupCoordinator
-  | Topics
-  | Settings
-  | Catalog
-  | LogStore
-  | Supervision
+type Data = GroupCoordinator | BatchWork | Topics | Settings | Catalog | LogStore
+export type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision
 export type StartError = SettingError | StorageError | ListenError
-export type Storage = Layer.Layer<LogStore | Catalog, StorageError, Supervision>
+export type Storage = standard.Storage
 
-const storageOf = (settings: BrokerSettings): Storage => {
-  const identity = settings["cluster.id"] === null ? {} : { clusterId: settings["cluster.id"] }
-  return settings["log.storage"] === "memory"
-    ? MemoryStorage({ ...identity, bytesMax: settings["log.memory.max.bytes"] })
-    : DiskStorage({
-      ...identity,
-      directory: settings["log.dirs"],
-      nodeId: settings["node.id"],
-      sync: settings["log.sync.enable"],
-      openFilesMax: settings["log.open.files.max"]
-    })
+/** Layers that stand in for the standard ones. */
+export interface Parts {
+  readonly acceptor?: typeof standard.acceptor | undefined
+  readonly processor?: typeof standard.processor | undefined
+  readonly handler?: typeof standard.handler | undefined
+  /** It is given Kafka's Router, to wrap. */
+  readonly router?: Layer.Layer<Router, never, Router | Data> | undefined
+  readonly upkeep?: typeof LogUpkeep | undefined
 }
 
 /** `storage` stands in for the one that the settings describe. */
-export const BrokerLive = (given: Overrides, storage?: Storage): Layer.Layer<BrokerServices, StartError> =>
-  Layer.unwrap(
-    Effect.map(
-      Effect.fromResult(resolveSettings(given)),
-      (settings) =>
-        (KafkaNetwork as Layer.Layer<Acceptor | Processor | Handler, ListenError, Layer.Services<typeof KafkaNetwork>>)
-          .pipe(
-            Layer.provide(KafkaRouter),
-            Layer.provideMerge(Layer.merge(GroupCoordinatorLive, LogUpkeep)),
-            Layer.provide(BatchWorkLive),
-            Layer.provideMerge(TopicsLive),
-            Layer.provideMerge(SettingsLive(given)),
-            Layer.provideMerge(storage ?? storageOf(settings)),
-            Layer.provideMerge(SupervisionLive),
-            // Two brokers in one program share nothing.
-            Layer.fresh
-          )
-    )
+export const BrokerLive = (given: Overrides, storage?: Storage, parts: Parts = {}): Layer.Layer<BrokerServices, StartError> =>
+  ObservabilityLive.pipe(
+    Layer.provideMerge(parts.acceptor ?? standard.acceptor),
+    Layer.provideMerge(parts.processor ?? standard.processor),
+    Layer.provideMerge(parts.handler ?? standard.handler),
+    Layer.provide(parts.router === undefined ? KafkaRouter : Layer.provide(parts.router, KafkaRouter)),
+    Layer.provideMerge(Layer.merge(GroupCoordinatorLive, parts.upkeep ?? LogUpkeep)),
+    Layer.provideMerge(BatchWorkLive),
+    Layer.provideMerge(TopicsLive),
+    Layer.provideMerge(SettingsLive(given)),
+    Layer.provideMerge(storage ?? standard.storage),
+    Layer.provideMerge(SupervisionLive),
+    Layer.provide(Layer.effect(Startup, Effect.suspend(() => Effect.fromResult(resolveSettings(given))))),
+    // Two brokers in one program share nothing.
+    Layer.fresh
   )

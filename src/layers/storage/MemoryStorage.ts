@@ -1,4 +1,4 @@
-/** A LogStore and a Catalog that live in memory and end with their Layer. An append is committed at once. */
+/** A LogStore and a Catalog that live in memory. An append is committed at once. */
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -45,9 +45,12 @@ class MemoryLog extends SegmentedLog<Segment> {
   private readonly budget: Budget
   private snapshot: Snapshot | undefined
 
-  constructor(key: PartitionKey, settings: () => TopicSettings, clock: Clock.Clock, budget: Budget) {
-    super(key, settings, clock, [new Segment(0, new MemoryBytes(budget.reserve))], NEW_BOUNDS)
+  /** It takes over what `former` held when its store closed. */
+  constructor(key: PartitionKey, settings: () => TopicSettings, clock: Clock.Clock, budget: Budget, former?: MemoryLog) {
+    const segments = former?.segments.slice() ?? [new Segment(0, new MemoryBytes(budget.reserve))]
+    super(key, settings, clock, segments, former?.bounds ?? NEW_BOUNDS)
     this.budget = budget
+    this.snapshot = former?.snapshot
   }
 
   get loadSnapshot(): Effect.Effect<Snapshot | undefined, StorageError> {
@@ -61,9 +64,13 @@ class MemoryLog extends SegmentedLog<Segment> {
   }
 
   close(): void {
+    this.stop(this.error("Closed", "is closed"))
+  }
+
+  erase(): void {
     this.budget.usedBytes -= this.sizeBytes
     this.segments.splice(0, this.segments.length, this.nextSegment(this.endOffset))
-    this.stop(this.error("Closed", "is closed"))
+    this.close()
   }
 
   protected nextSegment(baseOffset: number): Segment {
@@ -100,16 +107,35 @@ class MemoryLog extends SegmentedLog<Segment> {
   }
 }
 
+/** All that the store holds. It is filled in by the first Layer that uses it. */
+export interface Contents {
+  readonly logs: Map<string, MemoryLog>
+  readonly catalog: CatalogState
+  budget?: Budget
+  clusterId?: string
+}
+
+export const newContents = (): Contents => ({ logs: new Map(), catalog: new CatalogState() })
+
+/** Contents that outlive the Layer, as a folder would, for the next one to open. Without them, the data ends with it. */
+export const KeptContents: Context.Reference<Contents | undefined> = Context.Reference<Contents | undefined>(
+  "effect-broker/KeptContents",
+  { defaultValue: () => undefined }
+)
+
 export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogStore | Catalog> =>
   Layer.effectContext(Effect.gen(function*() {
     const clock = yield* Clock.Clock
-    const budget = makeBudget(options.bytesMax)
-    const logs = new Map<string, MemoryLog>()
+    const kept = yield* KeptContents
+    const contents = kept ?? newContents()
+    const { logs } = contents
+    const budget = contents.budget ??= makeBudget(options.bytesMax)
+    const clusterId = contents.clusterId ??= options.clusterId ?? (yield* newClusterId)
     const nameOf = ({ index, topicId }: PartitionKey) => `${topicId}/${index}`
 
     const open = (key: PartitionKey, settings: () => TopicSettings) =>
       Effect.sync(() => {
-        const log = new MemoryLog(key, settings, clock, budget)
+        const log = new MemoryLog(key, settings, clock, budget, logs.get(nameOf(key)))
         logs.set(nameOf(key), log)
         return log
       })
@@ -121,11 +147,11 @@ export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogSto
         for (const [name, log] of logs) {
           if (keep(log.key.topicId)) continue
           logs.delete(name)
-          log.close()
+          log.erase()
         }
       })
 
-    yield* Effect.addFinalizer(() => prune(() => false))
-    const catalog = catalogOf(options.clusterId ?? (yield* newClusterId), new CatalogState(), () => Effect.void)
+    yield* Effect.addFinalizer(() => kept === undefined ? prune(() => false) : Effect.sync(() => logs.forEach((log) => log.close())))
+    const catalog = catalogOf(clusterId, contents.catalog, () => Effect.void)
     return Context.make(LogStore, { open, holds, prune }).pipe(Context.add(Catalog, catalog))
   }))

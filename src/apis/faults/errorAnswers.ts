@@ -1,0 +1,104 @@
+/** How each API says "no" to a whole request. The protocol has no common way: each response has its own place for it. */
+import { AlterConfigs } from "../../schema/messages/admin/AlterConfigs.ts"
+import { CreatePartitions } from "../../schema/messages/admin/CreatePartitions.ts"
+import { DeleteRecords } from "../../schema/messages/admin/DeleteRecords.ts"
+import { DescribeConfigs } from "../../schema/messages/admin/DescribeConfigs.ts"
+import { DescribeLogDirs } from "../../schema/messages/admin/DescribeLogDirs.ts"
+import { DescribeProducers } from "../../schema/messages/admin/DescribeProducers.ts"
+import { DescribeTopicPartitions } from "../../schema/messages/admin/DescribeTopicPartitions.ts"
+import { IncrementalAlterConfigs } from "../../schema/messages/admin/IncrementalAlterConfigs.ts"
+import { CreateTopics } from "../../schema/messages/CreateTopics.ts"
+import { DeleteTopics } from "../../schema/messages/DeleteTopics.ts"
+import { Fetch } from "../../schema/messages/Fetch.ts"
+import { ConsumerGroupDescribe } from "../../schema/messages/groups/ConsumerGroupDescribe.ts"
+import { DeleteGroups } from "../../schema/messages/groups/DeleteGroups.ts"
+import { DescribeGroups } from "../../schema/messages/groups/DescribeGroups.ts"
+import { FindCoordinator } from "../../schema/messages/groups/FindCoordinator.ts"
+import { OffsetCommit } from "../../schema/messages/groups/OffsetCommit.ts"
+import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
+import { ListOffsets } from "../../schema/messages/ListOffsets.ts"
+import { OffsetForLeaderEpoch } from "../../schema/messages/OffsetForLeaderEpoch.ts"
+import { Produce } from "../../schema/messages/Produce.ts"
+import type { Api, RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+import { NO_UUID } from "../../schema/wire/types.ts"
+
+type Answer = (request: never, errorCode: number) => object
+
+const answer = <A extends Api>(api: A, make: (request: RequestOf<A>, errorCode: number) => ResponseOf<A>) =>
+  [api.key, make as Answer] as const
+
+/** Echoes what a request listed, beside the error. Fields that the response lacks are not encoded. */
+const each = <A, const B>(listed: ReadonlyArray<A>, fields: B): Array<A & B> =>
+  listed.map((item) => ({ ...item, ...fields }))
+
+const eachPartition = <P, T extends { readonly partitions: ReadonlyArray<P> }, const B>(
+  topics: ReadonlyArray<T & { readonly partitions: ReadonlyArray<P> }>,
+  fields: B
+) => topics.map((topic) => ({ ...topic as Omit<T, "partitions">, partitions: each(topic.partitions, fields) }))
+
+const eachIndex = <T extends { readonly partitionIndexes: ReadonlyArray<number> }, const B>(
+  topics: ReadonlyArray<T> | null,
+  fields: B
+) =>
+  (topics ?? []).map((topic) => ({
+    ...topic,
+    partitions: topic.partitionIndexes.map((partitionIndex) => ({ partitionIndex, ...fields }))
+  }))
+
+const eachGroup = (groupIds: ReadonlyArray<string>, errorCode: number) =>
+  groupIds.map((groupId) => ({ groupId, errorCode }))
+
+const answers: ReadonlyMap<number, Answer> = new Map([
+  answer(Produce, ({ topicData }, errorCode) => ({
+    responses: topicData.map(({ name, partitionData, topicId }) => ({
+      name,
+      topicId,
+      partitionResponses: partitionData.map(({ index }) => ({ index, errorCode }))
+    }))
+  })),
+  answer(Fetch, ({ topics }, errorCode) => ({
+    // An incremental request may list no partition to carry the error.
+    errorCode: topics.length === 0 ? errorCode : 0,
+    responses: topics.map((topic) => ({
+      ...topic,
+      partitions: topic.partitions.map(({ partition }) => ({ partitionIndex: partition, errorCode }))
+    }))
+  })),
+  answer(ListOffsets, ({ topics }, errorCode) => ({ topics: eachPartition(topics, { errorCode, timestamp: -1 }) })),
+  answer(OffsetCommit, ({ topics }, errorCode) => ({ topics: eachPartition(topics, { errorCode }) })),
+  answer(OffsetFetch, ({ groups, topics }, errorCode) => ({
+    errorCode,
+    topics: eachIndex(topics, { errorCode, committedOffset: -1, metadata: "" }),
+    groups: groups.map(({ groupId }) => ({ groupId, errorCode, topics: [] }))
+  })),
+  answer(FindCoordinator, ({ coordinatorKeys }, errorCode) => ({
+    errorCode,
+    coordinators: coordinatorKeys.map((key) => ({ key, errorCode, nodeId: -1, host: "", port: -1 }))
+  })),
+  answer(OffsetForLeaderEpoch, ({ topics }, errorCode) => ({
+    topics: eachPartition(topics, { errorCode, leaderEpoch: -1 })
+  })),
+  answer(CreateTopics, ({ topics }, errorCode) => ({ topics: topics.map(({ name }) => ({ name, errorCode })) })),
+  answer(DeleteTopics, ({ topicNames, topics }, errorCode) => ({
+    responses: each([...topics, ...topicNames.map((name) => ({ name }))], { errorCode })
+  })),
+  answer(CreatePartitions, ({ topics }, errorCode) => ({ results: each(topics, { errorCode }) })),
+  answer(DeleteRecords, ({ topics }, errorCode) => ({ topics: eachPartition(topics, { errorCode, lowWatermark: -1 }) })),
+  answer(DescribeProducers, ({ topics }, errorCode) => ({
+    topics: eachIndex(topics, { errorCode, activeProducers: [] })
+  })),
+  answer(DescribeTopicPartitions, ({ topics }, errorCode) => ({
+    topics: each(topics, { errorCode, topicId: NO_UUID, isInternal: false, partitions: [], topicAuthorizedOperations: 0 })
+  })),
+  answer(DescribeLogDirs, (_, errorCode) => ({ errorCode, results: [{ errorCode, logDir: "", topics: [] }] })),
+  answer(DescribeConfigs, ({ resources }, errorCode) => ({ results: each(resources, { errorCode, configs: [] }) })),
+  answer(AlterConfigs, ({ resources }, errorCode) => ({ responses: each(resources, { errorCode }) })),
+  answer(IncrementalAlterConfigs, ({ resources }, errorCode) => ({ responses: each(resources, { errorCode }) })),
+  answer(DescribeGroups, ({ groupIds }, errorCode) => ({ groups: eachGroup(groupIds, errorCode) })),
+  answer(ConsumerGroupDescribe, ({ groupIds }, errorCode) => ({ groups: eachGroup(groupIds, errorCode) })),
+  answer(DeleteGroups, ({ groupIds }, errorCode) => ({ results: eachGroup(groupIds, errorCode) }))
+])
+
+/** The other APIs have one error code at the top, and their other fields take their defaults. */
+export const errorAnswer = (apiKey: number, request: unknown, errorCode: number): object =>
+  answers.get(apiKey)?.(request as never, errorCode) ?? { errorCode }

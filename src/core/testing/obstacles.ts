@@ -1,0 +1,49 @@
+/** What still stands between a group, or a log, and what a test waits for. Undefined means that nothing does. */
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import { summarize } from "../groups/describe.ts"
+import { isOfLiveTopic, topicsInUse } from "../groups/offsets/topics.ts"
+import type { Shard } from "../groups/Shard.ts"
+import { type CompactedLog, planCompaction } from "../storage/compaction.ts"
+import { planRetention } from "../storage/retention.ts"
+
+const NO_GROUP = "there is no such group"
+
+export const unstable = (shard: Shard, groupId: string, wanted: number | undefined): string | undefined => {
+  const group = shard.groups.get(groupId)
+  if (group === undefined) return wanted === 0 ? undefined : NO_GROUP
+  const { groupState } = summarize(group)
+  const { size } = (group.consumer ?? group.classic).members
+  const isSettled = groupState === (wanted === 0 ? "Empty" : "Stable")
+  return isSettled && size === (wanted ?? size) ? undefined : `it is ${groupState}, with ${size} member(s)`
+}
+
+/** How far a partition reaches. Undefined if nothing was ever written to it. */
+export type Extent = (topic: string, index: number) => Pick<CompactedLog, "startOffset" | "highWatermark"> | undefined
+
+export const topicsOfGroup = (shard: Shard, groupId: string): ReadonlyArray<string> => {
+  const group = shard.groups.get(groupId)
+  return group === undefined ? [] : [...new Set([...topicsInUse(group) ?? [], ...group.offsets.keys()])]
+}
+
+export const lagging = (shard: Shard, groupId: string, names: ReadonlyArray<string>, extent: Extent): string | undefined => {
+  const offsets = shard.groups.get(groupId)?.offsets
+  if (names.length === 0) return shard.groups.has(groupId) ? "it reads no topic" : NO_GROUP
+  for (const name of names) {
+    const topic = shard.world.topicsByName.get(name)
+    if (topic === undefined) return `there is no topic ${name}`
+    for (let index = 0; index < topic.partitions.length; index++) {
+      const { highWatermark, startOffset } = extent(name, index) ?? { highWatermark: 0, startOffset: 0 }
+      const stored = offsets?.get(name)?.get(index)
+      const committed = stored !== undefined && isOfLiveTopic(topic, stored) ? stored.offset : undefined
+      if (Math.max(committed ?? 0, startOffset) >= highWatermark) continue
+      return `${name}-${index} ends at ${highWatermark}, and it has committed ${committed ?? "nothing"}`
+    }
+  }
+  return undefined
+}
+
+export const isUpkeepDue = (log: CompactedLog, settings: TopicSettings, nowMs: number, hasCleaner: boolean): boolean => {
+  const policy = settings["cleanup.policy"]
+  return policy.includes("delete") && planRetention(log, settings, nowMs).deleteBefore > log.startOffset
+    || hasCleaner && policy.includes("compact") && planCompaction(log, settings, nowMs)._tag !== "Wait"
+}

@@ -1,0 +1,47 @@
+/** Reads a partition's committed records in the host's own thread. It holds one step of batches at a time. */
+import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
+import * as Stream from "effect/Stream"
+import * as BatchHeader from "../../schema/records/BatchHeader.ts"
+import { eachRecord } from "../../schema/records/readRecords.ts"
+import type { BrokerError } from "../../services/embedding/BrokerError.ts"
+import type { Incoming } from "../../services/embedding/LocalClient.ts"
+import type { BatchWork } from "../../services/log/BatchWork.ts"
+import type { Partition } from "../../services/log/Topics.ts"
+import { cannot } from "./refused.ts"
+
+const STEP_BYTES = 256 * 1024
+
+export interface Step {
+  readonly records: Stream.Stream<Incoming>
+  /** Where the next step begins. */
+  readonly next: number
+  readonly isLast: boolean
+}
+
+/** Records that retention has removed meanwhile are passed over. */
+export const readStep = (work: BatchWork["Service"], partition: Partition, wanted: number): Effect.Effect<Step, BrokerError> =>
+  Effect.gen(function*() {
+    const log = yield* partition.log
+    const [from, upTo] = [Math.max(wanted, log.startOffset), log.highWatermark]
+    const read = from < upTo ? yield* Effect.catch(log.readBatches(from, STEP_BYTES), partition.refuse) : []
+    const batches = read.filter((batch) => BatchHeader.baseOffset(batch) < upTo)
+    const next = batches.length === 0 ? upTo : BatchHeader.lastOffset(batches[batches.length - 1]) + 1
+    const recordsOf = (batch: Uint8Array): Iterable<Incoming> =>
+      Iterable.map(
+        Iterable.filter(eachRecord(batch), ({ offset }) => offset >= from),
+        (record) => ({ ...record, partition: partition.index })
+      )
+    const records = Stream.fromIterable(batches).pipe(
+      Stream.mapEffect(work.expand),
+      Stream.flatMap((batch) => Stream.fromIterable(recordsOf(batch)))
+    )
+    return { records, next, isLast: next >= upTo }
+  }).pipe(cannot(`read ${partition.topic.name}-${partition.index}`))
+
+export const scanPartition = (work: BatchWork["Service"], partition: Partition): Stream.Stream<Incoming, BrokerError> =>
+  Stream.unfold(0, (from) =>
+    from === Infinity
+      ? Effect.undefined
+      : Effect.map(readStep(work, partition, from), ({ isLast, next, records }) => [records, isLast ? Infinity : next] as const)
+  ).pipe(Stream.flatMap((records) => records))

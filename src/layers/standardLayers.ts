@@ -1,0 +1,59 @@
+/** The parts of a broker that an application may wrap or replace, each as the settings describe it. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { Startup } from "../services/embedding/Startup.ts"
+import type { Catalog } from "../services/log/Catalog.ts"
+import type { LogStore } from "../services/log/LogStore.ts"
+import type { StorageError } from "../services/log/StorageError.ts"
+import type { Acceptor } from "../services/network/Acceptor.ts"
+import type { Handler } from "../services/network/Handler.ts"
+import type { Processor } from "../services/network/Processor.ts"
+import type { Router } from "../services/network/Router.ts"
+import type { ListenError } from "../services/network/Transport.ts"
+import type { Supervision } from "../services/Supervision.ts"
+import { kafkaProtocolOf, networkOptionsOf } from "./KafkaNetwork.ts"
+import { AcceptorLive } from "./network/AcceptorLive.ts"
+import { HandlerLive } from "./network/HandlerLive.ts"
+import { ProcessorLive } from "./network/ProcessorLive.ts"
+import { TcpTransport } from "./network/TcpTransport.ts"
+import { DiskStorage } from "./storage/DiskStorage.ts"
+import { MemoryStorage } from "./storage/MemoryStorage.ts"
+
+/** What every part is given. */
+export type Groundwork = Startup | Supervision
+export type Storage = Layer.Layer<LogStore | Catalog, StorageError, Groundwork>
+
+const bySettings = <A, E, R>(make: (settings: BrokerSettings) => Layer.Layer<A, E, R>): Layer.Layer<A, E, R | Startup> =>
+  Layer.unwrap(Effect.map(Startup, make))
+
+export const acceptor: Layer.Layer<Acceptor, ListenError, Processor | Groundwork> = bySettings((settings) =>
+  Layer.provide(AcceptorLive(networkOptionsOf(settings)), TcpTransport)
+)
+
+export const processor: Layer.Layer<Processor, never, Handler | Groundwork> = bySettings((settings) =>
+  Layer.provide(ProcessorLive(kafkaProtocolOf(settings), networkOptionsOf(settings)), TcpTransport)
+)
+
+export const handler: Layer.Layer<Handler, never, Router | Groundwork> = bySettings((settings) =>
+  HandlerLive(networkOptionsOf(settings))
+)
+
+const identityOf = (settings: BrokerSettings): { readonly clusterId?: string } =>
+  settings["cluster.id"] === null ? {} : { clusterId: settings["cluster.id"] }
+
+export const memoryStorage: Storage = bySettings((settings) =>
+  MemoryStorage({ ...identityOf(settings), bytesMax: settings["log.memory.max.bytes"] })
+)
+
+export const diskStorage: Storage = bySettings((settings) =>
+  DiskStorage({
+    ...identityOf(settings),
+    directory: settings["log.dirs"],
+    nodeId: settings["node.id"],
+    sync: settings["log.sync.enable"],
+    openFilesMax: settings["log.open.files.max"]
+  })
+)
+
+export const storage: Storage = bySettings((settings) => settings["log.storage"] === "memory" ? memoryStorage : diskStorage)
