@@ -10,6 +10,33 @@ const bundle = (name: string, input: Record<string, string>, packages: Array<str
 
 const dependencies = Object.keys(manifest.dependencies)
 
+// A test runner's fake timers replace the global ones, later. The broker keeps those that were there when it loaded.
+const TIMERS = ["setTimeout", "clearTimeout", "setImmediate", "clearImmediate", "queueMicrotask"]
+const intro = `const realTimers = { ${
+  TIMERS.map((name) => `${name}: globalThis.${name}.bind(globalThis)`).join(", ")
+} };`
+const define = Object.fromEntries(
+  TIMERS.flatMap((name) => [name, `globalThis.${name}`].map((global) => [global, `realTimers.${name}`]))
+)
+
+/** `startBroker`, for those who have no Effect. Jest takes CommonJS, and cannot run `import()`. */
+const standalone: RolldownOptions = {
+  ...bundle("standalone", { index: "src/index.ts" }, dependencies),
+  transform: { define },
+  output: [
+    { dir: "dist", format: "esm", chunkFileNames: "standalone-[name].js", comments: false, intro },
+    {
+      dir: "dist",
+      format: "cjs",
+      entryFileNames: "[name].cjs",
+      chunkFileNames: "standalone-[name].cjs",
+      dynamicImportInCjs: false,
+      comments: false,
+      intro
+    }
+  ]
+}
+
 // The program and its workers carry Effect inside, since loading it file by file takes three times as long.
 // The library leaves it to the application, so that both use one copy.
 export default defineConfig([
@@ -20,5 +47,6 @@ export default defineConfig([
     dependencies
   ),
   bundle("batch", { batchWorker: "src/batchWorker.ts" }, dependencies),
-  bundle("library", { index: "src/index.ts" }, [...dependencies, "effect"])
+  bundle("library", { effect: "src/effect.ts" }, [...dependencies, "effect"]),
+  standalone
 ])

@@ -1,6 +1,6 @@
 /** A broker as a Layer of an Effect application, with an ordinary Kafka client beside it. */
 import { Console, Effect } from "effect"
-import { Broker } from "effect-broker"
+import { Broker } from "effect-broker/effect"
 import { Kafka, logLevel, Partitioners } from "kafkajs"
 
 const program = Effect.gen(function*() {

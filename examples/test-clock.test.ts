@@ -1,7 +1,7 @@
 /** The broker's timers run on the test's clock, so a week of retention passes in a moment. */
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Broker } from "effect-broker"
+import { Broker } from "effect-broker/effect"
 import { TestClock } from "effect/testing"
 import { Kafka, logLevel, Partitioners } from "kafkajs"
 

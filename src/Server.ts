@@ -4,8 +4,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { networkOptionsOf } from "./layers/embedding/networkOptions.ts"
 import { NetworkLive } from "./layers/network/NetworkLive.ts"
-import { networkOptionsOf } from "./layers/KafkaNetwork.ts"
 import { SupervisionLive } from "./layers/SupervisionLive.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import { fromBytes } from "./schema/embedding/payload.ts"
@@ -69,7 +69,10 @@ const routerOf = <Request, Response, E, R>(handle: ServerOptions<Request, Respon
       Effect.match(Effect.provideContext(effect, context), { onFailure: close, onSuccess })
     return {
       route: (request, client) =>
-        run(handle(request, client), (answer) => answer instanceof Later ? parked(run(answer.answer, send)) : send(answer))
+        run(
+          handle(request, client),
+          (answer) => answer instanceof Later ? parked(run(answer.answer, send)) : send(answer)
+        )
     }
   })
 
@@ -112,7 +115,10 @@ export class Server extends Context.Service<Server, {
           Layer.fresh,
           Layer.build
         )
-        return { port: Context.get(services, Acceptor).addresses[0].port, failure: Context.get(services, Supervision).failure }
+        return {
+          port: Context.get(services, Acceptor).addresses[0].port,
+          failure: Context.get(services, Supervision).failure
+        }
       })
     )
   }

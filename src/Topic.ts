@@ -21,9 +21,11 @@ export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError"
 }) {}
 
 /** A topic with no Schema for keys is written without them, and reads every key as null. */
-export type Publication<K, V> = Omit<Outgoing, "key" | "value"> & { readonly value: V } & (null extends K
-  ? { readonly key?: K }
-  : { readonly key: K })
+export type Publication<K, V> =
+  Omit<Outgoing, "key" | "value"> &
+  { readonly value: V } &
+  (null extends K ? { readonly key?: K }
+    : { readonly key: K })
 
 export interface Message<K, V> extends Position {
   readonly key: K
@@ -86,7 +88,9 @@ const make = <V, K = null>(name: string, definition: Definition<K, V>): Topic<K,
       const encoded = yield* Effect.forEach(records, encode)
       const { client, topic } = yield* open
       return yield* client.append(topic, encoded)
-    }).pipe(Effect.withSpan(`publish ${name}`, { kind: "producer", attributes: { "messaging.destination.name": name } }))
+    }).pipe(
+      Effect.withSpan(`publish ${name}`, { kind: "producer", attributes: { "messaging.destination.name": name } })
+    )
 
   const decode = Effect.fnUntraced(function*(record: Incoming, commit: Subscription["commit"]) {
     const { offset, partition, timestamp } = record

@@ -12,7 +12,7 @@ import type { Processor } from "../services/network/Processor.ts"
 import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import type { Supervision } from "../services/Supervision.ts"
-import { kafkaProtocolOf, networkOptionsOf } from "./KafkaNetwork.ts"
+import { kafkaProtocolOf, networkOptionsOf } from "./embedding/networkOptions.ts"
 import { AcceptorLive } from "./network/AcceptorLive.ts"
 import { HandlerLive } from "./network/HandlerLive.ts"
 import { ProcessorLive } from "./network/ProcessorLive.ts"
@@ -24,8 +24,9 @@ import { MemoryStorage } from "./storage/MemoryStorage.ts"
 export type Groundwork = Startup | Supervision
 export type Storage = Layer.Layer<LogStore | Catalog, StorageError, Groundwork>
 
-const bySettings = <A, E, R>(make: (settings: BrokerSettings) => Layer.Layer<A, E, R>): Layer.Layer<A, E, R | Startup> =>
-  Layer.unwrap(Effect.map(Startup, make))
+const bySettings = <A, E, R>(
+  make: (settings: BrokerSettings) => Layer.Layer<A, E, R>
+): Layer.Layer<A, E, R | Startup> => Layer.unwrap(Effect.map(Startup, make))
 
 export const acceptor: Layer.Layer<Acceptor, ListenError, Processor | Groundwork> = bySettings((settings) =>
   Layer.provide(AcceptorLive(networkOptionsOf(settings)), TcpTransport)
@@ -56,4 +57,6 @@ export const diskStorage: Storage = bySettings((settings) =>
   })
 )
 
-export const storage: Storage = bySettings((settings) => settings["log.storage"] === "memory" ? memoryStorage : diskStorage)
+export const storage: Storage = bySettings((settings) =>
+  settings["log.storage"] === "memory" ? memoryStorage : diskStorage
+)

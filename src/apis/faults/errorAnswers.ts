@@ -83,12 +83,20 @@ const answers: ReadonlyMap<number, Answer> = new Map([
     responses: each([...topics, ...topicNames.map((name) => ({ name }))], { errorCode })
   })),
   answer(CreatePartitions, ({ topics }, errorCode) => ({ results: each(topics, { errorCode }) })),
-  answer(DeleteRecords, ({ topics }, errorCode) => ({ topics: eachPartition(topics, { errorCode, lowWatermark: -1 }) })),
+  answer(DeleteRecords, ({ topics }, errorCode) => ({
+    topics: eachPartition(topics, { errorCode, lowWatermark: -1 })
+  })),
   answer(DescribeProducers, ({ topics }, errorCode) => ({
     topics: eachIndex(topics, { errorCode, activeProducers: [] })
   })),
   answer(DescribeTopicPartitions, ({ topics }, errorCode) => ({
-    topics: each(topics, { errorCode, topicId: NO_UUID, isInternal: false, partitions: [], topicAuthorizedOperations: 0 })
+    topics: each(topics, {
+      errorCode,
+      topicId: NO_UUID,
+      isInternal: false,
+      partitions: [],
+      topicAuthorizedOperations: 0
+    })
   })),
   answer(DescribeLogDirs, (_, errorCode) => ({ errorCode, results: [{ errorCode, logDir: "", topics: [] }] })),
   answer(DescribeConfigs, ({ resources }, errorCode) => ({ results: each(resources, { errorCode, configs: [] }) })),

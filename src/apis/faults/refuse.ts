@@ -14,8 +14,13 @@ type Choice = (topic: TopicRef) => boolean
 type Body = Readonly<Record<string, unknown>>
 
 const withBody = (outcome: Outcome, change: (body: Body) => Body): Outcome =>
-  mapReply(outcome, (reply) =>
-    reply._tag === "Send" ? { _tag: "Send", response: { ...reply.response, body: change(reply.response.body as Body) } } : reply)
+  mapReply(
+    outcome,
+    (reply) =>
+      reply._tag === "Send"
+        ? { _tag: "Send", response: { ...reply.response, body: change(reply.response.body as Body) } }
+        : reply
+  )
 
 /** The client still needs the list of brokers, so the request is served, but creates nothing. */
 const refuseMetadata = (request: KafkaRequest, errorCode: number, isChosen: Choice, route: Route) =>
@@ -41,7 +46,10 @@ const narrowed = (request: KafkaRequest, keep: Choice): KafkaRequest => {
       inspections: (request.inspections ?? []).filter((_, at) => isKept[at])
     }
   }
-  const body = request.body as { readonly topics?: ReadonlyArray<TopicRef>; readonly topicNames?: ReadonlyArray<string> }
+  const body = request.body as {
+    readonly topics?: ReadonlyArray<TopicRef>
+    readonly topicNames?: ReadonlyArray<string>
+  }
   return {
     ...request,
     body: {

@@ -20,6 +20,8 @@ export class WriteTimes {
 
   #indexOf(offset: number): number {
     const marks = this.#marks
-    return marks.length === 0 || offset < marks[0].offset ? -1 : lastWhere(marks.length, (at) => marks[at].offset <= offset)
+    return marks.length === 0 || offset < marks[0].offset
+      ? -1
+      : lastWhere(marks.length, (at) => marks[at].offset <= offset)
   }
 }

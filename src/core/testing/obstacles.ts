@@ -25,7 +25,12 @@ export const topicsOfGroup = (shard: Shard, groupId: string): ReadonlyArray<stri
   return group === undefined ? [] : [...new Set([...topicsInUse(group) ?? [], ...group.offsets.keys()])]
 }
 
-export const lagging = (shard: Shard, groupId: string, names: ReadonlyArray<string>, extent: Extent): string | undefined => {
+export const lagging = (
+  shard: Shard,
+  groupId: string,
+  names: ReadonlyArray<string>,
+  extent: Extent
+): string | undefined => {
   const offsets = shard.groups.get(groupId)?.offsets
   if (names.length === 0) return shard.groups.has(groupId) ? "it reads no topic" : NO_GROUP
   for (const name of names) {
@@ -42,7 +47,12 @@ export const lagging = (shard: Shard, groupId: string, names: ReadonlyArray<stri
   return undefined
 }
 
-export const isUpkeepDue = (log: CompactedLog, settings: TopicSettings, nowMs: number, hasCleaner: boolean): boolean => {
+export const isUpkeepDue = (
+  log: CompactedLog,
+  settings: TopicSettings,
+  nowMs: number,
+  hasCleaner: boolean
+): boolean => {
   const policy = settings["cleanup.policy"]
   return policy.includes("delete") && planRetention(log, settings, nowMs).deleteBefore > log.startOffset
     || hasCleaner && policy.includes("compact") && planCompaction(log, settings, nowMs)._tag !== "Wait"

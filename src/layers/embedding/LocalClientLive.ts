@@ -49,11 +49,12 @@ const make = Effect.gen(function*() {
   }
 
   const inShardOf: Client["inShardOf"] = <A>(groupId: string, decide: (shard: Shard) => A) =>
-    Effect.suspend(() => coordinator.submit<A>(coordinator.shardOf(groupId), (shard, reply) => reply(decide(shard)))).pipe(
-      Effect.flatMap((ticket) => ticket.answer),
-      cannot(`reach the group ${groupId}`),
-      whileRunning
-    )
+    Effect.suspend(() => coordinator.submit<A>(coordinator.shardOf(groupId), (shard, reply) => reply(decide(shard))))
+      .pipe(
+        Effect.flatMap((ticket) => ticket.answer),
+        cannot(`reach the group ${groupId}`),
+        whileRunning
+      )
 
   let turn = 0
   return LocalClient.of({
@@ -65,7 +66,8 @@ const make = Effect.gen(function*() {
         cannot(`write to ${topic.name}`),
         whileRunning
       ),
-    scan: (topic) => Stream.flatMap(Stream.fromIterable(topic.partitions), (partition) => scanPartition(work, partition)),
+    scan: (topic) =>
+      Stream.flatMap(Stream.fromIterable(topic.partitions), (partition) => scanPartition(work, partition)),
     subscribe: yield* makeSubscribe(inShardOf),
     inShardOf
   })

@@ -50,7 +50,8 @@ const draftBatches = Effect.fnUntraced(
     const open = new Map<number, Draft>()
     for (const [place, outgoing] of given.entries()) {
       const record = toRecord(outgoing, nowMs)
-      const index = outgoing.partition ?? (record.key === null ? nextInTurn() % length : partitionOfKey(record.key, length))
+      const index = outgoing.partition ??
+        (record.key === null ? nextInTurn() % length : partitionOfKey(record.key, length))
       const partition: Partition | undefined = topic.partitions[index]
       if (partition === undefined) {
         return yield* Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition, `It has no partition ${index}`))

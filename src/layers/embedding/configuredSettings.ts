@@ -7,6 +7,11 @@ import { brokerTable } from "../../schema/settings/brokerTable.ts"
 
 export const configuredSettings = (prefix: string): Effect.Effect<Overrides, Config.ConfigError> =>
   Effect.map(
-    Config.all(Record.map(brokerTable, (_, key) => Config.option(Config.String(`${prefix}_${key.toUpperCase().replaceAll(".", "_")}`)))),
+    Config.all(
+      Record.map(
+        brokerTable,
+        (_, key) => Config.option(Config.String(`${prefix}_${key.toUpperCase().replaceAll(".", "_")}`))
+      )
+    ),
     Record.getSomes
   )

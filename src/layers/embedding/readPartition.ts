@@ -4,6 +4,8 @@ import * as Iterable from "effect/Iterable"
 import * as Stream from "effect/Stream"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { eachRecord } from "../../schema/records/readRecords.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { refusal } from "../../schema/wire/Refusal.ts"
 import type { BrokerError } from "../../services/embedding/BrokerError.ts"
 import type { Incoming } from "../../services/embedding/LocalClient.ts"
 import type { BatchWork } from "../../services/log/BatchWork.ts"
@@ -11,6 +13,7 @@ import type { Partition } from "../../services/log/Topics.ts"
 import { cannot } from "./refused.ts"
 
 const STEP_BYTES = 256 * 1024
+const DELETED = refusal(ErrorCode.UnknownTopicOrPartition, "The topic was deleted")
 
 export interface Step {
   readonly records: Stream.Stream<Incoming>
@@ -20,11 +23,18 @@ export interface Step {
 }
 
 /** Records that retention has removed meanwhile are passed over. */
-export const readStep = (work: BatchWork["Service"], partition: Partition, wanted: number): Effect.Effect<Step, BrokerError> =>
+export const readStep = (
+  work: BatchWork["Service"],
+  partition: Partition,
+  wanted: number
+): Effect.Effect<Step, BrokerError> =>
   Effect.gen(function*() {
+    if (partition.topic.isDeleted) return yield* Effect.fail(DELETED)
     const log = yield* partition.log
     const [from, upTo] = [Math.max(wanted, log.startOffset), log.highWatermark]
-    const read = from < upTo ? yield* Effect.catch(log.readBatches(from, STEP_BYTES), partition.refuse) : []
+    const read = from < upTo || !log.isServing
+      ? yield* Effect.catch(log.readBatches(from, STEP_BYTES), partition.refuse)
+      : []
     const batches = read.filter((batch) => BatchHeader.baseOffset(batch) < upTo)
     const next = batches.length === 0 ? upTo : BatchHeader.lastOffset(batches[batches.length - 1]) + 1
     const recordsOf = (batch: Uint8Array): Iterable<Incoming> =>
@@ -43,5 +53,7 @@ export const scanPartition = (work: BatchWork["Service"], partition: Partition):
   Stream.unfold(0, (from) =>
     from === Infinity
       ? Effect.undefined
-      : Effect.map(readStep(work, partition, from), ({ isLast, next, records }) => [records, isLast ? Infinity : next] as const)
-  ).pipe(Stream.flatMap((records) => records))
+      : Effect.map(
+        readStep(work, partition, from),
+        ({ isLast, next, records }) => [records, isLast ? Infinity : next] as const
+      )).pipe(Stream.flatMap((records) => records))

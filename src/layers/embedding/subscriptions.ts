@@ -67,11 +67,14 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
       return topic.partitions.map(({ index }) => committedOffset(shard, groupId, topic, index) ?? -1)
     })
     if (committed === undefined) return yield* inUse(groupId, "Kafka clients")
-    return yield* Effect.forEach(committed, (offset, index) =>
-      Effect.map(topic.partitions[index].log, ({ highWatermark, startOffset }) => {
-        if (offset >= startOffset && offset <= highWatermark) return offset
-        return start === "earliest" ? startOffset : highWatermark
-      })).pipe(cannot(`read ${topic.name}`))
+    return yield* Effect.forEach(
+      committed,
+      (offset, index) =>
+        Effect.map(topic.partitions[index].log, ({ highWatermark, startOffset }) => {
+          if (offset >= startOffset && offset <= highWatermark) return offset
+          return start === "earliest" ? startOffset : highWatermark
+        })
+    ).pipe(cannot(`read ${topic.name}`))
   })
 
   const commit = Effect.fnUntraced(function*(topic: LiveTopic, groupId: string, next: Position) {

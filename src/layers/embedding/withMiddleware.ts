@@ -25,7 +25,10 @@ export const withMiddleware = <R>(middleware: Middleware<R>): Layer.Layer<Router
           const routed = Deferred.makeUnsafe<(() => void) | undefined>()
           const route: Route = (each) => Effect.suspend(() => inner.route(each, client, scope))
           const settle = (routing: Effect.Effect<Outcome>): Effect.Effect<KafkaReply> =>
-            Effect.flatMap(routing, (outcome) => Effect.andThen(Deferred.succeed(routed, hurryOf(outcome)), replyOf(outcome)))
+            Effect.flatMap(
+              routing,
+              (outcome) => Effect.andThen(Deferred.succeed(routed, hurryOf(outcome)), replyOf(outcome))
+            )
           const described: Request = {
             api: apiNameOf(request),
             version: request.version,

@@ -46,7 +46,13 @@ class MemoryLog extends SegmentedLog<Segment> {
   private snapshot: Snapshot | undefined
 
   /** It takes over what `former` held when its store closed. */
-  constructor(key: PartitionKey, settings: () => TopicSettings, clock: Clock.Clock, budget: Budget, former?: MemoryLog) {
+  constructor(
+    key: PartitionKey,
+    settings: () => TopicSettings,
+    clock: Clock.Clock,
+    budget: Budget,
+    former?: MemoryLog
+  ) {
     const segments = former?.segments.slice() ?? [new Segment(0, new MemoryBytes(budget.reserve))]
     super(key, settings, clock, segments, former?.bounds ?? NEW_BOUNDS)
     this.budget = budget
@@ -151,7 +157,9 @@ export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogSto
         }
       })
 
-    yield* Effect.addFinalizer(() => kept === undefined ? prune(() => false) : Effect.sync(() => logs.forEach((log) => log.close())))
+    yield* Effect.addFinalizer(() =>
+      kept === undefined ? prune(() => false) : Effect.sync(() => logs.forEach((log) => log.close()))
+    )
     const catalog = catalogOf(clusterId, contents.catalog, () => Effect.void)
     return Context.make(LogStore, { open, holds, prune }).pipe(Context.add(Catalog, catalog))
   }))

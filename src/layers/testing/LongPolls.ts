@@ -38,7 +38,10 @@ export const makeLongPolls = (): LongPolls => {
       route: (request, client, scope) => {
         const routed = inner.route(request, client, scope)
         if (request.apiKey !== Fetch.key) return routed
-        const waitMs = Math.min((request.body as RequestOf<typeof Fetch>).maxWaitMs, settings.current["fetch.max.wait.ms"])
+        const waitMs = Math.min(
+          (request.body as RequestOf<typeof Fetch>).maxWaitMs,
+          settings.current["fetch.max.wait.ms"]
+        )
         return Effect.map(routed, (outcome) => outcome._tag === "Parked" ? watched(outcome, waitMs) : outcome)
       }
     }

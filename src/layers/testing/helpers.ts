@@ -25,7 +25,10 @@ import { checked } from "./checked.ts"
 type Running = Effect.Effect<Context.Context<LocalClient | GroupCoordinator | LogStore | Settings>, BrokerError>
 type Helpers = Omit<TestBroker["Service"], "bootstrap" | "inject" | "stop" | "restart">
 
-const asText = ({ headers, key, offset, partition, timestamp, value }: Incoming, encoding?: BufferEncoding): ReadRecord => {
+const asText = (
+  { headers, key, offset, partition, timestamp, value }: Incoming,
+  encoding?: BufferEncoding
+): ReadRecord => {
   const text = (bytes: Uint8Array | null): string | null => bytes && toText(bytes, encoding)
   const named = Object.fromEntries(headers.map((header) => [header.key, text(header.value)]))
   return { partition, offset, timestamp, key: text(key), value: text(value), headers: named }
@@ -39,8 +42,11 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     const [{ topics }, store] = [yield* client, Context.get(yield* running, LogStore)]
     const held = [...names].flatMap((name) => topics.get(name)?.partitions ?? [])
       .filter(({ index, topic }) => store.holds({ topic: topic.name, topicId: topic.id, index }))
-    return yield* Effect.forEach(held, (partition) =>
-      Effect.map(cannot(`open ${partition.topic.name}`)(partition.log), (log) => ({ log, topic: partition.topic })))
+    return yield* Effect.forEach(
+      held,
+      (partition) =>
+        Effect.map(cannot(`open ${partition.topic.name}`)(partition.log), (log) => ({ log, topic: partition.topic }))
+    )
   })
 
   const readAll = Effect.fnUntraced(function*(name: string) {
@@ -77,7 +83,10 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     seed: Effect.fnUntraced(function*(name, given) {
       const records = yield* checked("records", SeedInput, given)
       const { append, ensureTopic } = yield* client
-      return yield* append(yield* ensureTopic(name, {}), records.map((each) => typeof each === "string" ? { value: each } : each))
+      return yield* append(
+        yield* ensureTopic(name, {}),
+        records.map((each) => typeof each === "string" ? { value: each } : each)
+      )
     }),
 
     read: Effect.fnUntraced(function*(name, options = {}) {
@@ -96,7 +105,10 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
 
     waitForStable: Effect.fnUntraced(function*(groupId, options = {}) {
       const { members, timeoutMs } = yield* checked("wait options", StableInput, options)
-      const obstacle = Effect.flatMap(client, ({ inShardOf }) => inShardOf(groupId, (shard) => unstable(shard, groupId, members)))
+      const obstacle = Effect.flatMap(
+        client,
+        ({ inShardOf }) => inShardOf(groupId, (shard) => unstable(shard, groupId, members))
+      )
       yield* waitUntil(`the group ${groupId} to be stable`, obstacle, timeoutMs)
     }),
 
@@ -106,8 +118,10 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
         const { inShardOf, topics } = yield* client
         const names = chosen ?? (yield* inShardOf(groupId, (shard) => topicsOfGroup(shard, groupId)))
         yield* openLogs(names)
-        return yield* inShardOf(groupId, (shard) =>
-          lagging(shard, groupId, names, (name, index) => topics.get(name)?.partitions[index].openedLog))
+        return yield* inShardOf(
+          groupId,
+          (shard) => lagging(shard, groupId, names, (name, index) => topics.get(name)?.partitions[index].openedLog)
+        )
       })
       yield* waitUntil(`the group ${groupId} to have no lag`, obstacle, timeoutMs)
     }),

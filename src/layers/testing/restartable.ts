@@ -55,14 +55,20 @@ export const restartable = Effect.fnUntraced(function*<A, E>(
     current = undefined
     return stopping === undefined ? Effect.void : Scope.close(stopping.scope, Exit.void)
   })
-  const alone = <X>(change: Effect.Effect<void, X>): Effect.Effect<void, X> => turn.withPermit(Effect.uninterruptible(change))
+  const alone = <X>(change: Effect.Effect<void, X>): Effect.Effect<void, X> =>
+    turn.withPermit(Effect.uninterruptible(change))
 
   yield* Effect.addFinalizer(() => alone(Effect.andThen(Effect.sync(() => isClosed = true), stop)))
   yield* alone(start)
   return {
-    running: Effect.suspend(() => current === undefined ? Effect.fail(brokerStopped()) : Effect.succeed(current.services)),
+    running: Effect.suspend(() =>
+      current === undefined ? Effect.fail(brokerStopped()) : Effect.succeed(current.services)
+    ),
     stop: alone(stop),
-    restart: alone(Effect.suspend((): Effect.Effect<void, E | BrokerError> =>
-      isClosed ? Effect.fail(brokerStopped()) : Effect.andThen(stop, start)))
+    restart: alone(
+      Effect.suspend((): Effect.Effect<void, E | BrokerError> =>
+        isClosed ? Effect.fail(brokerStopped()) : Effect.andThen(stop, start)
+      )
+    )
   }
 })

@@ -70,6 +70,8 @@ export const testStorage = (faults: FaultBook): Layer.Layer<Storage, never, Stor
     }
     const commit: Catalog["Service"]["commit"] = (changes) => Effect.andThen(claimRoom(), catalog.commit(changes))
 
-    return Context.make(LogStore, overriding(store, { open })).pipe(Context.add(Catalog, overriding(catalog, { commit })))
+    return Context.make(LogStore, overriding(store, { open })).pipe(
+      Context.add(Catalog, overriding(catalog, { commit }))
+    )
   }))
 }

@@ -31,7 +31,11 @@ export const withFaults = (faults: FaultBook): Layer.Layer<Router, never, Router
         && (clientId === undefined || clientId === request.clientId)
         && (topic === undefined || topicsOf(topics, request).includes(topic))
 
-      const suffer = ({ drop, error, topic }: CheckedFault, request: KafkaRequest, route: Route): Effect.Effect<Outcome> => {
+      const suffer = (
+        { drop, error, topic }: CheckedFault,
+        request: KafkaRequest,
+        route: Route
+      ): Effect.Effect<Outcome> => {
         if (drop === "before") return Effect.succeed(DROPPED)
         if (drop === "after") return Effect.map(route(request), (outcome) => mapReply(outcome, () => DROPPED))
         if (error === undefined) return route(request)

@@ -1,8 +1,8 @@
 /** A user's Schema may encode to text or to bytes. This joins either kind to the bytes that are stored or sent. */
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
-import * as Effect from "effect/Effect"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { isUtf8 } from "node:buffer"
 

@@ -17,4 +17,5 @@ export class BrokerError extends Schema.TaggedError<BrokerError>()("BrokerError"
   errorCode: Schema.optionalKey(Schema.Int)
 }) {}
 
-export const brokerStopped = (): BrokerError => new BrokerError({ reason: "Stopped", message: "The broker has stopped" })
+export const brokerStopped = (): BrokerError =>
+  new BrokerError({ reason: "Stopped", message: "The broker has stopped" })

@@ -3,7 +3,14 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Position, TopicOptions } from "../../schema/embedding/options.ts"
-import type { Fault, LagOptions, ReadOptions, ReadRecord, SeedRecord, StableOptions } from "../../schema/testing/plain.ts"
+import type {
+  Fault,
+  LagOptions,
+  ReadOptions,
+  ReadRecord,
+  SeedRecord,
+  StableOptions
+} from "../../schema/testing/plain.ts"
 import type { BrokerError } from "../embedding/BrokerError.ts"
 
 type Action<A = void> = Effect.Effect<A, BrokerError>

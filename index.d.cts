@@ -1,0 +1,5 @@
+// The types of `require("effect-broker")`, which are those of the module.
+import type * as Module from "./dist/types/index.js" with { "resolution-mode": "import" }
+
+export type * from "./dist/types/index.js" with { "resolution-mode": "import" }
+export declare const startBroker: typeof Module.startBroker

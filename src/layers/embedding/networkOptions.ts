@@ -1,0 +1,36 @@
+/** What the settings ask of the three stages, for those who build them one by one. */
+import { createRequire } from "node:module"
+import { pathToFileURL } from "node:url"
+import makeKafkaProtocol, { type KafkaProtocolOptions } from "../../schema/messages/kafkaProtocol.ts"
+import type { NetworkOptions } from "../../schema/network/Limits.ts"
+import type { ProtocolModule } from "../../schema/network/Protocol.ts"
+import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
+
+/** Kafka turns these limits off with any value below 1. */
+const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
+
+export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
+  locate: () => pathToFileURL(createRequire(import.meta.url).resolve("#kafkaProtocol")),
+  options: { expandedBytesMax: settings["max.decompressed.batch.bytes"] },
+  make: makeKafkaProtocol
+})
+
+export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
+  handlers: settings["num.io.threads"],
+  queuedRequestsMax: settings["queued.max.requests"],
+  workers: settings["num.network.threads"],
+  requestBudgetBytes: orUnlimited(settings["queued.max.request.bytes"]),
+  responseBudgetBytes: settings["queued.max.response.bytes"],
+  frameBytesMax: settings["socket.request.max.bytes"],
+  idleMs: orUnlimited(settings["connections.max.idle.ms"]),
+  timesRequests: settings["http.port"] !== null,
+  drainMs: settings["shutdown.timeout.ms"],
+  listeners: settings["listeners"],
+  maxConnections: settings["max.connections"],
+  maxCreationRate: settings["max.connection.creation.rate"],
+  maxConnectionsPerAddress: settings["max.connections.per.ip"],
+  maxConnectionsOverrides: settings["max.connections.per.ip.overrides"],
+  backlog: settings["socket.listen.backlog.size"],
+  sendBufferBytes: settings["socket.send.buffer.bytes"],
+  receiveBufferBytes: settings["socket.receive.buffer.bytes"]
+})
