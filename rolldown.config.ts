@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs"
 import { defineConfig, type RolldownOptions } from "rolldown"
 import manifest from "./package.json" with { type: "json" }
 
@@ -37,9 +38,26 @@ const standalone: RolldownOptions = {
   ]
 }
 
+/** The web console's page, which the HTTP port reads from `dist/console`. */
+const page: RolldownOptions = {
+  input: { console: "src/console/main.tsx" },
+  platform: "browser",
+  tsconfig: "src/console/tsconfig.json",
+  plugins: [{
+    name: "static files",
+    generateBundle() {
+      for (const fileName of ["index.html", "console.css", "icon.svg"]) {
+        this.emitFile({ type: "asset", fileName, source: readFileSync(`src/console/${fileName}`) })
+      }
+    }
+  }],
+  output: { dir: "dist/console", minify: true }
+}
+
 // The program and its workers carry Effect inside, since loading it file by file takes three times as long.
 // The library leaves it to the application, so that both use one copy.
 export default defineConfig([
+  page,
   bundle("program", { main: "src/main.ts" }, dependencies),
   bundle(
     "worker",

@@ -1,0 +1,140 @@
+/** The list of groups, and the page of one. */
+import type { VNode } from "preact"
+import { useState } from "preact/hooks"
+import type { GroupSummary, GroupView, Page, Share } from "../schema/observability/views.ts"
+import { count } from "./format.ts"
+import { Badge, Bar, Card, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"
+import { ask, usePoll } from "./poll.ts"
+
+const EVERY_MS = 1000
+const TOPICS_IN_ROW_MAX = 8
+
+const State = ({ state }: { state: string }): VNode => (
+  <Badge tone={state === "Stable" ? "good" : state === "Empty" ? "plain" : "warn"}>{state}</Badge>
+)
+
+const TopicLink = ({ topic }: { topic: string }): VNode => (
+  <a href={linkTo("topic", topic)}>
+    <Name>{topic}</Name>
+  </a>
+)
+
+/** Bars are drawn against the worst lag in their table. */
+const worstOf = (rows: ReadonlyArray<{ readonly lag: number | null }>): number =>
+  rows.reduce((worst, { lag }) => Math.max(worst, lag ?? 0), 1)
+
+const GroupTable = ({ isFiltered, items, leftOut }: Page<GroupSummary> & { isFiltered: boolean }): VNode => {
+  const worst = worstOf(items)
+  const topicsOf = ({ topics }: GroupSummary): VNode => (
+    <span class="list">
+      {topics.slice(0, TOPICS_IN_ROW_MAX).map(({ topic }) => <TopicLink key={topic} topic={topic} />)}
+      {topics.length > TOPICS_IN_ROW_MAX && `and ${count(topics.length - TOPICS_IN_ROW_MAX)} more`}
+    </span>
+  )
+  return (
+    <Table
+      rows={items}
+      leftOut={leftOut}
+      keyOf={({ groupId }) => groupId}
+      empty={isFiltered
+        ? "No group's id holds that"
+        : "No groups yet. Try: effect-broker consume greetings --group readers"}
+      columns={[
+        {
+          head: "Group",
+          cell: ({ groupId }) => (
+            <a href={linkTo("group", groupId)}>
+              <Name>{groupId || "\"\""}</Name>
+            </a>
+          )
+        },
+        { head: "State", cell: ({ state }) => <State state={state} /> },
+        { head: "Protocol", cell: ({ type }) => type },
+        { head: "Members", kind: "number", cell: ({ memberCount }) => count(memberCount) },
+        { head: "Topics", cell: topicsOf },
+        { head: "Lag", kind: "number", cell: ({ lag }) => count(lag) },
+        { head: "", cell: ({ lag }) => <Bar share={lag / worst} tone="warn" /> }
+      ]}
+    />
+  )
+}
+
+export const Groups = (): VNode => {
+  const [name, setName] = useState("")
+  const { trouble, value } = usePoll(() => ask<Page<GroupSummary>>("groups", { name }), EVERY_MS, [name])
+  return (
+    <>
+      <Trouble>{trouble}</Trouble>
+      <Card title="Groups" aside={<Filter label="Filter groups" text={name} onText={setName} />}>
+        {value && <GroupTable {...value} isFiltered={name !== ""} />}
+      </Card>
+    </>
+  )
+}
+
+const Shares = ({ shares }: { shares: ReadonlyArray<Share> }): VNode => (
+  <>
+    {shares.map(({ partitions, topic }, at) => (
+      <div key={at}>
+        <TopicLink topic={topic} /> {partitions.join(", ")}
+      </div>
+    ))}
+  </>
+)
+
+const GroupDetail = ({ lag, members, positions, state, type }: GroupView): VNode => {
+  const worst = worstOf(positions)
+  return (
+    <>
+      <div class="tiles">
+        <Tile label="State" value={state} />
+        <Tile label="Protocol" value={type} />
+        <Tile label="Member count" value={count(members.length)} />
+        <Tile label="Lag" value={count(lag)} />
+      </div>
+      <Card title="Members">
+        <Table
+          rows={members}
+          keyOf={({ memberId }) => memberId}
+          empty="Nobody is in this group now"
+          columns={[
+            { head: "Member", cell: ({ memberId }) => <Name>{memberId}</Name> },
+            { head: "Client", cell: ({ clientId }) => <Name>{clientId}</Name> },
+            { head: "Instance", cell: ({ instanceId }) => <Name>{instanceId ?? "–"}</Name> },
+            { head: "Host", kind: "tight", cell: ({ clientHost }) => clientHost.replace(/^\//, "") },
+            { head: "Partitions", cell: ({ assignment }) => <Shares shares={assignment} /> }
+          ]}
+        />
+      </Card>
+      <Card title="Offsets">
+        <Table
+          rows={positions}
+          keyOf={({ partition, topic }) => `${partition} ${topic}`}
+          empty="It has committed nothing"
+          columns={[
+            { head: "Topic", cell: ({ topic }) => <TopicLink topic={topic} /> },
+            { head: "Partition", kind: "number", cell: ({ partition }) => partition },
+            { head: "Member", cell: ({ memberId }) => <Name>{memberId ?? "–"}</Name> },
+            { head: "Committed", kind: "number", cell: ({ committedOffset }) => count(committedOffset) },
+            { head: "End", kind: "number", cell: ({ endOffset }) => count(endOffset) },
+            { head: "Lag", kind: "number", cell: (each) => count(each.lag) },
+            { head: "", cell: (each) => <Bar share={(each.lag ?? 0) / worst} tone="warn" /> }
+          ]}
+        />
+      </Card>
+    </>
+  )
+}
+
+export const Group = ({ name }: { name: string }): VNode => {
+  const { trouble, value } = usePoll(() => ask<GroupView>("group", { name }), EVERY_MS)
+  return (
+    <>
+      <h1>
+        <a href="#/groups">Groups</a> / <Name>{name}</Name>
+      </h1>
+      <Trouble>{trouble}</Trouble>
+      {value && <GroupDetail {...value} />}
+    </>
+  )
+}

@@ -1,0 +1,119 @@
+/** The list of topics, and the page of one. */
+import type { VNode } from "preact"
+import { useState } from "preact/hooks"
+import type { Page, TopicSummary, TopicView } from "../schema/observability/views.ts"
+import { bytes, compact, count } from "./format.ts"
+import { Messages } from "./Messages.tsx"
+import { Badge, Card, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"
+import { ask, usePoll } from "./poll.ts"
+
+const EVERY_MS = 1000
+
+type Listing = Page<TopicSummary> & { readonly atMs: number }
+
+interface Looks {
+  readonly now: Listing
+  readonly before: Listing
+}
+
+const TopicTable = ({ before, isFiltered, now }: Looks & { isFiltered: boolean }): VNode => {
+  const earlier = new Map(before.items.map((topic) => [topic.name, topic]))
+  const rate = (topic: TopicSummary, total: "recordsInTotal" | "bytesInTotal" | "bytesOutTotal"): number =>
+    1000 * Math.max(0, topic[total] - (earlier.get(topic.name) ?? topic)[total]) / Math.max(1, now.atMs - before.atMs)
+  const title = ({ isInternal, name, offlinePartitions }: TopicSummary): VNode => (
+    <>
+      <a href={linkTo("topic", name)}>
+        <Name>{name}</Name>
+      </a>
+      {isInternal && <Badge tone="plain">internal</Badge>}
+      {offlinePartitions > 0 && <Badge tone="bad">{count(offlinePartitions)} offline</Badge>}
+    </>
+  )
+  return (
+    <Table
+      rows={now.items.toSorted((a, b) => Number(a.isInternal) - Number(b.isInternal))}
+      leftOut={now.leftOut}
+      keyOf={({ name }) => name}
+      empty={isFiltered ? "No topic's name holds that" : "No topics yet. Try: effect-broker produce greetings hello"}
+      columns={[
+        { head: "Topic", kind: "wide", cell: title },
+        { head: "Partitions", kind: "number", cell: (topic) => count(topic.partitionCount) },
+        { head: "Records", kind: "number", cell: (topic) => count(topic.records) },
+        { head: "Size", kind: "number", cell: (topic) => bytes(topic.sizeBytes) },
+        { head: "Records in", kind: "number", cell: (topic) => `${compact(rate(topic, "recordsInTotal"))}/s` },
+        { head: "Bytes in", kind: "number", cell: (topic) => `${bytes(rate(topic, "bytesInTotal"))}/s` },
+        { head: "Bytes out", kind: "number", cell: (topic) => `${bytes(rate(topic, "bytesOutTotal"))}/s` }
+      ]}
+    />
+  )
+}
+
+export const Topics = (): VNode => {
+  const [name, setName] = useState("")
+  const look = async (last?: Looks): Promise<Looks> => {
+    const now = await ask<Listing>("topics", { name })
+    return { now, before: last?.now ?? now }
+  }
+  const { trouble, value } = usePoll(look, EVERY_MS, [name])
+  return (
+    <>
+      <Trouble>{trouble}</Trouble>
+      <Card title="Topics" aside={<Filter label="Filter topics" text={name} onText={setName} />}>
+        {value && <TopicTable {...value} isFiltered={name !== ""} />}
+      </Card>
+    </>
+  )
+}
+
+export const Topic = ({ name }: { name: string }): VNode => {
+  const { trouble, value: topic } = usePoll(() => ask<TopicView>("topic", { name }), EVERY_MS)
+  return (
+    <>
+      <h1>
+        <a href="#/topics">Topics</a> / <Name>{name}</Name>
+      </h1>
+      <Trouble>{trouble}</Trouble>
+      {topic && (
+        <>
+          <div class="tiles">
+            <Tile label="Records" value={count(topic.records)} />
+            <Tile label="Size" value={bytes(topic.sizeBytes)} />
+            <Tile label="Partition count" value={count(topic.partitionCount)} />
+          </div>
+          <div class="beside">
+            <Messages topic={topic} />
+            <div class="stack">
+              <Card title="Partitions">
+                <Table
+                  rows={topic.partitions}
+                  keyOf={({ partition }) => partition}
+                  empty=""
+                  columns={[
+                    {
+                      head: "#",
+                      cell: (each) => <>{each.partition}{each.isOffline && <Badge tone="bad">offline</Badge>}</>
+                    },
+                    { head: "Start", kind: "number", cell: (each) => count(each.startOffset) },
+                    { head: "End", kind: "number", cell: (each) => count(each.endOffset) },
+                    { head: "Size", kind: "number", cell: (each) => bytes(each.sizeBytes) }
+                  ]}
+                />
+              </Card>
+              <Card title="Settings">
+                <Table
+                  rows={Object.entries(topic.overrides)}
+                  keyOf={([key]) => key}
+                  empty="All as the broker's"
+                  columns={[
+                    { head: "Name", cell: ([key]) => <Name>{key}</Name> },
+                    { head: "Value", cell: ([, text]) => <Name>{text}</Name> }
+                  ]}
+                />
+              </Card>
+            </div>
+          </div>
+        </>
+      )}
+    </>
+  )
+}
