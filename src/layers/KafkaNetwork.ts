@@ -31,6 +31,7 @@ const optionsOf = (settings: BrokerSettings): NetworkOptions => ({
   responseBudgetBytes: settings["queued.max.response.bytes"],
   frameBytesMax: settings["socket.request.max.bytes"],
   idleMs: orUnlimited(settings["connections.max.idle.ms"]),
+  timesRequests: settings["http.port"] !== null,
   drainMs: settings["shutdown.timeout.ms"],
   listeners: settings["listeners"],
   maxConnections: settings["max.connections"],

@@ -1,4 +1,6 @@
 /** The bytes that a connection has read and not yet passed on. An empty one holds no buffer. */
+import { copyBytes } from "../../schema/copyBytes.ts"
+import type { FramePool } from "./FramePool.ts"
 
 export const PREFIX_BYTES = 4
 
@@ -7,24 +9,25 @@ const EMPTY = Buffer.alloc(0)
 
 export class Inbox {
   size = 0
-  #bytes: Buffer<ArrayBuffer> = EMPTY
+  #bytes: Buffer = EMPTY
+  readonly #pool: FramePool
 
-  #resize(capacity: number): void {
-    // Not from Node's pool, since the buffer will be moved to another thread.
-    const larger = Buffer.allocUnsafeSlow(capacity)
-    if (this.size > 0) this.#bytes.copy(larger, 0, 0, this.size)
-    this.#bytes = larger
+  constructor(pool: FramePool) {
+    this.#pool = pool
   }
 
-  #makeRoom(size: number): void {
-    if (size > this.#bytes.length) this.#resize(size + Math.min(size, SLACK_BYTES_MAX))
+  #makeRoom(size: number, spareBytes: number = Math.min(size, SLACK_BYTES_MAX)): void {
+    if (size <= this.#bytes.length) return
+    const larger = this.#pool.take(size, spareBytes)
+    if (this.size > 0) copyBytes(larger, 0, this.#bytes.subarray(0, this.size))
+    this.#pool.giveBack(this.#bytes)
+    this.#bytes = larger
   }
 
   append(chunk: Uint8Array): void {
     // Most chunks are one whole frame, and need no room to grow.
-    if (this.size === 0) this.#resize(chunk.length)
-    else this.#makeRoom(this.size + chunk.length)
-    this.#bytes.set(chunk, this.size)
+    this.#makeRoom(this.size + chunk.length, this.size === 0 ? 0 : undefined)
+    copyBytes(this.#bytes, this.size, chunk)
     this.size += chunk.length
   }
 
@@ -49,12 +52,12 @@ export class Inbox {
   }
 
   /** Gives up the buffer under the frames before `end`, and keeps a copy of what follows them. */
-  cut(end: number): ArrayBuffer {
+  cut(end: number): Buffer {
     const bytes = this.#bytes
     const size = this.size
     this.#bytes = EMPTY
     this.size = 0
     if (end < size) this.append(bytes.subarray(end, size))
-    return bytes.buffer
+    return bytes
   }
 }

@@ -1,6 +1,7 @@
 /** The reading side of one connection: how far it may read, and what that costs the request budget. */
 import type { Charge } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
+import type { FramePool } from "./FramePool.ts"
 import { Inbox, PREFIX_BYTES } from "./Inbox.ts"
 import { type Claim, laneFor, type RequestBudget } from "./RequestBudget.ts"
 
@@ -16,12 +17,13 @@ const LOOKS_PER_FRAME_MAX = 60
 
 export interface IntakeHost {
   readonly protocol: Protocol
+  readonly frames: FramePool
   readonly requestBudget: RequestBudget
   readonly frameBytesMax: number
 }
 
 export class Intake {
-  readonly inbox = new Inbox()
+  readonly inbox: Inbox
   readonly #host: IntakeHost
   readonly #onGranted: () => void
   /** The bytes at the front of the inbox that are paid for, read or not. They end where a frame ends. */
@@ -31,6 +33,7 @@ export class Intake {
   #progressBytes = Infinity
 
   constructor(host: IntakeHost, onGranted: () => void) {
+    this.inbox = new Inbox(host.frames)
     this.#host = host
     this.#onGranted = onGranted
   }
@@ -97,7 +100,7 @@ export class Intake {
   }
 
   /** Gives up the frames before `end`, along with what was paid for them. */
-  cut(end: number): { readonly buffer: ArrayBuffer; readonly charge: Charge | undefined } {
+  cut(end: number): { readonly buffer: Buffer; readonly charge: Charge | undefined } {
     const bytes = Math.min(end, this.#paidBytes)
     this.#paidBytes -= bytes
     return { buffer: this.inbox.cut(end), charge: bytes > 0 ? { lane: this.#lane, bytes } : undefined }
@@ -121,7 +124,8 @@ export class Intake {
 
   close(): void {
     if (this.#claim !== undefined) this.#host.requestBudget.withdraw(this.#claim)
-    const { charge } = this.cut(Infinity)
+    const { buffer, charge } = this.cut(Infinity)
+    this.#host.frames.giveBack(buffer)
     if (charge !== undefined) this.#host.requestBudget.release(charge)
   }
 }

@@ -1,13 +1,13 @@
 /** One connection on its Processor. It turns the wire's events into steps of the mute machine. */
 import { decodeRun } from "../../core/network/decodeRun.ts"
+import { frameResponses } from "../../core/network/frameResponses.ts"
 import { PREFIX_BYTES } from "../../core/network/Inbox.ts"
 import { Intake, type IntakeHost } from "../../core/network/Intake.ts"
 import { type MuteState, next } from "../../core/network/mute.ts"
 import type { Phases, TimedRun } from "../../core/network/Phases.ts"
 import type { ResponseBudget } from "../../core/network/ResponseBudget.ts"
 import type { FromProcessor, Requests, Responses } from "../../schema/network/Mail.ts"
-import type { Protocol } from "../../schema/network/Protocol.ts"
-import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
+import { byteLengthOf } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
@@ -25,18 +25,6 @@ export interface ConnectionHost extends IntakeHost {
   onFrame(connection: Connection): void
   onWaitingForBudget(): void
   onClosed(connection: Connection): void
-}
-
-const frameResponses = (protocol: Protocol, responses: ReadonlyArray<unknown>): Array<Slice> => {
-  const slices: Array<Slice> = []
-  for (const response of responses) {
-    const content = protocol.encode(response)
-    const prefix = Buffer.allocUnsafe(PREFIX_BYTES)
-    prefix.writeInt32BE(byteLengthOf(content))
-    slices.push(prefix)
-    for (const slice of content) slices.push(slice)
-  }
-  return slices
 }
 
 export class Connection implements WireEvents {
@@ -102,7 +90,7 @@ export class Connection implements WireEvents {
   }
 
   /** Decodes the next run. Its requests are views of `buffer`, which now belongs to the caller. */
-  takeRun(): { readonly mail: Requests; readonly buffer: ArrayBuffer } | void {
+  takeRun(): { readonly mail: Requests; readonly buffer: Buffer } | void {
     if (this.#state === "Closed") return
     const { credits, frameBytesMax, phases, protocol, traffic } = this.#host
     const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, credits)
@@ -123,20 +111,21 @@ export class Connection implements WireEvents {
     }
   }
 
-  respond({ closeReason, confirm, responses, times }: Responses): void {
+  respond({ closeReason, confirm, framed, responses, times }: Responses): void {
     this.#state = next(this.#state, "Answered")
     this.#mustConfirm = confirm
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#intake.excuse()
     if (this.#timed !== undefined) this.#timed = { ...this.#timed, handling: times, sendingAtMs: stopwatchMs() }
 
+    const { fault, slices } = framed === undefined ? frameResponses(this.#host.protocol, responses) : { slices: framed }
+    if (fault !== undefined) return this.close(fault)
+    this.#host.traffic.sentBytesTotal += byteLengthOf(slices)
     let heldBytes: number
     try {
-      const slices = frameResponses(this.#host.protocol, responses)
-      this.#host.traffic.sentBytesTotal += byteLengthOf(slices)
       heldBytes = this.#wire.write(slices)
     } catch (defect) {
-      return this.close(`its response could not be encoded: ${String(defect)}`)
+      return this.close(`its response could not be sent: ${String(defect)}`)
     }
     if (heldBytes === 0) return this.#unmute()
     this.#host.sendDeadlines.restart(this)

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import type { ToProcessor } from "../../schema/network/Mail.ts"
+import { noResponses, type ToProcessor } from "../../schema/network/Mail.ts"
 import type { Run } from "../../services/network/Handler.ts"
 import { type Parked, type Reply, Router } from "../../services/network/Router.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
@@ -58,6 +58,15 @@ const respondLater = Effect.fnUntraced(function*(channel: Channel, to: ReturnAdd
   respond(channel, to, replies)
 })
 
+const park = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Effect.Effect<void> =>
+  Effect.map(Effect.forkIn(respondLater(channel, to, outcomes), to.scope, { startImmediately: true }), (later) => {
+    channel.load.parkedRuns++
+    later.addObserver((exit) => {
+      channel.load.parkedRuns--
+      if (exit._tag === "Failure") channel.send(to.processorId, noResponses(to.connectionId))
+    })
+  })
+
 export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
   const router = yield* Router
   const { load } = channel
@@ -80,9 +89,7 @@ export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
     load.busyHandlers--
     load.busyMsTotal += to.routedAtMs - takenAtMs
     if (outcomes.every((outcome) => outcome._tag !== "Parked")) return respond(channel, to, outcomes)
-    load.parkedRuns++
-    const later = yield* Effect.forkIn(respondLater(channel, to, outcomes), scope, { startImmediately: true })
-    later.addObserver(() => load.parkedRuns--)
+    yield* park(channel, to, outcomes)
   })
 
   while (true) yield* Effect.flatMap(Queue.take(channel.requestQueue), handle)

@@ -3,7 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import type { Arrival, FromProcessor, Handle, ToProcessor } from "../../schema/network/Mail.ts"
+import { type Arrival, type FromProcessor, type Handle, noResponses, type ToProcessor } from "../../schema/network/Mail.ts"
 import type { ProcessorReport, ProcessorStats } from "../../schema/network/Stats.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import type { Admitted } from "../../services/network/Processor.ts"
@@ -114,7 +114,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
       // It closed while its run waited for credits. The run is dropped, and what it took goes back.
       if (mail._tag !== "Requests") return Effect.void
       if (mail.charge !== undefined) Queue.offerUnsafe(responseQueue, { _tag: "Released", charge: mail.charge })
-      return Queue.offer(responseQueue, { _tag: "Taken", credits: mail.credits })
+      return Queue.offerAll(responseQueue, [{ _tag: "Taken", credits: mail.credits }, noResponses(mail.connectionId)])
     }
     switch (mail._tag) {
       case "Requests":

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import * as Semaphore from "effect/Semaphore"
+import type { FramePool } from "../../core/network/FramePool.ts"
 import { Phases } from "../../core/network/Phases.ts"
 import { RequestBudget } from "../../core/network/RequestBudget.ts"
 import { ResponseBudget } from "../../core/network/ResponseBudget.ts"
@@ -21,8 +22,9 @@ export const STALL_MS = 500
 
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
-  /** `buffer`, if given, is moved along with the mail. */
-  readonly post: (mail: FromProcessor, buffer?: ArrayBuffer) => void
+  /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */
+  readonly post: (mail: FromProcessor, frames?: Buffer) => void
+  readonly frames: FramePool
   /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
   readonly adoptedCount: Int32Array
 }
@@ -53,6 +55,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
 
   const host: ConnectionHost = {
     protocol,
+    frames: port.frames,
     credits: limits.credits,
     frameBytesMax: limits.frameBytesMax,
     requestBudget: new RequestBudget(limits.requestBudgetBytes),

@@ -1,5 +1,5 @@
 /** Writes slices to a socket, as far as it takes them. Large file ranges go by `sendfile`, and small slices together. */
-import { readSync } from "node:fs"
+import { readSync, writeSync } from "node:fs"
 import type { Socket } from "node:net"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import { loadSyscalls } from "../system/syscalls.ts"
@@ -13,6 +13,15 @@ const PROBE_BYTES = 1024
 const SLICE_OVERHEAD_BYTES = 100
 
 const isPrivateMemory = (slice: Slice): boolean => slice instanceof Uint8Array && slice.buffer instanceof ArrayBuffer
+
+/** Cheaper than the socket's own write. That takes over whatever is left, and then waits, or reports the error. */
+const tryWrite = (fd: number, bytes: Uint8Array): number => {
+  try {
+    return writeSync(fd, bytes)
+  } catch {
+    return 0
+  }
+}
 
 export class Outflow {
   readonly #slices: ReadonlyArray<Slice>
@@ -35,7 +44,8 @@ export class Outflow {
     while (socket.writableLength === 0 && socket.writable) {
       if (this.#index === this.#slices.length) return true
       const piece = this.#nextPiece(fd)
-      if (piece !== undefined) socket.write(piece, onFlushed)
+      const written = piece === undefined ? 0 : tryWrite(fd, piece)
+      if (piece !== undefined && written < piece.length) socket.write(piece.subarray(written), onFlushed)
     }
     return false
   }
@@ -52,11 +62,12 @@ export class Outflow {
     const slice = this.#slices[this.#index]
     const offset = this.#offset
     const leftBytes = slice.byteLength - offset
-    if (leftBytes < DIRECT_BYTES_MIN) return this.#gather(this.#smallBytesAhead())
-    if (slice instanceof Uint8Array) {
+    const isSmall = leftBytes < DIRECT_BYTES_MIN
+    if (slice instanceof Uint8Array && (!isSmall || this.#index === this.#slices.length - 1)) {
       this.#advance(leftBytes)
-      return slice.subarray(offset)
+      return offset === 0 ? slice : slice.subarray(offset)
     }
+    if (isSmall || slice instanceof Uint8Array) return this.#gather(this.#smallBytesAhead())
     const sendfile = loadSyscalls()?.sendfile
     if (sendfile === undefined) return this.#gather(Math.min(leftBytes, GATHER_BYTES_MAX))
     const sent = sendfile(fd, slice.fd, slice.position + offset, leftBytes)

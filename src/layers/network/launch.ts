@@ -7,6 +7,8 @@ import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import { createRequire } from "node:module"
 import { Worker } from "node:worker_threads"
+import { MainEnd, type Parcel } from "../../core/network/crossing.ts"
+import { FramePool, POOL_BYTES } from "../../core/network/FramePool.ts"
 import type { Launch } from "../../fibers/network/processorLink.ts"
 import { processorLoop } from "../../fibers/network/processorLoop.ts"
 import type { ProcessorLimits } from "../../schema/network/Limits.ts"
@@ -19,6 +21,7 @@ export interface WorkerData {
   readonly protocolOptions: unknown
   readonly limits: ProcessorLimits
   readonly adoptedCount: Int32Array
+  readonly frameMemory: SharedArrayBuffer
 }
 
 export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Launch =>
@@ -28,19 +31,21 @@ export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Lau
       protocolUrl: protocol.locate().href,
       protocolOptions: protocol.options,
       limits,
-      adoptedCount
+      adoptedCount,
+      frameMemory: new SharedArrayBuffer(POOL_BYTES)
     }
+    const crossing = new MainEnd(protocol.make(protocol.options), workerData.frameMemory)
     const entry = createRequire(import.meta.url).resolve("#processorWorker")
     const worker = yield* Effect.acquireRelease(
       // The host's flags, such as a loader or --input-type, are not meant for this file.
       Effect.sync(() => new Worker(entry, { workerData, execArgv: [] })),
       (started) => Effect.promise(() => started.terminate())
     )
-    worker.on("message", deliver)
+    worker.on("message", (parcel: Parcel) => deliver(crossing.unpack(parcel)))
     worker.on("error", (error) => Deferred.doneUnsafe(death, Effect.succeed(Cause.pretty(Cause.die(error)))))
     worker.on("exit", (code) => Deferred.doneUnsafe(death, Effect.succeed(`its thread exited with code ${code}`)))
     return {
-      post: (parcel) => worker.postMessage(parcel),
+      post: (mails) => worker.postMessage(crossing.pack(mails)),
       handOver: (incoming) => incoming.detach(),
       death: Deferred.await(death)
     }
@@ -54,7 +59,7 @@ export const onThisThread = (
   Effect.fnUntraced(function*(deliver, adoptedCount) {
     const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
     const fiber = yield* processorLoop(
-      { parcels, adoptedCount, post: (mail) => queueMicrotask(() => deliver([mail])) },
+      { parcels, adoptedCount, frames: new FramePool(), post: (mail) => queueMicrotask(() => deliver([mail])) },
       protocol.make(protocol.options),
       limits
     ).pipe(Effect.provideService(Transport, transport), Effect.forkScoped)

@@ -17,7 +17,7 @@ interface Envelope {
 
 export interface KafkaRequest extends Envelope {
   readonly clientId: string
-  inspections?: ReadonlyArray<Inspection>
+  inspections?: ReadonlyArray<Inspection> | undefined
 }
 
 export type KafkaResponse = Envelope
@@ -61,7 +61,8 @@ export const requestCodec: Codec<KafkaRequest> = {
       version,
       correlationId: reader.int32(),
       clientId: clientId.read(reader) ?? "",
-      body: readBody(reader, api, version)
+      body: readBody(reader, api, version),
+      inspections: undefined
     }
   },
   write: (writer, request) => {

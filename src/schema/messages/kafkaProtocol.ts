@@ -1,10 +1,11 @@
 /** Kafka's protocol as a Processor runs it. Workers import this module by URL. */
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type { Protocol } from "../network/Protocol.ts"
-import { inspectBatch, type Inspection } from "../records/inspectBatch.ts"
+import type { ByteCrossing, Protocol } from "../network/Protocol.ts"
+import { inspectBatch, type Inspection, soundBatch } from "../records/inspectBatch.ts"
 import type { RequestOf } from "../wire/Api.ts"
 import { schemaOf } from "../wire/Message.ts"
+import { Reader } from "../wire/Reader.ts"
 import { Writer } from "../wire/Writer.ts"
 import { type KafkaRequest, type KafkaResponse, requestCodec, servedApi, writeResponse } from "./envelope.ts"
 import { Produce } from "./Produce.ts"
@@ -38,6 +39,27 @@ const inspectAll = (request: KafkaRequest, expandedBytesMax: number): Array<Insp
   })
 }
 
+const asBytes: ByteCrossing<KafkaRequest> = {
+  packFindings: ({ inspections = [] }, parcel) => {
+    parcel.push(inspections.length)
+    for (const each of inspections) {
+      if (each.faultStage !== null) parcel.push(each)
+      else parcel.push(each.expandedBytes, each.minTimestamp, each.maxTimestamp, each.hasKeylessRecord)
+    }
+  },
+
+  reread: (frame, next) => {
+    const request = requestCodec.read(new Reader(frame, Infinity))
+    const inspections: Array<Inspection> = []
+    for (let left = next<number>(); left > 0; left--) {
+      const first = next<Inspection | number>()
+      inspections.push(typeof first === "number" ? soundBatch(first, next(), next(), next()) : first)
+    }
+    request.inspections = inspections
+    return request
+  }
+}
+
 export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaRequest, KafkaResponse> => ({
   decode: (frame) => {
     const decoded = decodeRequest(frame)
@@ -61,5 +83,7 @@ export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaReque
     const writer = new Writer()
     writeResponse(writer, response)
     return writer.toSlices()
-  }
+  },
+
+  asBytes
 })

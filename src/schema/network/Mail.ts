@@ -1,4 +1,5 @@
 /** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
+import type { Slice } from "../Slice.ts"
 import type { ProcessorReport } from "./Stats.ts"
 
 /** A connection on its way to a Processor: a descriptor if it must cross threads, and anything at all if not. */
@@ -30,11 +31,13 @@ export interface HandlingTimes {
   readonly answeredAtMs: number
 }
 
-/** The answer to a run. It may hold no response at all, and still unmutes the connection. */
+/** The answer to a run, of which each run gets exactly one. It may hold no response at all, and still unmutes the connection. */
 export interface Responses {
   readonly _tag: "Responses"
   readonly connectionId: number
   readonly responses: ReadonlyArray<unknown>
+  /** Stands in for `responses` where they were encoded on their way. */
+  readonly framed?: ReadonlyArray<Slice>
   /** Closes the connection once the responses are written. */
   readonly closeReason: string | undefined
   /** The responses hold leases, so the Processor must say when they are written. */
@@ -42,6 +45,16 @@ export interface Responses {
   /** Only if requests are timed. */
   readonly times: HandlingTimes | undefined
 }
+
+/** For a run whose connection is gone. */
+export const noResponses = (connectionId: number): Responses => ({
+  _tag: "Responses",
+  connectionId,
+  responses: [],
+  closeReason: undefined,
+  confirm: false,
+  times: undefined
+})
 
 export type ToProcessor =
   | Responses

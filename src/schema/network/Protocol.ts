@@ -3,6 +3,17 @@ import type * as Result from "effect/Result"
 import type { SchemaError } from "effect/Schema"
 import type { Slice } from "../Slice.ts"
 
+/**
+ * For a protocol that reads and writes its messages faster than Node clones them. A request then crosses threads as the
+ * frame that the Processor has checked, and a response as its bytes. The frame is reused once the request is answered.
+ */
+export interface ByteCrossing<Request = unknown> {
+  /** Adds, as plain values, whatever `decode` found out that `reread` would not. */
+  packFindings(request: Request, parcel: Array<unknown>): void
+  /** On the main thread, for a frame that `decode` took. `next` yields the findings in turn. */
+  reread(frame: Uint8Array, next: <A>() => A): Request
+}
+
 /** Runs on the Processor. Requests and responses are plain data, since they cross threads. */
 export interface Protocol<Request = unknown, Response = unknown> {
   /** The request may keep views of the frame. A failure closes the connection. */
@@ -15,6 +26,7 @@ export interface Protocol<Request = unknown, Response = unknown> {
   nameOf?(request: Request): string
   /** Without the length prefix. */
   encode(response: Response): ReadonlyArray<Slice>
+  readonly asBytes?: ByteCrossing<Request>
 }
 
 /** Functions cannot cross threads, so a worker imports the module that `locate` finds, whose default export is `make`. */

@@ -13,7 +13,6 @@ import { RecordCursor } from "./RecordCursor.ts"
 /** Kafka reports a fault of framing before it looks at the request's acks, and one of content after the batch's size. */
 export type FaultStage = "framing" | "content"
 
-/** Flat, so that it is cheap to send to another thread. */
 export interface Inspection {
   readonly faultStage: FaultStage | null
   readonly errorCode: ErrorCode
@@ -39,6 +38,21 @@ const fault = (faultStage: FaultStage, errorCode: ErrorCode, errorMessage: strin
   minTimestamp: Infinity,
   maxTimestamp: BatchHeader.NO_TIMESTAMP,
   hasKeylessRecord: false
+})
+
+export const soundBatch = (
+  expandedBytes: number,
+  minTimestamp: number,
+  maxTimestamp: number,
+  hasKeylessRecord: boolean
+): Inspection => ({
+  faultStage: null,
+  errorCode: ErrorCode.None,
+  errorMessage: null,
+  expandedBytes,
+  minTimestamp,
+  maxTimestamp,
+  hasKeylessRecord
 })
 
 const frameAt = (records: Uint8Array, at: number): "whole" | "fragment" | "corrupt" => {
@@ -104,15 +118,7 @@ const walkRecords = (batch: Uint8Array, records: Uint8Array, expandedBytes: numb
     if (timestamp < minTimestamp && timestamp !== BatchHeader.NO_TIMESTAMP) minTimestamp = timestamp
   }
   if (cursor.position !== records.length) throw new Malformed("bytes follow the last record")
-  return {
-    faultStage: null,
-    errorCode: ErrorCode.None,
-    errorMessage: null,
-    expandedBytes,
-    minTimestamp,
-    maxTimestamp,
-    hasKeylessRecord
-  }
+  return soundBatch(expandedBytes, minTimestamp, maxTimestamp, hasKeylessRecord)
 }
 
 const inspectRecords = (batch: Uint8Array, expandedBytesMax: number): Inspection => {

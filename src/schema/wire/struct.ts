@@ -1,5 +1,6 @@
 /** Builds the codec of one version of a struct: its plain fields in order, then its tagged ones. */
 import { isDeepStrictEqual } from "node:util"
+import { compileFunction } from "node:vm"
 import type { Codec, Decoded, Encodable, Fields, Layout } from "./Field.ts"
 import { Malformed, type Reader } from "./Reader.ts"
 import { Writer } from "./Writer.ts"
@@ -49,6 +50,10 @@ const writeTagged = (writer: Writer, members: ReadonlyArray<Member>, values: Val
 export const structFallback = <F extends Fields>(fields: F): Decoded<F> =>
   Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.spec.fallback])) as Decoded<F>
 
+/**
+ * The codec is compiled from source text, so that V8 sees each struct's own property names and inlines their codecs: a
+ * loop over the members takes several times as long. The text holds only names from our declarations.
+ */
 export const structCodec = <F extends Fields>(fields: F, layout: Layout): Codec<Decoded<F>, Encodable<F>> => {
   const members = Object.entries(fields).filter(([, field]) => field.isIn(layout)).map(([name, field]): Member => ({
     name,
@@ -58,21 +63,25 @@ export const structCodec = <F extends Fields>(fields: F, layout: Layout): Codec<
   }))
   const plain = members.filter(({ tag }) => tag === UNTAGGED)
   const tagged = members.filter(({ tag }) => tag !== UNTAGGED).toSorted((a, b) => a.tag - b.tag)
-  const fallbacks: Values = structFallback(fields)
+  const codecs = Object.fromEntries(plain.map(({ codec, name }) => [name, codec]))
 
-  return {
-    read: (reader) => {
-      const values = { ...fallbacks }
-      for (const { codec, name } of plain) values[name] = codec.read(reader)
-      if (layout.flexible) readTagged(reader, tagged, values)
-      return values as Decoded<F>
+  const reads = Object.keys(fields).map((name) =>
+    `${name}: ${name in codecs ? `codecs.${name}.read(reader)` : `fallbacks.${name}`}`
+  )
+  const writes = plain.map(({ name }) =>
+    `codecs.${name}.write(writer, values.${name} === undefined ? fallbacks.${name} : values.${name})`
+  )
+  const source = `return {
+    read(reader) {
+      const values = { ${reads.join(", ")} }
+      ${layout.flexible ? "readTagged(reader, tagged, values)" : ""}
+      return values
     },
-    write: (writer, values: Values) => {
-      for (const { codec, fallback, name } of plain) {
-        const value = values[name]
-        codec.write(writer, value === undefined ? fallback : value)
-      }
-      if (layout.flexible) writeTagged(writer, tagged, values)
+    write(writer, values) {
+      ${writes.join("; ")}
+      ${layout.flexible ? "writeTagged(writer, tagged, values)" : ""}
     }
-  }
+  }`
+  const scope = { codecs, fallbacks: structFallback(fields), tagged, readTagged, writeTagged }
+  return Reflect.apply(compileFunction(source, Object.keys(scope)), undefined, Object.values(scope)) as never
 }

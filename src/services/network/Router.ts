@@ -30,7 +30,10 @@ export const parked = <A>(answer: Effect.Effect<A>, hurry?: () => void): Parked<
 })
 
 export interface Routes<Request, Response> {
-  /** Never fails: a refusal is a response. `scope` closes once the reply is written, or can no longer be. */
+  /**
+   * Never fails: a refusal is a response. `scope` closes once the reply is written, or can no longer be. Bytes of the
+   * request that are needed after the reply must be copied.
+   */
   route(request: Request, client: Client, scope: Scope.Scope): Effect.Effect<Reply<Response> | Parked<Reply<Response>>>
 }
 

@@ -5,6 +5,7 @@
  */
 import type * as Fs from "node:fs"
 import { pathToFileURL } from "node:url"
+import { copyBytes } from "../../copyBytes.ts"
 import { Malformed } from "../../wire/Reader.ts"
 import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
@@ -50,7 +51,7 @@ const instantiate = (module: object) => {
     const from = malloc(input.length + outputBytes)
     if (from === 0) throw new Error("The zstd library is out of memory")
     const to = from + input.length
-    new Uint8Array(memory.buffer).set(input, from)
+    copyBytes(Buffer.from(memory.buffer), from, input)
     const result = work(to, from)
     // The allocator writes its notes at the block's two ends, so the output is copied before the block goes back.
     const output = result < 0 ? result : Buffer.from(new Uint8Array(memory.buffer, to, result))

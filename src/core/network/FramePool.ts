@@ -1,0 +1,57 @@
+/**
+ * The buffers that frames are read into. Those of the pool lie in memory that a Processor shares with the main thread,
+ * so a frame crosses as a position, and the next one reuses pages that are already mapped and cached.
+ */
+
+/** Only pages that have been used are resident. The larger two fit a run, and a batch of Kafka's default limit. */
+const SIZE_CLASSES = [
+  { blockBytes: 2 * 1024, blocks: 2048 },
+  { blockBytes: 32 * 1024, blocks: 256 },
+  { blockBytes: 544 * 1024, blocks: 32 },
+  { blockBytes: 1088 * 1024, blocks: 16 }
+]
+
+export const POOL_BYTES: number = SIZE_CLASSES.reduce((sum, { blockBytes, blocks }) => sum + blockBytes * blocks, 0)
+
+interface Shelf {
+  readonly blockBytes: number
+  readonly free: Array<Buffer>
+  /** Where the blocks start that have never been used, and where they end. */
+  unusedAt: number
+  readonly end: number
+}
+
+export class FramePool {
+  readonly #memory: SharedArrayBuffer | undefined
+  readonly #shelves: Array<Shelf> = []
+
+  /** With no memory, every buffer is a new one. */
+  constructor(memory?: SharedArrayBuffer) {
+    this.#memory = memory
+    let end = 0
+    for (const { blockBytes, blocks } of memory === undefined ? [] : SIZE_CLASSES) {
+      this.#shelves.push({ blockBytes, free: [], unusedAt: end, end: end += blockBytes * blocks })
+    }
+  }
+
+  /** A block of at least `bytes`. If there is none, a buffer with `spareBytes` more, which can move to another thread. */
+  take(bytes: number, spareBytes: number): Buffer {
+    const shelf = this.#shelves.find(({ blockBytes }) => bytes <= blockBytes)
+    return (shelf && (shelf.free.pop() ?? this.#carve(shelf))) ?? Buffer.allocUnsafeSlow(bytes + spareBytes)
+  }
+
+  /** Takes back what `take` gave, once no view of it is in use. */
+  giveBack(buffer: Buffer): void {
+    if (this.holds(buffer)) this.#shelves.find(({ blockBytes }) => buffer.length === blockBytes)?.free.push(buffer)
+  }
+
+  holds(buffer: Buffer): boolean {
+    return buffer.buffer === this.#memory
+  }
+
+  #carve(shelf: Shelf): Buffer | undefined {
+    if (this.#memory === undefined || shelf.unusedAt === shelf.end) return undefined
+    shelf.unusedAt += shelf.blockBytes
+    return Buffer.from(this.#memory, shelf.unusedAt - shelf.blockBytes, shelf.blockBytes)
+  }
+}
