@@ -2,19 +2,27 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../core/log/admitBatch.ts"
+import { makeRationedLog } from "../fibers/rationedLog.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
+import { errorName } from "../schema/observability/errorName.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { BatchWork } from "../services/log/BatchWork.ts"
-import { type Partition, Topics } from "../services/log/Topics.ts"
+import { type Appended, type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
-import { type Answer, endpoint } from "./Endpoint.ts"
+import { type Answer, type Call, endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
+
+interface Stored {
+  readonly partition: Partition
+  readonly appended: Appended
+  readonly logAppendTimeMs: number | undefined
+}
 
 /** A batch that is written, and whose acknowledgement waits for its commit. */
 interface Uncommitted {
@@ -62,6 +70,7 @@ export const produce = endpoint(
     const topics = yield* Topics
     const clock = yield* Clock.Clock
     const work = yield* BatchWork
+    const warn = yield* makeRationedLog
 
     /** It holds its Handler, as in Kafka: parked, it would let the connection's next batch overtake this one. */
     const recode = (partition: Partition, batch: Uint8Array, codecId: number, { expandedBytes }: Inspection) =>
@@ -71,23 +80,41 @@ export const produce = endpoint(
         return Effect.andThen(Effect.yieldNow, tooLarge === undefined ? Effect.succeed(recoded) : Effect.fail(tooLarge))
       })
 
-    const append = Effect.fnUntraced(
-      function*(partition: Partition | Refusal, records: Uint8Array | null, inspection: Inspection, acks: number) {
-        if (isRefusal(partition)) return yield* Effect.fail(partition)
-        const admitted = requestRefusal(partition, inspection, acks)
-          ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
-        if (admitted._tag === "Refusal") return yield* Effect.fail(admitted)
-        const { batch, recodeTo } = admitted
-        const stored = recodeTo === undefined ? batch : yield* recode(partition, batch, recodeTo, inspection)
-        const appended = yield* partition.append(stored)
+    const append = (
+      partition: Partition | Refusal,
+      records: Uint8Array | null,
+      inspection: Inspection,
+      acks: number
+    ): Effect.Effect<Stored, Refusal> => {
+      if (isRefusal(partition)) return Effect.fail(partition)
+      const admitted = requestRefusal(partition, inspection, acks)
+        ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
+      if (admitted._tag === "Refusal") return Effect.fail(admitted)
+      const { batch, recodeTo } = admitted
+      const appending = recodeTo === undefined
+        ? partition.append(batch)
+        : Effect.flatMap(recode(partition, batch, recodeTo, inspection), (recoded) => partition.append(recoded))
+      return Effect.map(appending, (appended) => ({
+        partition,
+        appended,
         // For a duplicate, the time of the append is the original's.
-        const logAppendTimeMs = admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
-        return { partition, appended, logAppendTimeMs, log: yield* partition.log }
-      },
-      Effect.result
-    )
+        logAppendTimeMs: admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
+      }))
+    }
 
-    return Effect.fnUntraced(function*({ acks, topicData }, { inspections, version }) {
+    const explain = (topic: string, partition: number, why: Refusal, { client, clientId }: Call) =>
+      Effect.annotateLogs(
+        warn(
+          `Refused a batch for ${topic}-${partition} from client ${
+            JSON.stringify(clientId)
+          } at ${client.remoteAddress}: `
+            + `${errorName(why.errorCode)}. ${why.errorMessage ?? ""}`.trim()
+        ),
+        { event: "batch_refused", topic, partition, clientId }
+      )
+
+    return Effect.fnUntraced(function*({ acks, topicData }, call) {
+      const { inspections, version } = call
       const responses: Array<Response["responses"][number]> = []
       const uncommitted: Array<Uncommitted> = []
       let batchCount = 0
@@ -97,12 +124,15 @@ export const produce = endpoint(
         const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
         const results: Array<Result> = []
         for (const { index, records } of partitionData) {
-          const outcome = yield* append(partitionOf(topic, index), records, inspections[batchCount++], acks)
+          const outcome = yield* Effect.result(
+            append(partitionOf(topic, index), records, inspections[batchCount++], acks)
+          )
           if (outcome._tag === "Failure") {
+            yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome.failure, call)
             results.push(refused(index, outcome.failure))
             continue
           }
-          const { appended: { baseOffset, endOffset }, log, logAppendTimeMs, partition } = outcome.success
+          const { appended: { baseOffset, endOffset, log }, logAppendTimeMs, partition } = outcome.success
           if (acks === Acks.All && log.highWatermark < endOffset) {
             uncommitted.push({ partition, endOffset, results, position: results.length })
           }

@@ -8,6 +8,8 @@ import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { Acceptor } from "../services/network/Acceptor.ts"
+import type { Handler } from "../services/network/Handler.ts"
+import type { Processor } from "../services/network/Processor.ts"
 import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import { Settings } from "../services/Settings.ts"
@@ -17,13 +19,13 @@ import { NetworkLive } from "./network/NetworkLive.ts"
 /** Kafka turns these limits off with any value below 1. */
 const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
 
-const protocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
+export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
   locate: () => pathToFileURL(createRequire(import.meta.url).resolve("#kafkaProtocol")),
   options: { expandedBytesMax: settings["max.decompressed.batch.bytes"] },
   make: makeKafkaProtocol
 })
 
-const optionsOf = (settings: BrokerSettings): NetworkOptions => ({
+export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
   handlers: settings["num.io.threads"],
   queuedRequestsMax: settings["queued.max.requests"],
   workers: settings["num.network.threads"],
@@ -43,6 +45,7 @@ const optionsOf = (settings: BrokerSettings): NetworkOptions => ({
   receiveBufferBytes: settings["socket.receive.buffer.bytes"]
 })
 
-export const KafkaNetwork: Layer.Layer<Acceptor, ListenError, Router | Settings | Supervision> = Layer.unwrap(
-  Effect.map(Settings, ({ current }) => NetworkLive(protocolOf(current), optionsOf(current)))
-)
+export const KafkaNetwork: Layer.Layer<Acceptor | Processor | Handler, ListenError, Router | Settings | Supervision> =
+  Layer.unwrap(
+    Effect.map(Settings, ({ current }) => NetworkLive(kafkaProtocolOf(current), networkOptionsOf(current)))
+  )

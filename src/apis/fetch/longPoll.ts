@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import { byteLengthOf } from "../../schema/Slice.ts"
+import { isRefusal } from "../findPartition.ts"
 import type { Interest, Wanted } from "./Interest.ts"
 import { type Pass, readPartitions, type Resolve } from "./readPartitions.ts"
 
@@ -43,6 +44,11 @@ export const makeLongPoll = Effect.fnUntraced(
       }
     }
 
+    const hasRecords = (wanted: Wanted): boolean => {
+      const partition = resolve(wanted)
+      return !isRefusal(partition) && (partition.openedLog?.highWatermark ?? 0) > wanted.fetchOffset
+    }
+
     const wait = Effect.gen(function*() {
       interest.onChange = onChange
       note(first)
@@ -53,6 +59,8 @@ export const makeLongPoll = Effect.fnUntraced(
         if (isHurried) return
         const partitions = [...changed]
         changed.clear()
+        // Most consumers wait for a single byte, and nothing need be read to know that it is there.
+        if (minBytes === 1 && partitions.some(hasRecords)) return
         const pass = yield* Effect.scoped(readPartitions(partitions, resolve, Infinity))
         if (pass.results.some((result) => "errorCode" in result)) return
         note(pass)

@@ -3,7 +3,13 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import { type Arrival, type FromProcessor, type Handle, noResponses, type ToProcessor } from "../../schema/network/Mail.ts"
+import {
+  type Arrival,
+  type FromProcessor,
+  type Handle,
+  noResponses,
+  type ToProcessor
+} from "../../schema/network/Mail.ts"
 import type { ProcessorReport, ProcessorStats } from "../../schema/network/Stats.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import type { Admitted } from "../../services/network/Processor.ts"
@@ -101,7 +107,10 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     clients.delete(connectionId)
     yield* remote.close()
     const { remoteAddress, remotePort } = remote.client
-    if (reason !== undefined) yield* seat.warn(`Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`)
+    if (reason !== undefined) {
+      const line = `Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`
+      yield* Effect.annotateLogs(seat.warn(line), { event: "connection_closed" })
+    }
     if (isDraining && clients.size === 0) yield* Deferred.succeed(drained, undefined)
   }, Effect.uninterruptible)
 

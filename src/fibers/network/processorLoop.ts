@@ -20,6 +20,9 @@ export const SEND_DEADLINE_MS = 60_000
 /** How long a frame is watched before it counts as stalled. */
 export const STALL_MS = 500
 
+/** Requests go at the end of a turn, or once so many have gathered: then the Handlers work while this thread reads on. */
+const GATHERED_CONNECTIONS_MAX = 16
+
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
   /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */
@@ -68,7 +71,10 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
-    onFrame: (connection) => Queue.offerUnsafe(withFrames, connection),
+    onFrame: (connection) => {
+      Queue.offerUnsafe(withFrames, connection)
+      if (Queue.sizeUnsafe(withFrames) >= GATHERED_CONNECTIONS_MAX) Queue.flushUnsafe(withFrames)
+    },
     onWaitingForBudget: () => pressure.openUnsafe(),
     onClosed: (connection) => connections.delete(connection.id)
   }

@@ -61,7 +61,7 @@ export class LivePartition implements Partition {
       if (verdict._tag === "Refusal") return Effect.fail(verdict)
       if (verdict._tag === "Duplicate") {
         const { baseOffset, lastOffset, maxTimestamp } = verdict
-        return Effect.succeed({ baseOffset, endOffset: lastOffset + 1, maxTimestamp })
+        return Effect.succeed({ log, baseOffset, endOffset: lastOffset + 1, maxTimestamp })
       }
       return Effect.matchEffect(log.append(batch, LEADER_EPOCH), {
         onFailure: (error) => {
@@ -69,7 +69,7 @@ export class LivePartition implements Partition {
           if (error.reason === "UnknownOutcome") this.#producers = undefined
           return this.#host.refuse(error)
         },
-        onSuccess: (baseOffset) => Effect.succeed(this.#record(producers, batch, baseOffset))
+        onSuccess: (baseOffset) => Effect.succeed(this.#record(log, producers, batch, baseOffset))
       })
     })
   }
@@ -106,7 +106,7 @@ export class LivePartition implements Partition {
     if (this.watchers.size > 0) { for (const watcher of Array.from(this.watchers)) watcher(this) }
   }
 
-  #record(producers: ProducerState, batch: Uint8Array, baseOffset: number): Appended {
+  #record(log: PartitionLog, producers: ProducerState, batch: Uint8Array, baseOffset: number): Appended {
     producers.record(batch, baseOffset, this.#host.clock.currentTimeMillisUnsafe())
     this.#bytesSinceSnapshot += batch.length
     if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES) {
@@ -116,7 +116,7 @@ export class LivePartition implements Partition {
     const endOffset = baseOffset + BatchHeader.lastOffsetDelta(batch) + 1
     this.traffic.recordsInTotal += endOffset - baseOffset
     this.traffic.bytesInTotal += batch.length
-    return { baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
+    return { log, baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
   }
 
   #exclusively<A>(use: (log: PartitionLog) => Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> {

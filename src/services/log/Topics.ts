@@ -12,6 +12,7 @@ import type { StorageError } from "./StorageError.ts"
 export const LEADER_EPOCH = 0
 
 export interface Appended {
+  readonly log: PartitionLog
   readonly baseOffset: number
   /** Once the log has committed this offset, the batch is safe. */
   readonly endOffset: number
