@@ -1,21 +1,7 @@
 #!/usr/bin/env node
-/** Runs the program in this process. Its log goes to standard error, which leaves standard output to the ready line. */
-import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import * as Cause from "effect/Cause"
-import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Logger from "effect/Logger"
-import type * as Runtime from "effect/Runtime"
-import { ExitCode, program } from "./cli/program.ts"
+/** The program's entry. It is small, so that the first Processor's thread can boot while this one loads the rest. */
+import { locateKafkaProtocol } from "./layers/locateKafkaProtocol.ts"
+import { startSpare } from "./layers/network/threads.ts"
 
-/** SIGTERM and SIGINT interrupt the program. That is how a broker is meant to stop, so it counts as success. */
-const teardown: Runtime.Teardown = (exit, onExit) => {
-  if (Exit.isSuccess(exit)) onExit(Number(exit.value))
-  else onExit(Cause.hasInterruptsOnly(exit.cause) ? ExitCode.Success : ExitCode.Failure)
-}
-
-program(process.argv.slice(2), process.env).pipe(
-  Effect.tapDefect((defect) => Effect.logFatal(defect)),
-  Effect.provideService(Logger.LogToStderr, true),
-  NodeRuntime.runMain({ teardown, disableErrorReporting: true })
-)
+startSpare(locateKafkaProtocol())
+void import("./cli/runProgram.ts")

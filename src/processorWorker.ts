@@ -1,19 +1,22 @@
 /** The entry of a worker thread: one Processor, with its Port on the thread's mailbox. */
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
+import { once } from "node:events"
 import { type MessagePort, parentPort, workerData } from "node:worker_threads"
 import { type Parcel, WorkerEnd } from "./core/network/crossing.ts"
 import { processorLoop } from "./fibers/network/processorLoop.ts"
-import type { WorkerData } from "./layers/network/launch.ts"
+import type { Setup } from "./layers/network/launch.ts"
 import { TcpTransport } from "./layers/network/TcpTransport.ts"
 import type { FromProcessor, ToProcessor } from "./schema/network/Mail.ts"
 import type { ProtocolModule } from "./schema/network/Protocol.ts"
 
 const mailbox = parentPort as MessagePort
-const { adoptedCount, frameMemory, limits, protocolOptions, protocolUrl } = workerData as WorkerData
+const protocolUrl = workerData as string
 
 const program = Effect.gen(function*() {
   const module = yield* Effect.promise(() => import(protocolUrl) as Promise<{ default: ProtocolModule["make"] }>)
+  const [setup] = yield* Effect.promise(() => once(mailbox, "message") as Promise<[Setup]>)
+  const { adoptedCount, frameMemory, limits, protocolOptions } = setup
   const protocol = module.default(protocolOptions)
   const crossing = new WorkerEnd(protocol, frameMemory)
 

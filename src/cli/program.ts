@@ -4,6 +4,7 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import manifest from "../../package.json" with { type: "json" }
 import { BrokerLive } from "../layers/BrokerLive.ts"
+import { dropSpare } from "../layers/network/threads.ts"
 import { resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import { Acceptor } from "../services/network/Acceptor.ts"
@@ -16,6 +17,8 @@ import { loggingOf } from "./logging.ts"
 export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
 
 const serve = Effect.gen(function*() {
+  // It is still there only if the settings ask for no network threads.
+  dropSpare()
   const [first, ...others] = (yield* Acceptor).addresses
   for (const { host, listener, port } of others) {
     yield* Effect.logInfo(`The listener ${listener} is on ${formatHostPort(host, port)}`)

@@ -1,8 +1,6 @@
 /** The three stages, speaking Kafka's protocol within the limits that the settings give. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { createRequire } from "node:module"
-import { pathToFileURL } from "node:url"
 import makeKafkaProtocol, { type KafkaProtocolOptions } from "../schema/messages/kafkaProtocol.ts"
 import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
@@ -14,13 +12,14 @@ import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
+import { locateKafkaProtocol } from "./locateKafkaProtocol.ts"
 import { NetworkLive } from "./network/NetworkLive.ts"
 
 /** Kafka turns these limits off with any value below 1. */
 const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
 
 export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
-  locate: () => pathToFileURL(createRequire(import.meta.url).resolve("#kafkaProtocol")),
+  locate: locateKafkaProtocol,
   options: { expandedBytesMax: settings["max.decompressed.batch.bytes"] },
   make: makeKafkaProtocol
 })

@@ -20,8 +20,9 @@ const turnsDuring = Effect.fnUntraced(function*(work) {
 })
 
 const large = (letter, codec) => S.keyedBatch([["key", letter.repeat(IN_PLACE_BYTES_MAX + 1)]], 0, { codec })
+// An uncompressed batch expands by nothing.
 const recode = (batch, codec) =>
-  BatchWork.use((work) => work.run({ _tag: "Recode", batch, codecId: CodecId[codec] }, IN_PLACE_BYTES_MAX + 1))
+  BatchWork.use((work) => work.run({ _tag: "Recode", batch, codecId: CodecId[codec] }, 0))
 
 layer(BatchWorkLive)((it) => {
   it.effect.each(["gzip", "snappy", "lz4", "zstd"])(

@@ -5,8 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
-import { createRequire } from "node:module"
-import { Worker } from "node:worker_threads"
 import { MainEnd, type Parcel } from "../../core/network/crossing.ts"
 import { FramePool, POOL_BYTES } from "../../core/network/FramePool.ts"
 import type { Launch } from "../../fibers/network/processorLink.ts"
@@ -15,9 +13,10 @@ import type { ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { ToProcessor } from "../../schema/network/Mail.ts"
 import type { ProtocolModule } from "../../schema/network/Protocol.ts"
 import { Transport } from "../../services/network/Transport.ts"
+import { takeThread } from "./threads.ts"
 
-export interface WorkerData {
-  readonly protocolUrl: string
+/** The first message to a worker. */
+export interface Setup {
   readonly protocolOptions: unknown
   readonly limits: ProcessorLimits
   readonly adoptedCount: Int32Array
@@ -27,23 +26,21 @@ export interface WorkerData {
 export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Launch =>
   Effect.fnUntraced(function*(deliver, adoptedCount) {
     const death = yield* Deferred.make<string>()
-    const workerData: WorkerData = {
-      protocolUrl: protocol.locate().href,
+    const setup: Setup = {
       protocolOptions: protocol.options,
       limits,
       adoptedCount,
       frameMemory: new SharedArrayBuffer(POOL_BYTES)
     }
-    const crossing = new MainEnd(protocol.make(protocol.options), workerData.frameMemory)
-    const entry = createRequire(import.meta.url).resolve("#processorWorker")
+    const crossing = new MainEnd(protocol.make(protocol.options), setup.frameMemory)
     const worker = yield* Effect.acquireRelease(
-      // The host's flags, such as a loader or --input-type, are not meant for this file.
-      Effect.sync(() => new Worker(entry, { workerData, execArgv: [] })),
+      Effect.sync(() => takeThread(protocol.locate())),
       (started) => Effect.promise(() => started.terminate())
     )
     worker.on("message", (parcel: Parcel) => deliver(crossing.unpack(parcel)))
     worker.on("error", (error) => Deferred.doneUnsafe(death, Effect.succeed(Cause.pretty(Cause.die(error)))))
     worker.on("exit", (code) => Deferred.doneUnsafe(death, Effect.succeed(`its thread exited with code ${code}`)))
+    worker.postMessage(setup)
     return {
       post: (mails) => worker.postMessage(crossing.pack(mails)),
       handOver: (incoming) => incoming.detach(),

@@ -61,7 +61,9 @@ export const BatchWorkLive: Layer.Layer<BatchWork> = Layer.effect(
 
     return BatchWork.of({
       run: (job, expandedBytes) =>
-        expandedBytes > IN_PLACE_BYTES_MAX ? onWorker(job) : Effect.sync(() => runBatchJob(job)),
+        Math.max(expandedBytes, job.batch.length) > IN_PLACE_BYTES_MAX
+          ? onWorker(job)
+          : Effect.sync(() => runBatchJob(job)),
       expand: (batch) =>
         Effect.suspend(() => {
           const small = Header.codecId(batch) === CodecId.uncompressed ? batch : expandIfSmall(batch)

@@ -2,7 +2,11 @@
  * The 61 bytes that open every record batch, read and written in place and without allocating.
  * `at` is where the batch starts in `bytes`. Nothing here checks a length: callers know that a whole header is there.
  */
-import { crc32c } from "@node-rs/crc32"
+import type * as Crc32 from "@node-rs/crc32"
+import { load } from "./codecs/Codec.ts"
+
+// Importing it would have Node parse its source for the names that it exports, in each thread as it starts.
+const { crc32c } = load("@node-rs/crc32") as typeof Crc32
 
 export const HEADER_BYTES = 61
 /** The base offset and the length field, which the length does not count. */

@@ -1,0 +1,29 @@
+/** Starts the threads of Processors. Each loads its protocol and then waits to be set up. This runs before Effect loads. */
+import { createRequire } from "node:module"
+import { Worker } from "node:worker_threads"
+
+let spare: { readonly protocolUrl: string; readonly worker: Worker } | undefined
+
+const start = (protocolUrl: string): Worker =>
+  // The host's flags, such as a loader or --input-type, are not meant for this file.
+  new Worker(createRequire(import.meta.url).resolve("#processorWorker"), { workerData: protocolUrl, execArgv: [] })
+
+/** Starts a thread ahead of need. Until it is taken, it does not keep the process alive. */
+export const startSpare = ({ href }: URL): void => {
+  spare = { protocolUrl: href, worker: start(href) }
+  spare.worker.unref()
+}
+
+export const dropSpare = (): void => {
+  void spare?.worker.terminate()
+  spare = undefined
+}
+
+/** The caller must terminate it. */
+export const takeThread = ({ href }: URL): Worker => {
+  if (spare?.protocolUrl !== href) return start(href)
+  const { worker } = spare
+  spare = undefined
+  worker.ref()
+  return worker
+}
