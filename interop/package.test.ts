@@ -1,6 +1,6 @@
 /** The package as a user gets it: installed into an empty folder, from its tarball or from its repository. */
-import { cpSync, existsSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs"
+import { basename, join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
@@ -29,29 +29,128 @@ const expectItToServe = async (cwd: string) => {
   expect(existsSync(join(cwd, "data"))).toBe(true)
 }
 
-describe("from its tarball", () => {
-  let cwd: string
+const PAGES = ["README.md", "docs/embedding.md", "docs/testing.md"]
+const JEST = "jest@30"
+
+/** Every TypeScript block of the manual, as a file. One that others import begins with its name, in a comment. */
+const snippets = PAGES.flatMap((page) =>
+  [...readFileSync(join(root, page), "utf8").matchAll(/^```ts\n(.*?)^```$/gms)].map(([, code], index) => {
+    const isTest = /from "(@effect\/)?vitest"/.test(code)
+    const name = /^\/\/ (\S+)\.ts\n/.exec(code)?.[1] ?? `${basename(page, ".md")}-${index}${isTest ? ".test" : ""}`
+    return { code, name, isTest, kind: code.includes("effect-broker/effect") ? "effect" : "plain" }
+  })
+)
+
+let tarball: string
+
+beforeAll(async () => {
+  const folder = scratchFolder()
+  await run(npm, ["pack", "--pack-destination", folder], { cwd: root })
+  tarball = join(folder, `${manifest.name}-${manifest.version}.tgz`)
+})
+
+/** Installs the tarball, adds the examples and snippets of one kind, and compiles them. */
+const project = async (kind: string, ...packages: Array<string>) => {
+  const tools = ["@types/node", "kafkajs", "typescript", "vitest", ...packages]
+  const versions: Record<string, string> = manifest.devDependencies
+  const cwd = await install(tarball, ...tools.map((name) => name in versions ? `${name}@${versions[name]}` : name))
+  cpSync(join(root, "examples", kind), cwd, { recursive: true })
+  cpSync(join(root, "examples/tsconfig.json"), join(cwd, "tsconfig.json"))
+  const own = snippets.filter((snippet) => snippet.kind === kind)
+  for (const { code, name } of own) writeFileSync(join(cwd, `${name}.ts`), code)
+  await run(npx, ["tsc", "-p", "."], { cwd })
+
+  const node = (...args: Array<string>) => run({ argv: ["node"] }, args, { cwd })
+  const runSnippets = async () => {
+    const programs = own.filter(({ isTest }) => !isTest)
+    expect(programs.length).toBeGreaterThan(0)
+    for (const { name } of programs) await node(`dist/${name}.js`)
+  }
+  const vitest = () => run(npx, ["vitest", "run", ".test.ts"], { cwd, env: { NO_COLOR: "1" } })
+  return { cwd, node, runSnippets, vitest }
+}
+
+describe("from its tarball, without Effect", () => {
+  let plain: Awaited<ReturnType<typeof project>>
 
   beforeAll(async () => {
-    const folder = scratchFolder()
-    await run(npm, ["pack", "--pack-destination", folder], { cwd: root })
-    const tools = ["effect", "@effect/vitest", "@types/node", "kafkajs", "typescript", "vitest"] as const
-    cwd = await install(
-      join(folder, `${manifest.name}-${manifest.version}.tgz`),
-      ...tools.map((name) => `${name}@${manifest.devDependencies[name]}`)
-    )
-    cpSync(join(root, "examples"), cwd, { recursive: true })
+    plain = await project("plain", JEST)
   })
 
-  it("serves", () => expectItToServe(cwd))
+  it("does not install Effect", () => expect(existsSync(join(plain.cwd, "node_modules/effect"))).toBe(false))
 
-  it("has types that the examples compile against, and runs them", async () => {
-    await run(npx, ["tsc", "-p", "."], { cwd })
-    expect(await run({ argv: ["node", "dist/effect-app.js"] }, [], { cwd })).toBe("Wrote offset 0 of greetings\n")
-    expect(await run(npx, ["vitest", "run", "test-clock.test.ts"], { cwd, env: { NO_COLOR: "1" } })).toContain(
-      "1 passed"
+  it("serves", () => expectItToServe(plain.cwd))
+
+  it.each(["mts", "cts"])("has types for a .%s file that are whole, and that refuse a mistake", async (extension) => {
+    const file = `check.${extension}`
+    writeFileSync(
+      join(plain.cwd, file),
+      `import { type Fault, startBroker } from "effect-broker"
+      // @ts-expect-error
+      export const fault: Fault = { drop: "sometimes" }
+      // @ts-expect-error
+      export const port: Promise<number> = startBroker().then((broker) => broker.bootstrap)`
     )
+    // With no skipLibCheck, a declaration that imported Effect would fail.
+    await run(npx, ["tsc", "--ignoreConfig", "--noEmit", "--strict", "--module", "node16", file], { cwd: plain.cwd })
   })
+
+  it("runs the manual's snippets", () => plain.runSnippets())
+
+  it("runs under vitest", async () => expect(await plain.vitest()).toContain("Test Files  2 passed"))
+
+  it("runs under node:test", async () => {
+    expect(await plain.node("--test", "--test-reporter=tap", "dist/node-test.js")).toContain("# pass 1")
+  })
+
+  it("runs under jest, whose sandbox can also load what the broker loads late", async () => {
+    writeFileSync(
+      join(plain.cwd, "late.test.cjs"),
+      `test("codecs, a folder, a worker and the HTTP port, under fake timers", async () => {
+        const { startBroker } = require("effect-broker")
+        jest.useFakeTimers({ doNotFake: ["nextTick"] })
+        const codecs = ["gzip", "snappy", "lz4", "zstd"]
+        const topics = Object.fromEntries(codecs.map((codec) => [codec, { settings: { "compression.type": codec } }]))
+        const settings = { "http.port": 0, "num.network.threads": 1 }
+        const broker = await startBroker({ directory: "late", topics, settings })
+        for (const codec of codecs) await broker.seed(codec, [codec])
+        await broker.restart()
+        for (const codec of codecs) expect(await broker.read(codec)).toMatchObject([{ value: codec }])
+        jest.useRealTimers()
+        expect(await (await fetch(broker.httpUrl + "/metrics")).text()).toContain("zstd")
+        await broker.close()
+      }, 30000)`
+    )
+    const args = ["jest", "--json", "--runInBand", "--runTestsByPath", "jest.test.cjs", "late.test.cjs"]
+    expect(JSON.parse(await run(npx, args, { cwd: plain.cwd }))).toMatchObject({ numPassedTests: 2 })
+  })
+})
+
+describe("from its tarball, in an Effect app", () => {
+  let app: Awaited<ReturnType<typeof project>>
+
+  beforeAll(async () => {
+    app = await project("effect", "effect", "@effect/vitest")
+  })
+
+  it("uses the app's own copy of Effect", async () => {
+    const script = `import { Layer } from "effect"
+      import { Layers } from "effect-broker/effect"
+      console.log(Object.getPrototypeOf(Layers.handler) === Object.getPrototypeOf(Layer.empty))`
+    expect(await app.node("--input-type=module", "--eval", script)).toBe("true\n")
+  })
+
+  it.each([
+    ["app", "app ordered 2 of tea\nOffset 1 is no order\nshop ordered 1 of rice\n"],
+    ["middleware", "127.0.0.1 connected\nshop may not write to the ledger\nTOPIC_AUTHORIZATION_FAILED\n"],
+    ["counter-server", `{"total":2}\n{"total":5}\n`]
+  ])("runs the example %s", async (name, ending) => {
+    expect((await app.node(`dist/${name}.js`)).slice(-ending.length)).toBe(ending)
+  })
+
+  it("runs the manual's snippets", () => app.runSnippets())
+
+  it("runs under @effect/vitest", async () => expect(await app.vitest()).toContain("Test Files  2 passed"))
 })
 
 it("builds and serves when it is installed from a git URL", async () => {

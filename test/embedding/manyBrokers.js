@@ -47,7 +47,7 @@ const measureAfter = async (rounds) => {
     descriptors: entriesOf("/dev/fd"),
     threads: entriesOf("/proc/self/task")
   }
-  return { handles, bytes: heapUsed + arrayBuffers }
+  return { handles, heapBytes: heapUsed, bufferBytes: arrayBuffers }
 }
 
-console.log(JSON.stringify({ before: await measureAfter(Math.ceil(count / 4)), after: await measureAfter(count) }))
+console.log(JSON.stringify({ before: await measureAfter(Math.ceil(count / 10)), after: await measureAfter(count) }))

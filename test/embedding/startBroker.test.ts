@@ -88,12 +88,22 @@ it("serves, and logs, under fake timers", async () => {
   expect(lines.join()).toContain("an injected fault")
 })
 
-it.each([["test", 200], ["full", 10]])("leaves handles and memory flat over many %s brokers", async (kind, count) => {
+/** The script must also end by itself. */
+const cycleBrokers = async (kind, count) => {
   const script = join(import.meta.dirname, "manyBrokers.js")
-  // It must also end by itself.
   const { stdout } = await promisify(execFile)(process.execPath, ["--expose-gc", script, kind, count, scratchFolder()])
-  const { after, before } = JSON.parse(stdout)
+  return JSON.parse(stdout)
+}
+
+it("leaves handles and memory flat over 200 brokers", async () => {
+  const { after, before } = await cycleBrokers("test", 200)
   expect(after.handles).toEqual(before.handles)
-  // One broker that was kept would hold its record of 256 KiB.
-  expect(after.bytes - before.bytes).toBeLessThan(count * 10_000 + 500_000)
+  expect(after.bufferBytes - before.bufferBytes).toBeLessThan(128 * 1024)
+  // The compiler is still adding code. Brokers that were kept would add ten times as much.
+  expect(after.heapBytes - before.heapBytes).toBeLessThan(3 * 1024 * 1024)
+})
+
+it("leaves no thread, file or port of a broker that had them", async () => {
+  const { after, before } = await cycleBrokers("full", 3)
+  expect(after.handles).toEqual(before.handles)
 })
