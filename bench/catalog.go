@@ -78,4 +78,5 @@ var catalog = []workload{
 	{"isolation", "Delivery beside 1,000 clients that never read their fetches, and one that floods", alone(isolation)},
 	{"growth", "Ten times the connections, partitions, groups and log", alone(growth)},
 	{"pressure", "Memory and delivery beside unfinished frames and unread responses", alone(pressure)},
+	{"embedded", "A broker inside a test: the test Layer, and startBroker with KafkaJS", alone(embedded)},
 }

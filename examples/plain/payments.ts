@@ -17,6 +17,7 @@ export const startPayments = async (brokers: Array<string>) => {
   const consumer = kafka.consumer({ groupId: "ledger" })
   const applied = new Map<string, number>()
 
+  await producer.connect()
   await consumer.subscribe({ topic: "payments", fromBeginning: true })
   await consumer.run({
     eachMessage: async ({ message }) => {
@@ -28,12 +29,10 @@ export const startPayments = async (brokers: Array<string>) => {
   const pay = async (payment: Payment) => {
     for (let attempt = 1;; attempt++) {
       try {
-        await producer.connect()
         await producer.send({ topic: "payments", messages: [{ key: payment.id, value: JSON.stringify(payment) }] })
         return
       } catch (error) {
         if (attempt === ATTEMPTS_MAX) throw error
-        await producer.disconnect()
       }
     }
   }
