@@ -2,7 +2,10 @@
 const ROUNDS = 21
 
 const timeStartBroker = async () => {
-  const [{ startBroker }, { Kafka, logLevel, Partitioners }] = await Promise.all([import("effect-broker"), import("kafkajs")])
+  const [{ startBroker }, { Kafka, logLevel, Partitioners }] = await Promise.all([
+    import("effect-broker"),
+    import("kafkajs")
+  ])
   return async () => {
     const began = performance.now()
     const broker = await startBroker()

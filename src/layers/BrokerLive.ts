@@ -19,7 +19,6 @@ import type { HttpPort } from "../services/observability/HttpPort.ts"
 import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
-import { KafkaNetwork } from "./KafkaNetwork.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
 import { ObservabilityLive } from "./ObservabilityLive.ts"
@@ -44,14 +43,6 @@ export interface Parts {
   readonly upkeep?: typeof LogUpkeep | undefined
 }
 
-type Network = Layer.Layer<Acceptor | Processor | Handler, ListenError, Router | Settings | standard.Groundwork>
-
-const networkOf = ({ acceptor, handler, processor }: Parts): Network =>
-  (acceptor ?? processor ?? handler) === undefined ? KafkaNetwork as Network : (acceptor ?? standard.acceptor).pipe(
-    Layer.provideMerge(processor ?? standard.processor),
-    Layer.provideMerge(handler ?? standard.handler)
-  )
-
 /** `storage` stands in for the one that the settings describe. */
 export const BrokerLive = (
   given: Overrides,
@@ -59,7 +50,9 @@ export const BrokerLive = (
   parts: Parts = {}
 ): Layer.Layer<BrokerServices, StartError> =>
   ObservabilityLive.pipe(
-    Layer.provideMerge(networkOf(parts)),
+    Layer.provideMerge(parts.acceptor ?? standard.acceptor),
+    Layer.provideMerge(parts.processor ?? standard.processor),
+    Layer.provideMerge(parts.handler ?? standard.handler),
     Layer.provide(parts.router === undefined ? KafkaRouter : Layer.provide(parts.router, KafkaRouter)),
     Layer.provideMerge(Layer.merge(GroupCoordinatorLive, parts.upkeep ?? LogUpkeep)),
     Layer.provideMerge(BatchWorkLive),
