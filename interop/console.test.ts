@@ -66,14 +66,20 @@ it("draws backpressure while it lasts, and says when the broker has gone", async
   await admin.createTopics({
     topics: [{ topic: "slow", configEntries: [{ name: "compression.type", value: "gzip" }] }]
   })
-  const records = buildBatch([{ timestamp: Date.now(), key: null, value: randomBytes(600_000) }])
+  const records = buildBatch([{ timestamp: Date.now(), key: null, value: randomBytes(400_000) }], { codec: "lz4" })
   const request = { acks: 1, timeoutMs: 0, topicData: [{ name: "slow", partitionData: [{ index: 0, records }] }] }
-  let batchesLeft = 1000
+  let batchesLeft = 2000
   const producers = Array.from({ length: 40 }, async () => {
     const client = await WireClient.open(broker.port)
     while (batchesLeft-- > 0) await client.send(Produce, request, 9)
     client.close()
   })
+
+  const stopProducers = () => {
+    batchesLeft = 0
+    return Promise.all(producers)
+  }
+  onTestFinished(async () => void await stopProducers())
 
   await page.getByText(/the requestQueue is full, and holds back [1-9]\d* connections/).waitFor()
   await soon(() => region("requestQueue").textContent()).toContain("16 of 16")
@@ -81,8 +87,7 @@ it("draws backpressure while it lasts, and says when the broker has gone", async
   await soon(async () => (await rows("Where requests spend their time")).map(([name]) => name)).toContain("Produce")
   await shoot("backpressure")
 
-  batchesLeft = 0
-  await Promise.all(producers)
+  await stopProducers()
   await page.getByText("Keeping up").waitFor()
   await soon(() => region("requestQueue").textContent()).toContain("0 of 16")
 

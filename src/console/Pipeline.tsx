@@ -13,9 +13,12 @@ const shareOf = ({ capacity, depth }: QueueStats): number => depth / capacity
 
 /** The furthest stage that holds things up is the cause, and the others are its effects. */
 export const Verdict = ({ view: { acceptors, handler, processors } }: { view: NetworkView }): VNode => {
-  if (shareOf(handler.requestQueue) >= 1) {
-    const heldBack = counted(sumOf(processors, (each) => each.heldBackConnections), "connection")
-    return <Badge tone="bad">Backpressure: the requestQueue is full, and holds back {heldBack}</Badge>
+  const heldBack = sumOf(processors, (each) => each.heldBackConnections)
+  // A large request takes several places, so the queue can be full before its depth says so.
+  const isOutOfPlaces = heldBack > 0 && handler.requestQueue.depth > 0 && handler.busyHandlers === handler.handlers
+  if (isOutOfPlaces || shareOf(handler.requestQueue) >= 1) {
+    const effect = `holds back ${counted(heldBack, "connection")}`
+    return <Badge tone="bad">Backpressure: the requestQueue is full, and {effect}</Badge>
   }
   const waiting = sumOf(acceptors, ({ waitingLine }) => waitingLine.depth)
   if (waiting > 0) return <Badge tone="warn">Backpressure: {counted(waiting, "new connection")} must wait</Badge>

@@ -16,7 +16,7 @@ export const METRICS = {
   connections_muted: "Connections that are not read, since they have a request in hand",
   connections_held_back: "Connections with a whole frame that is not yet forwarded",
   new_connections_queue_depth: "Connections in a Processor's newConnections queue",
-  request_queue_depth: "Places taken in the requestQueue",
+  request_queue_depth: "Runs of requests that wait in the requestQueue",
   request_queue_capacity: "Places in the requestQueue",
   response_queue_depth: "Items in a Processor's responseQueue",
   request_budget_used_bytes: "Memory charged to requests",

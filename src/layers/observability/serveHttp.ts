@@ -44,7 +44,7 @@ const listenError = (host: string, port: number, { code = "", message }: NodeJS.
 const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpServerRequest) {
   const settings = (yield* Settings).current
   // A probe learns nothing of the data, and is often sent by a name that nobody chose.
-  const isWelcome = PROBE_PATHS.includes(url)
+  const isWelcome = PROBE_PATHS.includes(url.split("?")[0])
     || isOwnHost(headers.host ?? "", [settings["http.host"], ...settings["http.allowed.hosts"]])
   if (!isWelcome) {
     return Response.text("To reach the broker by this name, add it to http.allowed.hosts\n", { status: 403 })

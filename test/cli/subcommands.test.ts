@@ -1,0 +1,176 @@
+/** The subcommands of the built program, against a broker that it runs too. */
+import { Kafka, logLevel, Partitioners } from "kafkajs"
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { readFileSync } from "node:fs"
+import { afterAll, beforeAll, describe, it } from "vitest"
+import { formatRecord } from "../../src/cli/subcommands/formatRecord.ts"
+import { partitionOfKey } from "../../src/cli/subcommands/partitionOfKey.ts"
+import { COMMON_FLAGS, SUBCOMMANDS } from "../../src/cli/subcommands/run.ts"
+import { WireGroup } from "../groups/WireGroup.ts"
+import { WireTopic } from "../log/WireTopic.ts"
+import { batchOf } from "../observability/support.ts"
+import { MAIN, startProgram } from "../support/program.ts"
+import { WireClient } from "../support/WireClient.ts"
+
+const page = readFileSync(new URL("../../docs/command-line.md", import.meta.url), "utf8")
+
+let broker, client
+beforeAll(async () => {
+  broker = await startProgram({ args: ["--memory", "--dev", "--http-port", "0"] })
+  client = await WireClient.open(broker.port)
+})
+afterAll(() => broker.close())
+
+const start = (line: string, bootstrap = broker.bootstrap) => {
+  const [name, ...args] = line.split(" ")
+  const child = spawn(process.execPath, [MAIN, name, "-b", bootstrap, ...args], { timeout: 50_000 })
+  child.stdin.on("error", () => {})
+  return child
+}
+
+const run = async (line: string, input: string | Buffer = "", bootstrap?: string) => {
+  const child = start(line, bootstrap)
+  child.stdin.end(input)
+  const [out, err, [code]] = await Promise.all([child.stdout.toArray(), child.stderr.toArray(), once(child, "close")])
+  const bytes = Buffer.concat(out)
+  return { code, bytes, stdout: bytes.toString(), stderr: Buffer.concat(err).toString() }
+}
+
+const json = async (line: string, input?: string | Buffer) => {
+  const { stderr, stdout } = await run(`${line} --json`, input)
+  if (stderr !== "") throw new Error(stderr)
+  return stdout.split("\n").slice(0, -1).map((text) => JSON.parse(text))
+}
+
+it("does what the manual shows", async ({ expect }) => {
+  const [, ...steps] = page.split("```")[1].split("$ effect-broker ")
+  expect(steps).toHaveLength(4)
+  for (const step of steps) {
+    const [line, ...printed] = step.split("\n")
+    expect(await run(line), line).toMatchObject({ code: 0, stdout: printed.join("\n"), stderr: "" })
+  }
+})
+
+describe.concurrent("topics, groups, produce and consume", () => {
+  it("creates, describes and deletes a topic", async ({ expect }) => {
+    expect(await json("topics create a --partitions 2 --config retention.ms=5000000"))
+      .toEqual([{ name: "a", partitionCount: 2 }])
+    expect(await json("produce a x y --partition 1"))
+      .toEqual([0, 1].map((offset) => ({ topic: "a", partition: 1, offset })))
+    expect(await json("topics describe a")).toEqual([{
+      name: "a",
+      settings: { "retention.ms": "5000000" },
+      partitions: [{ partition: 0, startOffset: 0, endOffset: 0 }, { partition: 1, startOffset: 0, endOffset: 2 }]
+    }])
+    expect((await run("topics delete a")).stdout).toBe("Deleted a\n")
+    expect(await run("consume a")).toMatchObject({ code: 1, stderr: expect.stringContaining("There is no topic a") })
+  })
+
+  it("takes lines as Windows saves them, and carries keys, headers and bytes that are not text", async ({ expect }) => {
+    const input = Buffer.concat([Buffer.from("\ufeffk::é\r\n\r\nk::a::b\r\n"), Buffer.of(0xff, 0x1b)])
+    await json("produce bytes --key-separator :: --header h=1=2", input)
+    const headers = [{ key: "h", value: "1=2" }]
+    expect(await json("consume bytes")).toMatchObject([
+      { topic: "bytes", partition: 0, offset: 0, key: "k", value: "é", headers },
+      { key: null, value: "" },
+      { key: "k", value: "a::b" },
+      { value: { base64: "/xs=" }, timestamp: expect.closeTo(Date.now(), -6) }
+    ])
+    expect((await run("consume bytes --from 2 --key-separator =")).bytes)
+      .toEqual(Buffer.concat([Buffer.from("k=a::b\n="), Buffer.of(0xff, 0x1b, 10)]))
+  })
+
+  it("carries megabytes in order past a small batch limit, and stops when its reader does", async ({ expect }) => {
+    await new WireTopic(client, "big").create({ "max.message.bytes": "30000" })
+    const input = Array.from({ length: 30_000 }, (_, at) => `${String(at).padStart(99)}\n`).join("")
+    expect((await run("produce big", input)).stdout).toBe("Sent 30000 messages to big\n")
+    expect((await run("consume big")).stdout === input).toBe(true)
+
+    const child = start("consume big --follow")
+    await once(child.stdout, "data")
+    child.stdout.destroy()
+    expect(await Promise.all([child.stderr.toArray(), once(child, "close")])).toEqual([[], [0, null]])
+  })
+
+  it("reads every codec, follows a topic, and goes on from a group's offsets", async ({ expect }) => {
+    const topic = new WireTopic(client, "codecs")
+    await topic.create({}, 2)
+    for (const codec of ["gzip", "snappy", "lz4"]) await topic.produce(batchOf([codec, "."], { codec }))
+    expect((await run("consume codecs --group c --max 3")).stdout).toBe("gzip\n.\nsnappy\n")
+    expect(await json("groups describe c")).toMatchObject([{
+      state: "Empty",
+      lag: 3,
+      positions: [{ partition: 0, committedOffset: 3, endOffset: 6, lag: 3 }, { partition: 1, lag: 0 }]
+    }])
+
+    const follower = start("consume codecs --group c -f --max 4")
+    let printed = ""
+    follower.stdout.on("data", (text) => printed += text)
+    await once(follower.stdout, "data")
+    await topic.produce(batchOf(["zstd", "."], { codec: "zstd" }))
+    await once(follower, "close")
+    expect(printed).toBe(".\nlz4\n.\nzstd\n")
+    expect((await run("groups delete c")).stdout).toBe("Deleted c\n")
+  })
+
+  it("shows the members of a group as text, and leaves its offsets alone", async ({ expect }) => {
+    await new WireTopic(client, "t").create({}, 2)
+    await new WireGroup(client, "g\u001b[2J").beat({ memberId: "m\n" })
+    const [described, consumed] = await Promise.all([run("groups describe g\u001b[2J"), run("consume t --group g\u001b[2J")])
+    expect(described.stdout).toContain("Group g\\u001b[2J (consumer) is Stable")
+    expect(described.stdout).toMatch(/^m\\n +test +\/127\.0\.0\.1 +t:0,1$/m)
+    expect(consumed).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("has members") })
+  })
+
+  it.for([
+    ["consume t --folow", "", 2, "did you mean --follow?"],
+    ["consume t --max --json", "", 2, "--max needs a value"],
+    ["topics greetings", "", 2, "use list, describe, create or delete"],
+    ["topic", "", 2, "start with: effect-broker topics"],
+    ["produce a/b x", "", 1, "may hold only ASCII letters"],
+    ["produce greetings x --partition 1", "", 1, "has no partition 1"],
+    ["produce greetings", Buffer.from("\ufeffx\n", "utf16le"), 1, "is in UTF-16"],
+    ["produce refused", `x\n${"y".repeat(2 ** 21)}`, 1, "(MessageTooLarge). It had sent 1 message"]
+  ])("explains in one line what is wrong with: %s", async ([line, input, code, cause], { expect }) => {
+    const outcome = await run(line, input)
+    expect(outcome).toMatchObject({ code, stdout: "", stderr: expect.stringContaining(cause) })
+    expect(outcome.stderr).toMatch(/^effect-broker: .*\n$/)
+  })
+
+  it("says so when the address has no broker, or is the HTTP port", async ({ expect }) => {
+    const gone = await startProgram({ args: ["--memory"] })
+    await gone.close()
+    expect((await run("topics", "", gone.bootstrap)).stderr).toContain(`Cannot reach a broker at ${gone.bootstrap}`)
+    expect((await run("topics", "", /http:\/\/(\S+)/.exec(broker.output())[1])).stderr).toContain("is not a Kafka port")
+  })
+})
+
+it("puts each key where KafkaJS does", async ({ expect }) => {
+  await new WireTopic(client, "keys").create({}, 7)
+  const producer = new Kafka({ brokers: [broker.bootstrap], logLevel: logLevel.NOTHING })
+    .producer({ createPartitioner: Partitioners.DefaultPartitioner })
+  await producer.connect()
+  const keys = Array.from({ length: 60 }, (_, at) => "é".repeat(at % 7) + at)
+  await producer.send({ topic: "keys", messages: keys.map((key) => ({ key, value: "" })) })
+  await producer.disconnect()
+  const records = await json("consume keys")
+  expect(records).toHaveLength(keys.length)
+  expect(records.filter(({ key, partition }) => partitionOfKey(Buffer.from(key), 7) !== partition)).toEqual([])
+})
+
+it("spells out for a terminal what would command it", ({ expect }) => {
+  const record = { offset: 0, timestamp: 0, key: Buffer.from("\r"), value: Buffer.from("é\n\u001b\u009b"), headers: [] }
+  const source = { topic: "t", partition: 0, separator: ":" }
+  expect(String(formatRecord({ isJson: false, isTerminal: true }, source, record))).toBe("\\r:é\\n\\u001b\\u009b\n")
+})
+
+it("explains each option in its help and in the manual", ({ expect }) => {
+  const optionsIn = (text) => new Set(Array.from(text.matchAll(/--([a-z][a-z-]+)/g), (match) => match[1]))
+  for (const [name, { flags, help }] of Object.entries(SUBCOMMANDS)) {
+    const own = new Set(Object.keys(flags))
+    const section = optionsIn(page.split(`## ${name}\n`)[1].split("\n## ")[0])
+    for (const common of Object.keys(COMMON_FLAGS)) section.delete(common)
+    expect([optionsIn(help), section], name).toEqual([own, own])
+  }
+})
