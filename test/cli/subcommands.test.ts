@@ -117,7 +117,10 @@ describe.concurrent("topics, groups, produce and consume", () => {
   it("shows the members of a group as text, and leaves its offsets alone", async ({ expect }) => {
     await new WireTopic(client, "t").create({}, 2)
     await new WireGroup(client, "g\u001b[2J").beat({ memberId: "m\n" })
-    const [described, consumed] = await Promise.all([run("groups describe g\u001b[2J"), run("consume t --group g\u001b[2J")])
+    const [described, consumed] = await Promise.all([
+      run("groups describe g\u001b[2J"),
+      run("consume t --group g\u001b[2J")
+    ])
     expect(described.stdout).toContain("Group g\\u001b[2J (consumer) is Stable")
     expect(described.stdout).toMatch(/^m\\n +test +\/127\.0\.0\.1 +t:0,1$/m)
     expect(consumed).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("has members") })

@@ -20,30 +20,42 @@ const portOf = (url) => Number(new URL(url).port)
 it.effect("is off by default", () =>
   Effect.map(startBroker(), ({ services }) => expect(Context.get(services, HttpPort).url).toBeUndefined()))
 
-it.effect("serves the page on loopback, under a policy that lets it load nothing else", observed({}, async ({ get, url }) => {
-  expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/)
-  const page = await get("/")
-  expect(page.headers["content-security-policy"]).toMatch(/^default-src 'none'; script-src 'self';/)
-  const files = Array.from(page.text.matchAll(/(?:src|href)="(.*?)"/g), (match) => match[1])
-  const types = await Promise.all(files.map(async (file) => (await get(`/${file}`)).headers["content-type"].split(";")[0]))
-  expect(types).toEqual(["image/svg+xml", "text/css", "text/javascript"])
-  for (const path of ["/absent", "/%", "/console.js/x", "/package.json"]) expect((await get(path)).status, path).toBe(404)
-  for (const method of ["POST", "PUT", "DELETE"]) expect((await get("/metrics", { method })).status).toBe(405)
-  expect(await get("/health", { method: "HEAD" })).toMatchObject({ status: 200, text: "" })
-}))
-
-it.effect("answers only to its own names, except for probes", observed({ "http.allowed.hosts": "Broker, b.test:80" }, async ({ get }) => {
-  const statusFor = async (host, path) => (await get(path, { headers: { host } })).status
-  for (const host of ["localhost", "LOCALHOST:1", "127.0.0.1:1", "[::1]:1", "broker:8080", "b.test"]) {
-    expect(await statusFor(host, "/"), host).toBe(200)
-  }
-  for (const host of ["other.test", "localhost.other.test", "127.0.0.1.other.test", "broker.test", "x@localhost", ":1"]) {
-    for (const path of ["/", "/metrics", "/api/topics?name=", "/health/../metrics"]) {
-      expect(await statusFor(host, path), host + path).toBe(403)
+it.effect(
+  "serves the page on loopback, under a policy that lets it load nothing else",
+  observed({}, async ({ get, url }) => {
+    expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/)
+    const page = await get("/")
+    expect(page.headers["content-security-policy"]).toMatch(/^default-src 'none'; script-src 'self';/)
+    const files = Array.from(page.text.matchAll(/(?:src|href)="(.*?)"/g), (match) => match[1])
+    const types = await Promise.all(
+      files.map(async (file) => (await get(`/${file}`)).headers["content-type"].split(";")[0])
+    )
+    expect(types).toEqual(["image/svg+xml", "text/css", "text/javascript"])
+    for (const path of ["/absent", "/%", "/console.js/x", "/package.json"]) {
+      expect((await get(path)).status, path).toBe(404)
     }
-    expect([await statusFor(host, "/health"), await statusFor(host, "/ready?why=1")]).toEqual([200, 200])
-  }
-}))
+    for (const method of ["POST", "PUT", "DELETE"]) expect((await get("/metrics", { method })).status).toBe(405)
+    expect(await get("/health", { method: "HEAD" })).toMatchObject({ status: 200, text: "" })
+  })
+)
+
+it.effect(
+  "answers only to its own names, except for probes",
+  observed({ "http.allowed.hosts": "Broker, b.test:80" }, async ({ get }) => {
+    const statusFor = async (host, path) => (await get(path, { headers: { host } })).status
+    for (const host of ["localhost", "LOCALHOST:1", "127.0.0.1:1", "[::1]:1", "broker:8080", "b.test"]) {
+      expect(await statusFor(host, "/"), host).toBe(200)
+    }
+    for (
+      const host of ["other.test", "localhost.other.test", "127.0.0.1.other.test", "broker.test", "x@localhost", ":1"]
+    ) {
+      for (const path of ["/", "/metrics", "/api/topics?name=", "/health/../metrics"]) {
+        expect(await statusFor(host, path), host + path).toBe(403)
+      }
+      expect([await statusFor(host, "/health"), await statusFor(host, "/ready?why=1")]).toEqual([200, 200])
+    }
+  })
+)
 
 it.effect("is neither healthy nor ready once a loop has died", () =>
   Effect.gen(function*() {

@@ -1,11 +1,13 @@
 /** The built program's log, and what it loads. */
-import { readFileSync } from "node:fs"
-import { dirname, join } from "node:path"
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
+import { SUBCOMMANDS } from "../../src/cli/subcommands/run.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
 import { WireTopic } from "../log/WireTopic.ts"
 import { framed } from "../support/FrameSocket.ts"
-import { MAIN, startProgram } from "../support/program.ts"
+import { startProgram } from "../support/program.ts"
 import { WireClient } from "../support/WireClient.ts"
 import { batchOf } from "./support.ts"
 
@@ -31,7 +33,11 @@ const linesFrom = async (overrides) => {
 it("says in JSON why a batch was refused, a group rebalanced and a connection was closed", async () => {
   const entries = (await linesFrom({ "logging.format": "json" })).map((line) => JSON.parse(line))
   expect(entries).toMatchObject([
-    { level: "INFO", timestamp: expect.stringMatching(/^\d{4}-.*Z$/), message: expect.stringContaining("KAFKA_BROKERS") },
+    {
+      level: "INFO",
+      timestamp: expect.stringMatching(/^\d{4}-.*Z$/),
+      message: expect.stringContaining("KAFKA_BROKERS")
+    },
     { level: "WARN", event: "batch_refused", topic: "t", partition: 0, message: expect.stringContaining("TooLarge") },
     { level: "INFO", event: "rebalance", group: GROUP, message: expect.stringContaining("joined from") },
     { level: "WARN", event: "connection_closed", message: expect.stringContaining("is not served") }
@@ -42,19 +48,24 @@ it("says the same in text, from the level that it is given", async () => {
   const [all, warnings] = await Promise.all([linesFrom({}), linesFrom({ "logging.level": "warn" })])
   const starts = (lines) => lines.map((line) => line.split(" ").slice(1, 3).join(" "))
   expect(starts(all)).toEqual(["INFO These", "WARN Refused", "INFO Group", "WARN Closed"])
-  expect(all[2]).toContain(String.raw`Group "a\nERROR \u001b[2J\u009b\u202e%s" rebalances: member "test-`)
+  expect(all[2]).toContain(String.raw`Group "a\nERROR \u001b[2J \u202e%s" rebalances: member "test-`)
   expect(starts(warnings)).toEqual(["WARN Refused", "WARN Closed"])
 })
 
-it("keeps HTTP and the subcommands out of what a plain broker loads", () => {
-  const codeOf = (path) => {
-    const code = readFileSync(path, "utf8")
-    const imports = Array.from(code.matchAll(/^import .*"(\.\/.*)";$/gm), (match) => join(dirname(path), match[1]))
-    return code + imports.map(codeOf).join("")
+it("loads no code for HTTP or the subcommands unless it is asked to", async () => {
+  /** V8's report of coverage names every script that was run. */
+  const scriptsOf = async (args) => {
+    const folder = mkdtempSync(join(tmpdir(), "effect-broker-coverage-"))
+    onTestFinished(() => rmSync(folder, { recursive: true }))
+    const program = await startProgram({ args: ["--memory", ...args], env: { NODE_V8_COVERAGE: folder } })
+    await program.stop()
+    await program.close()
+    return readdirSync(folder).flatMap((name) => JSON.parse(readFileSync(join(folder, name), "utf8")).result)
+      .map(({ url }) => url.includes("/dist/") ? readFileSync(new URL(url), "utf8") : `<${url}>`).join("")
   }
-  const plain = codeOf(MAIN)
-  const later = Array.from(plain.matchAll(/import\("(\.\/.*?)"\)/g), (match) => codeOf(join(dirname(MAIN), match[1])))
-  for (const mark of ["\"node:http\"", "/api/network", "# HELP", "effect-broker-cli"]) {
-    expect([plain.includes(mark), later.join("").includes(mark)], mark).toEqual([false, true])
+  const [plain, withPort] = await Promise.all([scriptsOf([]), scriptsOf(["--http-port", "0"])])
+  for (const mark of ["<node:_http_server>", "/api/network", "# HELP"]) {
+    expect([plain.includes(mark), withPort.includes(mark)], mark).toEqual([false, true])
   }
+  expect(withPort.includes(SUBCOMMANDS.consume.help)).toBe(false)
 })

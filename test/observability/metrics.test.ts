@@ -16,27 +16,30 @@ import { startBroker } from "../support/broker.ts"
 import { WireClient } from "../support/WireClient.ts"
 import { batchOf, observed, seriesIn, startObserved } from "./support.ts"
 
-it.effect("counts a topic's traffic and a group's lag, and forgets a topic that is deleted", observed({}, async (broker) => {
-  const { group, scrape, topic, topics } = broker
-  const batch = batchOf(["a", "b", "c", "d", "e"])
-  await topic.create({}, 2)
-  await topic.produce(batch, batch)
-  await topic.fetch()
-  await group().commit([1, 4])
-  expect(await scrape()).toMatchObject({
-    "topic_records_in_total{topic=\"t\"}": 10,
-    "topic_bytes_in_total{topic=\"t\"}": 2 * batch.length,
-    "topic_bytes_out_total{topic=\"t\"}": batch.length,
-    "topic_size_bytes{topic=\"t\"}": 2 * batch.length,
-    "group_lag_records{group=\"g\",topic=\"t\"}": 5,
-    "group_members{group=\"g\"}": 0,
-    "requests_total{processor=\"0\",request=\"Produce\"}": 1
+it.effect(
+  "counts a topic's traffic and a group's lag, and forgets a topic that is deleted",
+  observed({}, async (broker) => {
+    const { group, scrape, topic, topics } = broker
+    const batch = batchOf(["a", "b", "c", "d", "e"])
+    await topic.create({}, 2)
+    await topic.produce(batch, batch)
+    await topic.fetch()
+    await group().commit([1, 4])
+    expect(await scrape()).toMatchObject({
+      "topic_records_in_total{topic=\"t\"}": 10,
+      "topic_bytes_in_total{topic=\"t\"}": 2 * batch.length,
+      "topic_bytes_out_total{topic=\"t\"}": batch.length,
+      "topic_size_bytes{topic=\"t\"}": 2 * batch.length,
+      "group_lag_records{group=\"g\",topic=\"t\"}": 5,
+      "group_members{group=\"g\"}": 0,
+      "requests_total{processor=\"0\",request=\"Produce\"}": 1
+    })
+    await topic.deleteBefore(3)
+    expect(await scrape()).toMatchObject({ "group_lag_records{group=\"g\",topic=\"t\"}": 3 })
+    await Effect.runPromise(topics.remove(topics.byName.get("t")))
+    expect(Object.keys(await scrape()).filter((series) => series.includes("topic=\"t\""))).toEqual([])
   })
-  await topic.deleteBefore(3)
-  expect(await scrape()).toMatchObject({ "group_lag_records{group=\"g\",topic=\"t\"}": 3 })
-  await Effect.runPromise(topics.remove(topics.byName.get("t")))
-  expect(Object.keys(await scrape()).filter((series) => series.includes("topic=\"t\""))).toEqual([])
-}))
+)
 
 it.effect("shows a long poll as parked on a muted connection, and then as time in the remote phase", () =>
   Effect.gen(function*() {
@@ -54,48 +57,57 @@ it.effect("shows a long poll as parked on a muted connection, and then as time i
     expect(series["request_phase_seconds_total{processor=\"0\",request=\"Fetch\",phase=\"remote\"}"]).toBeGreaterThan(0)
   }))
 
-it.live("gathers from every worker, and serves just the series and labels that the manual lists", observed(
-  { "num.network.threads": 2 },
-  async ({ group, port, scrape, topic }) => {
+it.live(
+  "gathers from every worker, and serves just the series and labels that the manual lists",
+  observed(
+    { "num.network.threads": 2 },
+    async ({ group, port, scrape, topic }) => {
+      await topic.create()
+      await group().commit([0])
+      const other = await WireClient.open(port)
+      await other.send(Metadata, { topics: [] })
+      const series = await scrape()
+      other.close()
+      expect(series).toMatchObject({
+        "requests_total{processor=\"0\",request=\"CreateTopics\"}": 1,
+        "requests_total{processor=\"1\",request=\"Metadata\"}": 1
+      })
+
+      const served = new Set(Object.keys(series).map((each) => each.replace(/=".*?"/g, "").match(/\w+/g).join(" ")))
+      const page = readFileSync(new URL("../../docs/monitoring.md", import.meta.url), "utf8")
+      const rows = page.slice(page.indexOf("## Metrics"), page.indexOf("The phases are")).split("\n")
+        .filter((line) => line.startsWith("| `")).map((line) => line.split("|").map((cell) => cell.trim()))
+      expect(new Set(rows.map(([, name, labels]) => `${name} ${labels}`.match(/\w+/g).join(" ")))).toEqual(served)
+      expect(rows.map((row) => row[3])).toEqual(Object.values(METRICS))
+    }
+  )
+)
+
+it.effect(
+  "keeps a group's id inside its label",
+  observed({}, async ({ get, group, topic }) => {
     await topic.create()
-    await group().commit([0])
-    const other = await WireClient.open(port)
-    await other.send(Metadata, { topics: [] })
+    await group("a\"} 1\neffect_broker_up 0\\").commit([0])
+    const { text } = await get("/metrics")
+    expect(text).toContain("effect_broker_group_members{group=\"a\\\"} 1\\neffect_broker_up 0\\\\\"} 0\n")
+    expect(text.match(/^effect_broker_up .*/gm)).toEqual(["effect_broker_up 1"])
+  })
+)
+
+it.effect(
+  "bounds the values of its labels, and counts what it leaves out",
+  observed({}, async ({ api, client, group, scrape, topic }) => {
+    await topic.create()
+    const names = Array.from({ length: TOPICS_MAX }, (_, at) => ({ name: `n${at}` }))
+    await client.send(Metadata, { topics: names, allowAutoTopicCreation: true })
+    await Promise.all(Array.from({ length: GROUPS_MAX + 3 }, (_, at) => group(`g${at}`).commit([0])))
     const series = await scrape()
-    other.close()
-    expect(series).toMatchObject({
-      "requests_total{processor=\"0\",request=\"CreateTopics\"}": 1,
-      "requests_total{processor=\"1\",request=\"Metadata\"}": 1
-    })
-
-    const served = new Set(Object.keys(series).map((each) => each.replace(/=".*?"/g, "").match(/\w+/g).join(" ")))
-    const page = readFileSync(new URL("../../docs/monitoring.md", import.meta.url), "utf8")
-    const rows = page.slice(page.indexOf("## Metrics"), page.indexOf("The phases are")).split("\n")
-      .filter((line) => line.startsWith("| `")).map((line) => line.split("|").map((cell) => cell.trim()))
-    expect(new Set(rows.map(([, name, labels]) => `${name} ${labels}`.match(/\w+/g).join(" ")))).toEqual(served)
-    expect(rows.map((row) => row[3])).toEqual(Object.values(METRICS))
-  }
-))
-
-it.effect("keeps a group's id inside its label", observed({}, async ({ get, group, topic }) => {
-  await topic.create()
-  await group("a\"} 1\neffect_broker_up 0\\").commit([0])
-  const { text } = await get("/metrics")
-  expect(text).toContain("effect_broker_group_members{group=\"a\\\"} 1\\neffect_broker_up 0\\\\\"} 0\n")
-  expect(text.match(/^effect_broker_up .*/gm)).toEqual(["effect_broker_up 1"])
-}))
-
-it.effect("bounds the values of its labels, and counts what it leaves out", observed({}, async ({ api, client, group, scrape, topic }) => {
-  await topic.create()
-  const names = Array.from({ length: TOPICS_MAX }, (_, at) => ({ name: `n${at}` }))
-  await client.send(Metadata, { topics: names, allowAutoTopicCreation: true })
-  await Promise.all(Array.from({ length: GROUPS_MAX + 3 }, (_, at) => group(`g${at}`).commit([0])))
-  const series = await scrape()
-  const countOf = (name) => Object.keys(series).filter((each) => each.startsWith(name)).length
-  expect([countOf("topic_size_bytes"), countOf("group_members")]).toEqual([TOPICS_MAX, GROUPS_MAX])
-  expect(series).toMatchObject({ "metrics_left_out{kind=\"topic\"}": 2, "metrics_left_out{kind=\"group\"}": 3 })
-  expect(await api("groups", { name: "g999" })).toMatchObject({ items: [{ groupId: "g999" }], leftOut: 0 })
-}))
+    const countOf = (name) => Object.keys(series).filter((each) => each.startsWith(name)).length
+    expect([countOf("topic_size_bytes"), countOf("group_members")]).toEqual([TOPICS_MAX, GROUPS_MAX])
+    expect(series).toMatchObject({ "metrics_left_out{kind=\"topic\"}": 2, "metrics_left_out{kind=\"group\"}": 3 })
+    expect(await api("groups", { name: "g999" })).toMatchObject({ items: [{ groupId: "g999" }], leftOut: 0 })
+  })
+)
 
 it("bounds the series of lag", () => {
   const topics = Array.from({ length: LAG_SERIES_MAX - 1 }, (_, at) => ({ topic: `t${at}`, lag: 0 }))
