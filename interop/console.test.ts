@@ -79,7 +79,7 @@ it("draws backpressure while it lasts, and says when the broker has gone", async
     batchesLeft = 0
     return Promise.all(producers)
   }
-  onTestFinished(async () => void await stopProducers())
+  onTestFinished(stopProducers)
 
   await page.getByText(/the requestQueue is full, and holds back [1-9]\d* connections/).waitFor()
   await soon(() => region("requestQueue").textContent()).toContain("16 of 16")
@@ -162,6 +162,9 @@ it("lists topics, tails one, pages through it, and shows its bytes as text", asy
 
   await admin.deleteTopics({ topics: ["orders"] })
   await page.getByRole("alert").getByText("It does not exist").first().waitFor()
+  await admin.createTopics({ topics: [{ topic: "orders", numPartitions: 2 }] })
+  await producer.send({ topic: "orders", messages: messages.slice(0, 2) })
+  await soon(span).toEqual([0, 1])
 })
 
 it("shows a group's members and lag, whatever the group is called", async () => {

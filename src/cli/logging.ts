@@ -6,7 +6,7 @@ import * as References from "effect/References"
 import { printable } from "../schema/observability/printable.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 
-const LEVELS = { debug: "Debug", info: "Info", warn: "Warn", error: "Error" } as const
+const LEVELS = { info: "Info", warn: "Warn", error: "Error" } as const
 
 const entries = Logger.map(Logger.formatStructured, ({ annotations, cause, level, message, timestamp }) => ({
   timestamp,

@@ -7,10 +7,10 @@ import * as Logger from "effect/Logger"
 import type * as Runtime from "effect/Runtime"
 import { ExitCode, program } from "./program.ts"
 
-/** SIGTERM and SIGINT interrupt the program. That is how a broker is meant to stop, so it counts as success. */
+/** SIGTERM and SIGINT interrupt the program. That is how a broker stops, so it is success unless a command objects. */
 const teardown: Runtime.Teardown = (exit, onExit) => {
   if (Exit.isSuccess(exit)) onExit(Number(exit.value))
-  else onExit(Cause.hasInterruptsOnly(exit.cause) ? ExitCode.Success : ExitCode.Failure)
+  else onExit(Cause.hasInterruptsOnly(exit.cause) ? Number(process.exitCode ?? ExitCode.Success) : ExitCode.Failure)
 }
 
 program(process.argv.slice(2), process.env).pipe(

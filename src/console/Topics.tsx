@@ -81,7 +81,7 @@ export const Topic = ({ name }: { name: string }): VNode => {
             <Tile label="Partition count" value={count(topic.partitionCount)} />
           </div>
           <div class="beside">
-            <Messages topic={topic} />
+            <Messages key={topic.id} topic={topic} />
             <div class="stack">
               <Card title="Partitions">
                 <Table

@@ -127,6 +127,17 @@ describe.concurrent("topics, groups, produce and consume", () => {
   })
 
   it.for([
+    ["a signal", (child) => child.kill("SIGINT")],
+    ["its reader", (child) => child.stdout.destroy().once("close", () => child.stdin.write("y\n"))]
+  ])("does not call it success when produce is stopped by %s", async ([, stop], { expect }) => {
+    const child = start("produce stopped --json")
+    child.stdin.write("x\n")
+    await once(child.stdout, "data")
+    stop(child)
+    expect(await once(child, "exit")).toEqual([1, null])
+  })
+
+  it.for([
     ["consume t --folow", "", 2, "did you mean --follow?"],
     ["consume t --max --json", "", 2, "--max needs a value"],
     ["topics greetings", "", 2, "use list, describe, create or delete"],

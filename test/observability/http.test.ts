@@ -103,6 +103,19 @@ it.effect("closes connections past its limit, and all of them when the broker st
     yield* startObserved({ "http.port": portOf(url) })
   }))
 
+it.effect(
+  "works on one request for each connection",
+  observed({}, async ({ url }) => {
+    const socket = connect(portOf(url), "127.0.0.1")
+    socket.write("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(2))
+    let text = ""
+    socket.on("data", (chunk) => text += chunk)
+    await expect.poll(() => text.match(/^HTTP\/1.1 \d+/gm)).toEqual(["HTTP/1.1 200", "HTTP/1.1 503"])
+    expect(text).toContain("Connection: close")
+    socket.destroy()
+  })
+)
+
 it.effect("gives two brokers a port each, and says so when a port is taken", () =>
   Effect.gen(function*() {
     const brokers = [yield* startObserved(), yield* startObserved()]

@@ -89,9 +89,13 @@ const run = Effect.fnUntraced(function*(plan: Plan) {
     yield* forEachLines(process.stdin as AsyncIterable<Buffer, undefined>, send)
   })
 
-  yield* Effect.mapError(
-    plan.messages.length > 0 ? send(plan.messages.map((message) => Buffer.from(message))) : sendInput,
-    (error) => sent === 0 ? error : new CommandError({ message: `${error.message}. It had sent ${counted(sent)}` })
+  const sendAll = plan.messages.length > 0 ? send(plan.messages.map((message) => Buffer.from(message))) : sendInput
+  yield* sendAll.pipe(
+    // To be stopped is success for a broker or a consumer, but here it leaves messages unsent.
+    Effect.onInterrupt(() => Effect.sync(() => process.exitCode = 1)),
+    Effect.mapError((error) =>
+      sent === 0 ? error : new CommandError({ message: `${error.message}. It had sent ${counted(sent)}` })
+    )
   )
   if (!output.isJson) yield* output.write(`Sent ${counted(sent)} to ${topic.name}\n`)
 })

@@ -66,6 +66,8 @@ export const serveHttp = Effect.fnUntraced(function*(
 
   const node = createServer({ requestTimeout: STALL_MS, connectionsCheckingInterval: STALL_MS }).setTimeout(STALL_MS)
   node.maxConnections = CONNECTIONS_MAX
+  // So the limit on connections is one on requests too, which could otherwise be pipelined without end.
+  node.maxRequestsPerSocket = 1
   const server = yield* Effect.mapError(
     NodeHttpServer.make(() => node, { host: host || undefined, port }),
     ({ cause }) => listenError(host, port, cause as NodeJS.ErrnoException)

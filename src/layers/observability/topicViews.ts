@@ -44,7 +44,7 @@ const summarize = (topic: LiveTopic, partitions: ReadonlyArray<PartitionView>): 
 export const viewTopic = (topic: LiveTopic): Effect.Effect<TopicView, never, LogStore> =>
   Effect.map(
     viewPartitions(topic),
-    (partitions) => ({ ...summarize(topic, partitions), overrides: topic.overrides, partitions })
+    (partitions) => ({ ...summarize(topic, partitions), id: topic.id, overrides: topic.overrides, partitions })
   )
 
 /** The first by name, of those whose name holds `part`. */

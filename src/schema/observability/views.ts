@@ -50,6 +50,8 @@ export interface TopicSummary {
 }
 
 export interface TopicView extends TopicSummary {
+  /** A topic that is created again under its name has another. */
+  readonly id: string
   readonly overrides: Readonly<Record<string, string>>
   readonly partitions: ReadonlyArray<PartitionView>
 }

@@ -128,7 +128,7 @@ const monitoring = {
   "http.host": setting(string, "127.0.0.1"),
   "http.allowed.hosts": setting(listOf(string), ""),
   "logging.format": setting(oneOf("text", "json"), "text"),
-  "logging.level": setting(oneOf("debug", "info", "warn", "error"), "info")
+  "logging.level": setting(oneOf("info", "warn", "error"), "info")
 }
 
 export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaults, ...groups, ...monitoring }
