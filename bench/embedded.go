@@ -9,8 +9,8 @@ import (
 
 var inTests = &table{
 	title:   "Inside a test",
-	note:    "Each round is a new process, which loads its modules and then uses 21 brokers in turn. The goal is for the first of them.",
-	columns: []string{"Workload", "Loading ms", "First broker ms", "Later brokers ms", "Goal ms", "Met"},
+	note:    "Each round is a new process, which loads its modules and then uses 21 brokers in turn. The first also pays for compiling the broker's code and the client's.",
+	columns: []string{"Workload", "Loading ms", "First broker ms", "Later brokers ms", "Goal ms", "Met by the first", "Met later"},
 }
 
 func embedded() {
@@ -36,5 +36,5 @@ func timeEmbedded(entry, about string, goalMs float64) {
 		later = append(later, sample{milliseconds: quantile(timed.RoundsMs[1:], 0.5)})
 	}
 	results.add(inTests, about, loading.spread(milliseconds), first.spread(milliseconds), later.spread(milliseconds),
-		fmt.Sprint(goalMs), verdict(first.median(milliseconds) < goalMs))
+		fmt.Sprint(goalMs), verdict(first.median(milliseconds) < goalMs), verdict(later.median(milliseconds) < goalMs))
 }

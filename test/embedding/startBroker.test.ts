@@ -99,7 +99,7 @@ it("leaves handles and memory flat over 200 brokers", async () => {
   const { after, before } = await cycleBrokers("test", 200)
   expect(after.handles).toEqual(before.handles)
   expect(after.bufferBytes - before.bufferBytes).toBeLessThan(128 * 1024)
-  // The compiler is still adding code. Brokers that were kept would add ten times as much.
+  // The compiler is still adding code.
   expect(after.heapBytes - before.heapBytes).toBeLessThan(3 * 1024 * 1024)
 })
 
