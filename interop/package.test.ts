@@ -133,6 +133,11 @@ describe("from its tarball, in an Effect app", () => {
     app = await project("effect", "effect", "@effect/vitest")
   })
 
+  it("has types that say what a Layer or a Stream needs, and how it fails", async () => {
+    cpSync(join(import.meta.dirname, "package/types.ts"), join(app.cwd, "types.ts"))
+    await run(npx, ["tsc", "-p", ".", "--noEmit"], { cwd: app.cwd })
+  })
+
   it("uses the app's own copy of Effect", async () => {
     const script = `import { Layer } from "effect"
       import { Layers } from "effect-broker/effect"
