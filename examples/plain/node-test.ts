@@ -4,7 +4,7 @@ import assert from "node:assert/strict"
 import { test } from "node:test"
 import { startPayments } from "./payments.js"
 
-test("catches up with payments that were made before it started", async () => {
+await test("catches up with payments that were made before it started", async () => {
   await using broker = await startBroker()
   await broker.seed("payments", [`{"id":"p1","cents":100}`, `{"id":"p2","cents":250}`])
   await broker.restart()

@@ -40,6 +40,6 @@ export const startPayments = async (brokers: Array<string>) => {
   return {
     pay,
     balance: () => [...applied.values()].reduce((sum, cents) => sum + cents, 0),
-    stop: async () => void await Promise.all([producer.disconnect(), consumer.disconnect()])
+    stop: () => Promise.all([producer.disconnect(), consumer.disconnect()])
   }
 }

@@ -60,7 +60,9 @@ it("names a mistake in what it is given", async () => {
   await expect(startBroker({ topics: { "a b": {} } })).rejects.toThrow("Cannot create the topic a b")
   const broker = await start({ topics: { t: {} } })
   await expect(broker.createTopic("t")).rejects.toThrow("exists already")
-  await expect(broker.seed("t", [{ value: { id: 1 } }])).rejects.toThrow("value")
+  await expect(broker.seed("t", [{ value: { id: 1 } }])).rejects.toThrow("a string, bytes or null")
+  await expect(broker.read(undefined)).rejects.toThrow("Invalid topic")
+  await expect(broker.waitForStable({ group: "g" })).rejects.toThrow("Invalid group")
   await expect(broker.skipTime("a week")).rejects.toThrow("8 days")
 })
 

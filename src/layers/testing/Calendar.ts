@@ -21,19 +21,22 @@ export const makeCalendar = (host: Clock.Clock): Calendar => {
   const currentTimeMillisUnsafe = (): number => host.currentTimeMillisUnsafe() + skippedMs
   const currentTimeNanosUnsafe = (): bigint => host.currentTimeNanosUnsafe() + BigInt(skippedMs) * 1_000_000n
 
-  const clock: Clock.Clock = {
+  const clockThat = (sleep: Clock.Clock["sleep"]): Clock.Clock => ({
     currentTimeMillisUnsafe,
     currentTimeMillis: Effect.sync(currentTimeMillisUnsafe),
     currentTimeNanosUnsafe,
     currentTimeNanos: Effect.sync(currentTimeNanosUnsafe),
     monotonicTimeNanosUnsafe: () => host.monotonicTimeNanosUnsafe(),
     monotonicTimeNanos: host.monotonicTimeNanos,
-    // TestClock warns of a sleep that nobody ends, and a broker always has some.
-    sleep: (duration) => Effect.provideService(host.sleep(duration), References.MinimumLogLevel, "None")
-  }
+    sleep
+  })
+  // TestClock warns of a sleep that nobody ends, and a broker always has some.
+  const quietSleep: Clock.Clock["sleep"] = (duration) =>
+    Effect.provideService(host.sleep(duration), References.MinimumLogLevel, "None")
+
   return {
-    clock,
-    upkeepClock: { ...clock, sleep: (duration) => Effect.raceFirst(clock.sleep(duration), bell.await) },
+    clock: clockThat(quietSleep),
+    upkeepClock: clockThat((duration) => Effect.raceFirst(quietSleep(duration), bell.await)),
     skip: (ms) => void (skippedMs += Math.ceil(ms)),
     wakeUpkeep: bell.release
   }

@@ -8,7 +8,7 @@ import { sweep } from "../../core/groups/offsets/expiry.ts"
 import { isUpkeepDue, lagging, topicsOfGroup, unstable } from "../../core/testing/obstacles.ts"
 import { waitUntil } from "../../fibers/testing/realTime.ts"
 import { toText } from "../../schema/embedding/payload.ts"
-import { LagInput, Millis, ReadInput, SeedInput, StableInput, TopicInput } from "../../schema/testing/inputs.ts"
+import { LagInput, Millis, Name, ReadInput, SeedInput, StableInput, TopicInput } from "../../schema/testing/inputs.ts"
 import type { ReadRecord } from "../../schema/testing/plain.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
@@ -74,13 +74,15 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
 
   return {
     createTopic: Effect.fnUntraced(function*(name, options = {}) {
+      yield* checked("topic", Name, name)
       yield* checked("topic options", TopicInput, options)
       const { ensureTopic, topics } = yield* client
-      if (!topics.has(name)) return void (yield* ensureTopic(name, options))
+      if (!topics.has(name)) return yield* Effect.asVoid(ensureTopic(name, options))
       yield* cannot(`create the topic ${name}`)(Effect.fail(refusal(ErrorCode.TopicAlreadyExists, "It exists already")))
     }),
 
     seed: Effect.fnUntraced(function*(name, given) {
+      yield* checked("topic", Name, name)
       const records = yield* checked("records", SeedInput, given)
       const { append, ensureTopic } = yield* client
       return yield* append(
@@ -90,6 +92,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     }),
 
     read: Effect.fnUntraced(function*(name, options = {}) {
+      yield* checked("topic", Name, name)
       const { count = 0, encoding, timeoutMs } = yield* checked("read options", ReadInput, options)
       let records: ReadonlyArray<Incoming> = []
       const obstacle = Effect.gen(function*() {
@@ -104,6 +107,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     }),
 
     waitForStable: Effect.fnUntraced(function*(groupId, options = {}) {
+      yield* checked("group", Name, groupId)
       const { members, timeoutMs } = yield* checked("wait options", StableInput, options)
       const obstacle = Effect.flatMap(
         client,
@@ -113,6 +117,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     }),
 
     waitForNoLag: Effect.fnUntraced(function*(groupId, options = {}) {
+      yield* checked("group", Name, groupId)
       const { timeoutMs, topics: chosen } = yield* checked("wait options", LagInput, options)
       const obstacle = Effect.gen(function*() {
         const { inShardOf, topics } = yield* client

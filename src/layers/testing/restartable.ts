@@ -44,7 +44,7 @@ export const restartable = Effect.fnUntraced(function*<A, E>(
       Effect.interruptible,
       Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
       // Each start has the services of the first, whoever asks for it.
-      Effect.updateContext((_: Context.Context<never>) => context)
+      Effect.updateContext<never, never>(() => context)
     )
     current = { scope, services }
     ports = boundPorts(services)

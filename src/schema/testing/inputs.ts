@@ -1,13 +1,18 @@
 /** Tests are often plain JavaScript, where a misspelt option would silently do nothing. These Schemas refuse it. */
 import * as Schema from "effect/Schema"
+import { isUint8Array } from "node:util/types"
 import { NAMED_ERRORS } from "../embedding/errorNames.ts"
 import { apis } from "../messages/apis.ts"
 
 const { optional } = Schema
 const Count = Schema.Int.check(Schema.isGreaterThanOrEqualTo(0))
-const Payload = Schema.Union([Schema.String, Schema.Uint8Array, Schema.Null])
+const Payload = Schema.declare(
+  (value): value is string | Uint8Array | null => value === null || typeof value === "string" || isUint8Array(value),
+  { expected: "a string, bytes or null" }
+)
 const Settings = Schema.Record(Schema.String, Schema.Unknown)
 
+export const Name = Schema.NonEmptyString
 export const Millis = Schema.Finite.check(Schema.isGreaterThanOrEqualTo(0))
 
 const ErrorName = Schema.Literals(Object.keys(NAMED_ERRORS) as Array<keyof typeof NAMED_ERRORS>)
