@@ -11,7 +11,7 @@ import { Settings } from "../services/Settings.ts"
 import { endpoint } from "./Endpoint.ts"
 import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
 import type { Interest } from "./fetch/Interest.ts"
-import { makeLongPoll } from "./fetch/longPoll.ts"
+import { LongPoll } from "./fetch/LongPoll.ts"
 import { isUnknown, type Pass, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
 import { respond } from "./fetch/respond.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
@@ -38,18 +38,18 @@ export const fetch = endpoint(
     const byName: Resolve = (wanted) => partitionOf(topicByName(topics, wanted.topic), wanted.index, wanted.leaderEpoch)
 
     /** Without a session, an Interest lives only as long as its wait. */
-    const whileParked = (interest: Interest): Effect.Effect<number, never, Scope.Scope> =>
-      Effect.acquireRelease(
-        Effect.sync(() => {
-          parkedPartitions += interest.size
-          return interest.size
-        }),
-        (size) =>
+    const whileParked = (interest: Interest, wait: Effect.Effect<void>): Effect.Effect<void> =>
+      Effect.suspend(() => {
+        const { size } = interest
+        parkedPartitions += size
+        return Effect.ensuring(
+          wait,
           Effect.sync(() => {
             parkedPartitions -= size
             interest.close()
           })
-      )
+        )
+      })
 
     return Effect.fnUntraced(function*(request, { scope, version }) {
       const fetching = sessions.enter(request, version, monotonicMs(clock))
@@ -73,15 +73,16 @@ export const fetch = endpoint(
       }
 
       yield* Scope.close(firstLeases, Exit.void)
-      const poll = yield* makeLongPoll(interest, first, resolve, minBytes)
-      const answer = Effect.gen(function*() {
-        if (!hasSession) yield* whileParked(interest)
-        yield* Effect.timeoutOption(poll.wait, waitMs)
+      const poll = yield* LongPoll.make(interest, resolve, minBytes)
+      // The timer ends with the request's Scope, so the answer need not wait for that.
+      yield* Effect.forkIn(Effect.map(Effect.sleep(waitMs), poll.hurry), scope, { startImmediately: true })
+      const waited = hasSession ? poll.wait(first) : whileParked(interest, poll.wait(first))
+      const last = Effect.flatMap(waited, () => {
         // A first pass that found every partition empty is still true, and has no leases to lose.
-        const isStillTrue = !poll.sawChange() && first.bytes === 0 && !first.results.some(isRefusal)
-        return respond(fetching, isStillTrue ? first : yield* readInto(scope), isolationLevel)
+        const isStillTrue = !poll.sawChange && first.bytes === 0 && !first.results.some(isRefusal)
+        return isStillTrue ? Effect.succeed(first) : readInto(scope)
       })
-      return parked(Effect.scoped(answer), poll.hurry)
+      return parked(Effect.map(last, (pass) => respond(fetching, pass, isolationLevel)), poll.hurry)
     })
   })
 )

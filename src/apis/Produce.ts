@@ -1,6 +1,7 @@
 /** Produce 3–13, without transactions. Partitions fail one by one, by Kafka's order of checks. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../core/log/admitBatch.ts"
 import { makeRationedLog } from "../fibers/rationedLog.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
@@ -10,6 +11,7 @@ import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { BatchWork } from "../services/log/BatchWork.ts"
+import type { PartitionLog } from "../services/log/LogStore.ts"
 import { type Appended, type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { type Answer, type Call, endpoint } from "./Endpoint.ts"
@@ -27,6 +29,7 @@ interface Stored {
 /** A batch that is written, and whose acknowledgement waits for its commit. */
 interface Uncommitted {
   readonly partition: Partition
+  readonly log: PartitionLog
   readonly endOffset: number
   /** Where its result stands, to be replaced if the commit fails. */
   readonly results: Array<Result>
@@ -57,7 +60,8 @@ const withoutAcks = ({ responses }: Response): Answer<typeof Produce> => {
 }
 
 const onceCommitted = Effect.fnUntraced(function*(response: Response, uncommitted: ReadonlyArray<Uncommitted>) {
-  for (const { endOffset, partition, position, results } of uncommitted) {
+  for (const { endOffset, log, partition, position, results } of uncommitted) {
+    if (log.highWatermark >= endOffset) continue
     const outcome = yield* Effect.result(partition.committed(endOffset))
     if (outcome._tag === "Failure") results[position] = refused(results[position].index, outcome.failure)
   }
@@ -85,21 +89,24 @@ export const produce = endpoint(
       records: Uint8Array | null,
       inspection: Inspection,
       acks: number
-    ): Effect.Effect<Stored, Refusal> => {
-      if (isRefusal(partition)) return Effect.fail(partition)
+    ): Effect.Effect<Stored | Refusal> => {
+      if (isRefusal(partition)) return Effect.succeed(partition)
       const admitted = requestRefusal(partition, inspection, acks)
         ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
-      if (admitted._tag === "Refusal") return Effect.fail(admitted)
+      if (admitted._tag === "Refusal") return Effect.succeed(admitted)
       const { batch, recodeTo } = admitted
       const appending = recodeTo === undefined
         ? partition.append(batch)
         : Effect.flatMap(recode(partition, batch, recodeTo, inspection), (recoded) => partition.append(recoded))
-      return Effect.map(appending, (appended) => ({
-        partition,
-        appended,
-        // For a duplicate, the time of the append is the original's.
-        logAppendTimeMs: admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
-      }))
+      return Effect.match(appending, {
+        onFailure: identity,
+        onSuccess: (appended) => ({
+          partition,
+          appended,
+          // For a duplicate, the time of the append is the original's.
+          logAppendTimeMs: admitted.logAppendTimeMs < 0 ? undefined : appended.maxTimestamp
+        })
+      })
     }
 
     const explain = (topic: string, partition: number, why: Refusal, { client, clientId }: Call) =>
@@ -124,17 +131,15 @@ export const produce = endpoint(
         const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
         const results: Array<Result> = []
         for (const { index, records } of partitionData) {
-          const outcome = yield* Effect.result(
-            append(partitionOf(topic, index), records, inspections[batchCount++], acks)
-          )
-          if (outcome._tag === "Failure") {
-            yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome.failure, call)
-            results.push(refused(index, outcome.failure))
+          const outcome = yield* append(partitionOf(topic, index), records, inspections[batchCount++], acks)
+          if (isRefusal(outcome)) {
+            yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome, call)
+            results.push(refused(index, outcome))
             continue
           }
-          const { appended: { baseOffset, endOffset, log }, logAppendTimeMs, partition } = outcome.success
+          const { appended: { baseOffset, endOffset, log }, logAppendTimeMs, partition } = outcome
           if (acks === Acks.All && log.highWatermark < endOffset) {
-            uncommitted.push({ partition, endOffset, results, position: results.length })
+            uncommitted.push({ partition, log, endOffset, results, position: results.length })
           }
           results.push({ index, baseOffset, logAppendTimeMs, logStartOffset: log.startOffset })
         }

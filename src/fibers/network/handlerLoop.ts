@@ -10,6 +10,8 @@ import { stopwatchMs } from "./stopwatchMs.ts"
 
 type Outcome = Reply<unknown> | Parked<Reply<unknown>>
 
+const isReply = (outcome: Outcome): outcome is Reply<unknown> => outcome._tag !== "Parked"
+
 /** What the Handlers share. */
 export interface Channel {
   readonly requestQueue: Queue.Dequeue<Run>
@@ -30,9 +32,12 @@ interface ReturnAddress {
   readonly routedAtMs: number
 }
 
-/** A defect in one request costs only its connection. */
-const closeOnDefect = (defect: unknown): Effect.Effect<Reply<never>> =>
-  Effect.succeed({ _tag: "Close", reason: `its request broke the broker: ${Cause.pretty(Cause.die(defect))}` })
+/** A defect in one request costs only its connection, after the replies that are already in the list. */
+const closingOnDefect = (fill: Effect.Effect<void>, outcomes: Array<Outcome>): Effect.Effect<unknown> =>
+  Effect.catchDefect(fill, (defect) =>
+    Effect.succeed(
+      outcomes.push({ _tag: "Close", reason: `its request broke the broker: ${Cause.pretty(Cause.die(defect))}` })
+    ))
 
 const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Reply<unknown>>): void => {
   const responses: Array<unknown> = []
@@ -50,13 +55,14 @@ const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Rep
   channel.send(to.processorId, { _tag: "Responses", connectionId, responses, closeReason, confirm, times })
 }
 
-const respondLater = Effect.fnUntraced(function*(channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>) {
-  const replies: Array<Reply<unknown>> = []
-  for (const outcome of outcomes) {
-    replies.push(outcome._tag === "Parked" ? yield* Effect.catchDefect(channel.wait(outcome), closeOnDefect) : outcome)
-  }
-  respond(channel, to, replies)
+const awaitEach = Effect.fnUntraced(function*(channel: Channel, outcomes: Array<Outcome>, replies: Array<Reply<unknown>>) {
+  for (const outcome of outcomes) replies.push(outcome._tag === "Parked" ? yield* channel.wait(outcome) : outcome)
 })
+
+const respondLater = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Effect.Effect<void> => {
+  const replies: Array<Reply<unknown>> = []
+  return Effect.map(closingOnDefect(awaitEach(channel, outcomes, replies), replies), () => respond(channel, to, replies))
+}
 
 const park = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Effect.Effect<void> =>
   Effect.map(Effect.forkIn(respondLater(channel, to, outcomes), to.scope, { startImmediately: true }), (later) => {
@@ -72,25 +78,32 @@ export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
   const { load } = channel
   const nowMs = channel.timesRequests ? stopwatchMs : () => 0
 
-  const handle = Effect.fnUntraced(function*({ client, mail, processorId, scope }: Run) {
-    const takenAtMs = nowMs()
-    load.busyHandlers++
-    channel.send(processorId, { _tag: "Taken", credits: mail.credits })
-    const outcomes: Array<Outcome> = []
+  const routeEach = Effect.fnUntraced(function*({ client, mail, scope }: Run, outcomes: Array<Outcome>) {
     for (const request of mail.requests) {
-      const routed = Effect.suspend(() => router.route(request, client, scope))
-      const outcome = yield* Effect.catchDefect(routed, closeOnDefect)
+      const outcome = yield* router.route(request, client, scope)
       outcomes.push(outcome)
       if (outcome._tag === "Close") break
     }
-    if (mail.charge !== undefined) channel.send(processorId, { _tag: "Released", charge: mail.charge })
-
-    const to: ReturnAddress = { processorId, connectionId: mail.connectionId, scope, takenAtMs, routedAtMs: nowMs() }
-    load.busyHandlers--
-    load.busyMsTotal += to.routedAtMs - takenAtMs
-    if (outcomes.every((outcome) => outcome._tag !== "Parked")) return respond(channel, to, outcomes)
-    yield* park(channel, to, outcomes)
   })
 
-  while (true) yield* Effect.flatMap(Queue.take(channel.requestQueue), handle)
+  const handle = (run: Run): Effect.Effect<void> => {
+    const { mail: { charge, connectionId, credits }, processorId, scope } = run
+    const takenAtMs = nowMs()
+    load.busyHandlers++
+    channel.send(processorId, { _tag: "Taken", credits })
+
+    const outcomes: Array<Outcome> = []
+    return Effect.flatMap(closingOnDefect(routeEach(run, outcomes), outcomes), () => {
+      if (charge !== undefined) channel.send(processorId, { _tag: "Released", charge })
+      const to: ReturnAddress = { processorId, connectionId, scope, takenAtMs, routedAtMs: nowMs() }
+      load.busyHandlers--
+      load.busyMsTotal += to.routedAtMs - takenAtMs
+      if (!outcomes.every(isReply)) return park(channel, to, outcomes)
+      respond(channel, to, outcomes)
+      return Effect.void
+    })
+  }
+
+  const handleNext = Effect.flatMap(Queue.take(channel.requestQueue), handle)
+  while (true) yield* handleNext
 })
