@@ -1,4 +1,5 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
+import { chunksOf } from "effect/Array"
 import * as Effect from "effect/Effect"
 import { DeleteTopics } from "../schema/messages/DeleteTopics.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
@@ -15,7 +16,14 @@ import { repeatsAmong } from "./repeats.ts"
 type Asked = RequestOf<typeof DeleteTopics>["topics"][number]
 type Deleted = ResponseOf<typeof DeleteTopics>["responses"][number]
 
+interface Choice {
+  readonly asked: Asked
+  readonly topic: LiveTopic | Refusal
+}
+
 const DISABLED_CODE_SINCE = 3
+/** Each commit costs syncs and a look at every folder. This many fit in the room that a full disk has in reserve. */
+const TOPICS_PER_COMMIT = 200
 
 const keyOf = ({ name, topicId }: Asked): string => `${topicId} ${name}`
 
@@ -39,23 +47,31 @@ export const deleteTopics = endpoint(
         : topic
     }
 
+    const deleteTogether = Effect.fnUntraced(function*(choices: ReadonlyArray<Choice>) {
+      const doomed = choices.flatMap(({ topic }) => isRefusal(topic) ? [] : topic)
+      const failure = yield* Effect.match(topics.remove(...doomed), {
+        onFailure: (why) => why,
+        onSuccess: () => undefined
+      })
+      return choices.map(({ asked, topic }): Deleted => {
+        const outcome = isRefusal(topic) ? topic : failure ?? topic
+        return isRefusal(outcome)
+          ? { ...asked, errorCode: outcome.errorCode, errorMessage: outcome.errorMessage }
+          : { name: outcome.name, topicId: outcome.id }
+      })
+    })
+
     return (request, { version }) => {
       const all = [...request.topics, ...request.topicNames.map((name) => ({ name, topicId: NO_UUID }))]
       const isRepeated = repeatsAmong(all.map(keyOf))
-      const answer = (asked: Asked): Effect.Effect<Deleted> => {
-        const topic = isRepeated(keyOf(asked))
+      const choices = Array.from(new Map(all.map((asked) => [keyOf(asked), asked])), ([key, asked]) => ({
+        asked,
+        topic: isRepeated(key)
           ? refusal(ErrorCode.InvalidRequest, "The request names this topic twice")
           : choose(asked, version)
-        const removal = isRefusal(topic)
-          ? Effect.fail(topic)
-          : Effect.as(topics.remove(topic), { name: topic.name, topicId: topic.id })
-        return Effect.catch(
-          removal,
-          ({ errorCode, errorMessage }) => Effect.succeed({ ...asked, errorCode, errorMessage })
-        )
-      }
-      const once = new Map(all.map((asked) => [keyOf(asked), asked])).values()
-      return Effect.succeed(parked(Effect.map(Effect.forEach(once, answer), (responses) => ({ responses }))))
+      }))
+      const deletions = Effect.forEach(chunksOf(choices, TOPICS_PER_COMMIT), deleteTogether)
+      return Effect.succeed(parked(Effect.map(deletions, (deleted) => ({ responses: deleted.flat() }))))
     }
   })
 )

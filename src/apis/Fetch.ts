@@ -38,12 +38,12 @@ export const fetch = endpoint(
     const byName: Resolve = (wanted) => partitionOf(topicByName(topics, wanted.topic), wanted.index, wanted.leaderEpoch)
 
     /** Without a session, an Interest lives only as long as its wait. */
-    const whileParked = (interest: Interest, wait: Effect.Effect<void>): Effect.Effect<void> =>
+    const whileParked = <A>(interest: Interest, answer: Effect.Effect<A>): Effect.Effect<A> =>
       Effect.suspend(() => {
         const { size } = interest
         parkedPartitions += size
         return Effect.ensuring(
-          wait,
+          answer,
           Effect.sync(() => {
             parkedPartitions -= size
             interest.close()
@@ -76,13 +76,13 @@ export const fetch = endpoint(
       const poll = yield* LongPoll.make(interest, resolve, minBytes)
       // The timer ends with the request's Scope, so the answer need not wait for that.
       yield* Effect.forkIn(Effect.map(Effect.sleep(waitMs), poll.hurry), scope, { startImmediately: true })
-      const waited = hasSession ? poll.wait(first) : whileParked(interest, poll.wait(first))
-      const last = Effect.flatMap(waited, () => {
+      const last = Effect.flatMap(poll.wait(first), () => {
         // A first pass that found every partition empty is still true, and has no leases to lose.
         const isStillTrue = !poll.sawChange && first.bytes === 0 && !first.results.some(isRefusal)
         return isStillTrue ? Effect.succeed(first) : readInto(scope)
       })
-      return parked(Effect.map(last, (pass) => respond(fetching, pass, isolationLevel)), poll.hurry)
+      const answer = Effect.map(last, (pass) => respond(fetching, pass, isolationLevel))
+      return parked(hasSession ? answer : whileParked(interest, answer), poll.hurry)
     })
   })
 )

@@ -63,14 +63,20 @@ it.effect("answers a parked run whose connection has gone, so that its block com
 
 it.live("stores batches of every size whole, beside clients that reset in the middle of theirs", () =>
   Effect.gen(function*() {
-    const settings = { "num.network.threads": 1, "message.max.bytes": 2 ** 22, "log.message.timestamp.type": "LogAppendTime" }
+    const settings = {
+      "num.network.threads": 1,
+      "message.max.bytes": 2 ** 22,
+      "log.message.timestamp.type": "LogAppendTime"
+    }
     const { client, connect, topic } = yield* startWithTopic({ partitions: 5, settings })
     const SIZES = [10, 1900, 2100, 9000, 31_000, 33_000, 10, 200_000, 600_000, 10, 1_200_000, 5000]
     const valuesOf = (index) => SIZES.map((size, n) => `${index}.${n}.`.repeat(size / 4))
 
     const write = Effect.fnUntraced(function*(index) {
       const writer = yield* connect
-      const sends = valuesOf(index).map((value) => writer.send(Produce, produceRequest(topic, batchOf([value]), { index })))
+      const sends = valuesOf(index).map((value) =>
+        writer.send(Produce, produceRequest(topic, batchOf([value]), { index }))
+      )
       return (yield* Effect.promise(() => Promise.all(sends))).map((response) => resultOf(response).errorCode)
     })
     const disturb = Effect.forEach(SIZES, (size) =>
@@ -78,7 +84,9 @@ it.live("stores batches of every size whole, beside clients that reset in the mi
         const frame = requestFrame(Produce, produceRequest(topic, batchOf(["x".repeat(size)]), { index: 4 }))
         socket.write(Buffer.concat([frame, frame.subarray(0, -1)]), () => socket.resetAndDestroy())
       }))
-    const [errorCodes] = yield* Effect.all([Effect.forEach(range(4), write, { concurrency: 4 }), disturb], { concurrency: 2 })
+    const [errorCodes] = yield* Effect.all([Effect.forEach(range(4), write, { concurrency: 4 }), disturb], {
+      concurrency: 2
+    })
     expect(new Set(errorCodes.flat())).toEqual(new Set([ErrorCode.None]))
 
     for (const partition of range(4)) {

@@ -55,13 +55,18 @@ const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Rep
   channel.send(to.processorId, { _tag: "Responses", connectionId, responses, closeReason, confirm, times })
 }
 
-const awaitEach = Effect.fnUntraced(function*(channel: Channel, outcomes: Array<Outcome>, replies: Array<Reply<unknown>>) {
-  for (const outcome of outcomes) replies.push(outcome._tag === "Parked" ? yield* channel.wait(outcome) : outcome)
-})
+const awaitEach = Effect.fnUntraced(
+  function*(channel: Channel, outcomes: Array<Outcome>, replies: Array<Reply<unknown>>) {
+    for (const outcome of outcomes) replies.push(outcome._tag === "Parked" ? yield* channel.wait(outcome) : outcome)
+  }
+)
 
 const respondLater = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Effect.Effect<void> => {
   const replies: Array<Reply<unknown>> = []
-  return Effect.map(closingOnDefect(awaitEach(channel, outcomes, replies), replies), () => respond(channel, to, replies))
+  return Effect.map(
+    closingOnDefect(awaitEach(channel, outcomes, replies), replies),
+    () => respond(channel, to, replies)
+  )
 }
 
 const park = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Effect.Effect<void> =>

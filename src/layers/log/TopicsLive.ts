@@ -132,20 +132,22 @@ const make = Effect.gen(function*() {
   /** What a failure or a crash leaves behind goes at the next deletion, or the next start. */
   const pruneLogs = store.prune((id) => byId.has(id)).pipe(Effect.catch((error: StorageError) => warn(error.message)))
 
-  const remove: Topics["Service"]["remove"] = Effect.fnUntraced(function*({ id }) {
-    const entry = byId.get(id)
-    if (entry === undefined) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
-    yield* Effect.catch(catalog.commit([{ _tag: "DeleteTopic", id }]), host.refuse)
-    entry.isDeleted = true
-    byId.delete(id)
-    byName.delete(entry.name)
-    nameByCollisionKey.delete(collisionKey(entry.name))
-    partitionTotal -= entry.partitions.length
-    for (const listener of listeners) listener(entry)
-    for (const partition of entry.partitions) partition.notify()
-    for (const partition of entry.partitions) yield* partition.settled
+  const remove: Topics["Service"]["remove"] = Effect.fnUntraced(function*(...topics: ReadonlyArray<LiveTopic>) {
+    const entries = [...new Set(topics.flatMap(({ id }) => byId.get(id) ?? []))]
+    if (entries.length === 0) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
+    yield* Effect.catch(catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id }))), host.refuse)
+    for (const entry of entries) {
+      entry.isDeleted = true
+      byId.delete(entry.id)
+      byName.delete(entry.name)
+      nameByCollisionKey.delete(collisionKey(entry.name))
+      partitionTotal -= entry.partitions.length
+      for (const listener of listeners) listener(entry)
+      for (const partition of entry.partitions) partition.notify()
+    }
+    for (const partition of entries.flatMap(({ partitions }) => partitions)) yield* partition.settled
     yield* pruneLogs
-  }, exclusively)
+  }, (change) => exclusively(change))
 
   for (const topic of catalog.topics.values()) {
     putInForce(topic, yield* Effect.fromResult(resolveTopicSettings(settings.current, topic.overrides)))

@@ -81,7 +81,8 @@ export class Topics extends Context.Service<Topics, {
     decide: (current: LiveTopic) => Effect.Effect<TopicUpdate, Refusal>,
     options?: ChangeOptions
   ) => Effect.Effect<void, Refusal>
-  readonly remove: (topic: LiveTopic) => Effect.Effect<void, Refusal>
+  /** All or none, with one sync. It passes over those that are gone, and refuses if all are. */
+  readonly remove: (...topics: ReadonlyArray<LiveTopic>) => Effect.Effect<void, Refusal>
   /** Calls `listener` after a topic is created, changed or deleted. */
   readonly onChange: (listener: (topic: LiveTopic) => void) => void
 }>()("effect-broker/Topics") {}
