@@ -7,7 +7,8 @@ import { type Claim, laneFor, type RequestBudget } from "./RequestBudget.ts"
 
 /** What any connection may hold unpaid. So small requests never wait, and a length prefix alone reserves nothing. */
 export const FREE_BYTES = 8 * 1024
-export const RUN_FRAMES_MAX = 64
+/** A run keeps other connections waiting, so a client that floods must not have long ones. */
+export const RUN_FRAMES_MAX = 16
 /** A run reads no further than this, though one frame may be larger. */
 export const RUN_BYTES_MAX = 512 * 1024
 
