@@ -52,3 +52,5 @@ const consume = async (bootstrap, groupId, _protocol, topics, inputClosed) => {
 }
 
 await main(produce, consume)
+// KafkaJS can lose track of a socket while it reconnects, which would keep the process alive after it has disconnected.
+process.stdout.write("", () => process.exit())
