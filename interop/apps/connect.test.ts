@@ -46,7 +46,7 @@ it("copies a file, and carries on where it was after both it and the broker rest
     ]))
   }
   const settingsFile = join(folder, "worker.properties")
-  writeFileSync(settingsFile, Object.entries(settings).map(([key, value]) => `${key}=${value}`).join("\n"))
+  writeFileSync(settingsFile, Object.entries(settings).map(([key, value]) => `${key}=${String(value)}`).join("\n"))
 
   let worker = start(connectDistributed, [settingsFile])
   const awaitAnswer = (path: string, expected: RegExp) =>

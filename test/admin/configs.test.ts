@@ -41,7 +41,7 @@ describe("DescribeConfigs", () => {
       ]) {
         yield* admin.alter(resource, { [name]: undefined })
         expect(admin.topics.byName.get("orders").settings[key]).toBe(next)
-        expect((yield* admin.describe(ORDERS, key)).value).toBe(String(next))
+        expect((yield* admin.describe(ORDERS, key)).value).toBe(JSON.stringify(next))
       }
     }))
 

@@ -60,7 +60,10 @@ it.live.each([
       const { bootstrap, client } = yield* startBroker(SETTINGS)
       const group = new WireGroup(client)
       const producer = kafkaJs(bootstrap).producer({ createPartitioner: Partitioners.DefaultPartitioner })
-      yield* Effect.acquireRelease(Effect.promise(() => producer.connect()), () => Effect.promise(producer.disconnect))
+      yield* Effect.acquireRelease(
+        Effect.promise(() => producer.connect()),
+        () => Effect.promise(() => producer.disconnect())
+      )
 
       /** Sends a record to each partition, and waits until the group has committed past them. */
       const deliver = async (round: number) => {

@@ -207,6 +207,7 @@ describe("compaction", () => {
       }
       const large = `a=${"x".repeat(600_000)}`
       const first = yield* startTopic(overrides)
+      yield* pass(HOUR_MS)
       yield* first.segments(large, large)
       yield* pass(PAUSE_MS)
       yield* S.until(() => first.log.cleaned.upTo === 2)

@@ -65,7 +65,7 @@ const platformatic = {
     const stream = await consumer.consume({ topics: [topic], mode: "earliest", maxWaitTime: 100 })
     const received = []
     await new Promise((resolve, reject) =>
-      stream.on("error", reject).on("data", ({ headers, key, offset, partition, value = "" }) => {
+      stream.on("error", reject).on("data", ({ headers, key, offset, partition, value }) => {
         const message = { partition, offset: Number(offset), key, value, headers: Object.fromEntries(headers) }
         if (received.push(message) === messages.length) resolve()
       })

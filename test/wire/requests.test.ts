@@ -11,13 +11,14 @@ import { batchOf, fetchRequest, produceRequest } from "../apis/requests.ts"
 import { range } from "../log/support.ts"
 import { requestFrame } from "../support/WireClient.ts"
 
-const { decode, encode } = kafkaProtocol({ expandedBytesMax: 2 ** 20 })
+const protocol = kafkaProtocol({ expandedBytesMax: 2 ** 20 })
 const hex = (text) => Buffer.from(text.replaceAll(" ", ""), "hex")
 const frameOf = (...request) => requestFrame(...request).subarray(4)
-const responseOf = (api, version, body) => Buffer.concat(encode({ apiKey: api.key, version, correlationId: 7, body }))
+const responseOf = (api, version, body) =>
+  Buffer.concat(protocol.encode({ apiKey: api.key, version, correlationId: 7, body }))
 
 const expectRefused = (frame, message) => {
-  const { failure } = decode(frame)
+  const { failure } = protocol.decode(frame)
   expect(failure?._tag).toBe("SchemaError")
   expect(failure.message).toMatch(message)
 }
@@ -29,19 +30,19 @@ const METADATA_9 = "0003 0009 00000007 0001 63 00"
 describe("a request", () => {
   it("is read from classic and from flexible bytes", () => {
     const expected = { correlationId: 7, clientId: "c", body: { topics: [{ name: "ab" }] } }
-    expect(decode(hex(`${METADATA_1} 00000001 0002 6162`)).success).toMatchObject(expected)
-    expect(decode(hex(`${METADATA_9} 02 03 6162 00 01 00 00 00`)).success).toMatchObject(expected)
+    expect(protocol.decode(hex(`${METADATA_1} 00000001 0002 6162`)).success).toMatchObject(expected)
+    expect(protocol.decode(hex(`${METADATA_9} 02 03 6162 00 01 00 00 00`)).success).toMatchObject(expected)
   })
 
   it("may have unknown tags at every level, a null client id, and bytes after its end", () => {
     const tags = "02 05 02 abcd 8101 00"
-    expect(decode(hex(`0003 0009 00000007 ffff ${tags} 02 03 6162 ${tags} 00 00 01 ${tags} ffff`)).success)
+    expect(protocol.decode(hex(`0003 0009 00000007 ffff ${tags} 02 03 6162 ${tags} 00 00 01 ${tags} ffff`)).success)
       .toMatchObject({ clientId: "", body: { topics: [{ name: "ab" }], includeTopicAuthorizedOperations: true } })
   })
 
   it("keeps its records as a view of the frame", () => {
     const frame = frameOf(Produce, produceRequest({}, batchOf(["a"])))
-    expect(decode(frame).success.body.topicData[0].partitionData[0].records.buffer).toBe(frame.buffer)
+    expect(protocol.decode(frame).success.body.topicData[0].partitionData[0].records.buffer).toBe(frame.buffer)
   })
 
   it.each([
@@ -63,15 +64,15 @@ describe("a request", () => {
     const half = MESSAGE_ELEMENTS_MAX / 2
     const forgetting = (counts) =>
       frameOf(Fetch, fetchRequest([], { forgottenTopicsData: counts.map((count) => ({ partitions: range(count) })) }))
-    expect(decode(forgetting([half, half - 2]))._tag).toBe("Success")
+    expect(protocol.decode(forgetting([half, half - 2]))._tag).toBe("Success")
     expectRefused(forgetting([half, half - 1]), /over 250000 elements/)
   })
 
   it("has a limit on strings that are too long to hash", () => {
     const naming = (count, bytes) =>
       frameOf(Metadata, { topics: range(count).map(() => ({ name: "n".repeat(bytes) })) })
-    expect(decode(naming(LONG_TEXTS_MAX, HASHED_TEXT_BYTES_MAX + 1))._tag).toBe("Success")
-    expect(decode(naming(LONG_TEXTS_MAX + 1, HASHED_TEXT_BYTES_MAX))._tag).toBe("Success")
+    expect(protocol.decode(naming(LONG_TEXTS_MAX, HASHED_TEXT_BYTES_MAX + 1))._tag).toBe("Success")
+    expect(protocol.decode(naming(LONG_TEXTS_MAX + 1, HASHED_TEXT_BYTES_MAX))._tag).toBe("Success")
     expectRefused(naming(LONG_TEXTS_MAX + 1, HASHED_TEXT_BYTES_MAX + 1), /over 100 strings/)
   })
 })

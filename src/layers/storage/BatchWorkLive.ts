@@ -49,8 +49,8 @@ export const BatchWorkLive: Layer.Layer<BatchWork> = Layer.effect(
             // A copy, since a view would cross with its whole buffer.
             const batch = new Uint8Array(job.batch)
             worker.postMessage({ ...job, batch }, [batch.buffer])
-            const [result] = await once(worker, "message")
-            return result as Uint8Array
+            const [result] = await once(worker, "message") as [Uint8Array]
+            return result
           })
         ),
         // The answer to a job that was given up must not be taken for the next one's.
