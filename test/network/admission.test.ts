@@ -68,7 +68,7 @@ it.effect("spaces new connections out to the creation rate", () =>
 
 it.effect("closes what overflows the waiting line, and the rest when it stops", () =>
   Effect.gen(function*() {
-    let arrive = (_: Incoming) => {}
+    let arrive: (incoming: Incoming) => void = () => {}
     let closed = 0
     const incoming = { peer: { remoteAddress: "127.0.0.1" }, close: () => closed++ } as unknown as Incoming
     const Scripted = Layer.effect(

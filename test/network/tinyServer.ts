@@ -86,7 +86,7 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   const { assign } = processor
   Object.assign(handler, { submit: (run: never) => Effect.andThen(Effect.sync(() => seen.submitted++), submit(run)) })
   Object.assign(processor, {
-    assign: (admitted: never) => Effect.andThen(assign(admitted), Effect.sync(() => void seen.assigned++))
+    assign: (admitted: never) => Effect.andThen(assign(admitted), Effect.sync(() => seen.assigned++))
   })
 
   const ports = Context.get(services, Acceptor).addresses.map(({ port }) => port)
