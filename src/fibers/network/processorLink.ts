@@ -107,10 +107,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     clients.delete(connectionId)
     yield* remote.close()
     const { remoteAddress, remotePort } = remote.client
-    if (reason !== undefined) {
-      const line = `Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`
-      yield* Effect.annotateLogs(seat.warn(line), { event: "connection_closed" })
-    }
+    if (reason !== undefined) yield* seat.warn(`Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`)
     if (isDraining && clients.size === 0) yield* Deferred.succeed(drained, undefined)
   }, Effect.uninterruptible)
 

@@ -4,8 +4,8 @@ import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import { AddressCounts } from "../../core/network/AddressCounts.ts"
 import { acceptLoop, makeGate } from "../../fibers/network/acceptLoop.ts"
+import { makeCloseLog } from "../../fibers/network/closeLog.ts"
 import { statsOf } from "../../fibers/network/statsOf.ts"
-import { makeRationedLog } from "../../fibers/rationedLog.ts"
 import type { AcceptorOptions, ListenerOptions } from "../../schema/network/Limits.ts"
 import { Acceptor } from "../../services/network/Acceptor.ts"
 import type { Processor } from "../../services/network/Processor.ts"
@@ -18,7 +18,7 @@ export const WAITING_LINE_MAX = 4096
 const make = Effect.fnUntraced(function*(options: AcceptorOptions) {
   const transport = yield* Transport
   const { supervise } = yield* Supervision
-  const warn = yield* makeRationedLog
+  const warn = yield* makeCloseLog
   const run = yield* FiberSet.makeRuntime()
 
   const overrides = new Map<string, number>()

@@ -4,8 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import { makeCloseLog } from "../../fibers/network/closeLog.ts"
 import { type Launch, processorLink } from "../../fibers/network/processorLink.ts"
-import { makeRationedLog, type Warn } from "../../fibers/rationedLog.ts"
+import type { Warn } from "../../fibers/rationedLog.ts"
 import type { PoolOptions, ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { ProtocolModule } from "../../schema/network/Protocol.ts"
 import type { ProcessorStats } from "../../schema/network/Stats.ts"
@@ -67,7 +68,7 @@ const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stoppin
 const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: PoolOptions) {
   const handler = yield* Handler
   const transport = yield* Transport
-  const warn = yield* makeRationedLog
+  const warn = yield* makeCloseLog
   const stopping = yield* Latch.make()
 
   const workers = transport.canDetach ? options.workers : 0
