@@ -135,7 +135,7 @@ describe("from its tarball, in an Effect app", () => {
 
   it("has types that say what a Layer or a Stream needs, and how it fails", async () => {
     cpSync(join(import.meta.dirname, "package/types.ts"), join(app.cwd, "types.ts"))
-    await run(npx, ["tsc", "-p", ".", "--noEmit"], { cwd: app.cwd })
+    await run(npx, ["tsc", "-p", ".", "--declaration", "--emitDeclarationOnly"], { cwd: app.cwd })
   })
 
   it("uses the app's own copy of Effect", async () => {

@@ -4,8 +4,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import { networkOptionsOf } from "./layers/KafkaNetwork.ts"
 import { NetworkLive } from "./layers/network/NetworkLive.ts"
+import { networkOptionsOf } from "./layers/networkSettings.ts"
 import { SupervisionLive } from "./layers/SupervisionLive.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import { fromBytes } from "./schema/embedding/payload.ts"
@@ -46,7 +46,7 @@ export interface ServerOptions<Request, Response, E, R> {
   readonly handle: (request: Request, peer: Peer) => Effect.Effect<Response | Later<Response, E, R>, E, R>
 }
 
-class Later<A, E, R> {
+export class Later<A, E, R> {
   readonly #answer: Effect.Effect<A, E, R>
 
   constructor(answer: Effect.Effect<A, E, R>) {
@@ -95,7 +95,7 @@ export class Server extends Context.Service<Server, {
     return Object.assign(() => protocol, { url: options.url })
   }
 
-  /** For a handler to return, where the answer must wait. That holds no Handler, and ends if the connection does. */
+  /** For a handler to return, where the answer must wait. That holds no Handler, and ends if the connection is lost. */
   static later<A, E, R>(answer: Effect.Effect<A, E, R>): Effect.Effect<Later<A, E, R>> {
     return Effect.succeed(new Later(answer))
   }

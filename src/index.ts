@@ -11,10 +11,11 @@ import { checked } from "./layers/testing/checked.ts"
 import { openTestBroker } from "./layers/testing/openTestBroker.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import { StartInput } from "./schema/testing/inputs.ts"
-import type { RunningBroker, StartOptions } from "./schema/testing/RunningBroker.ts"
+import type { InjectedFault, RunningBroker, StartOptions } from "./schema/testing/RunningBroker.ts"
 
+export type { Position } from "./schema/embedding/options.ts"
 export type { Fault, ReadRecord, SeedRecord } from "./schema/testing/plain.ts"
-export type { RunningBroker, StartOptions }
+export type { InjectedFault, RunningBroker, StartOptions }
 
 /** KafkaJS leaves a group, or joins it again, only once its long poll has ended, which by default takes five seconds. */
 const SHORT_POLLS = { "fetch.max.wait.ms": "25" }

@@ -109,6 +109,7 @@ export const produce = endpoint(
       })
     }
 
+    /** For a request's first refusal only: a line quotes names of any length, and a request may hold 250,000 batches. */
     const explain = (topic: string, partition: number, why: Refusal, { client, clientId }: Call) =>
       Effect.annotateLogs(
         warn(
@@ -125,6 +126,7 @@ export const produce = endpoint(
       const responses: Array<Response["responses"][number]> = []
       const uncommitted: Array<Uncommitted> = []
       let batchCount = 0
+      let refusalCount = 0
 
       for (const { name, partitionData, topicId } of topicData) {
         const isById = version >= PRODUCE_BY_ID_SINCE
@@ -133,7 +135,9 @@ export const produce = endpoint(
         for (const { index, records } of partitionData) {
           const outcome = yield* append(partitionOf(topic, index), records, inspections[batchCount++], acks)
           if (isRefusal(outcome)) {
-            yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome, call)
+            if (refusalCount++ === 0) {
+              yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome, call)
+            }
             results.push(refused(index, outcome))
             continue
           }

@@ -42,6 +42,7 @@ const start = Effect.fnUntraced(function*(command: Serve, environment: Environme
 
 const run = Effect.fnUntraced(function*(args: ReadonlyArray<string>, environment: Environment) {
   const command = yield* readCommandLine(args)
+  if (command._tag !== "Serve") dropSpare()
   switch (command._tag) {
     case "Help":
       return yield* Effect.as(Console.log(HELP), ExitCode.Success)

@@ -86,6 +86,15 @@ it.live("runs on the Layers that it is given", () =>
     expect(existsSync(join(directory, "t-0"))).toBe(true)
   }))
 
+it.effect("logs one refused batch of a request, and refuses them all", () =>
+  Effect.gen(function*() {
+    const { client, log } = yield* open()
+    const partitionData = [0, 1, 2].map((index) => ({ index, records: batchOf(["a"]) }))
+    const { responses } = yield* client.call(Produce, { acks: 1, topicData: [{ name: "none", partitionData }] }, 12)
+    expect(responses[0].partitionResponses.map(({ errorCode }) => errorCode)).toEqual([3, 3, 3])
+    expect(log).toEqual([expect.stringContaining("Refused a batch for none-0")])
+  }))
+
 describe("middleware", () => {
   it.effect("may refuse a request, which is then not carried out", () =>
     Effect.gen(function*() {
@@ -128,11 +137,14 @@ describe("middleware", () => {
       expect((yield* broker.read("t", { count: 3 })).map(({ value }) => value)).toEqual(["a", "b", "c"])
     }))
 
-  it.effect("that dies costs only its connection", () =>
-    Effect.gen(function*() {
-      const middleware = ({ version }, next) => version === 1 ? Effect.die("broken") : next
-      const { client, connect } = yield* open({ middleware })
-      yield* Effect.promise(() => expect(client.send(Metadata, { topics: [] }, 1)).rejects.toThrow("closed"))
-      expect(yield* (yield* connect).call(Metadata, { topics: [] })).toMatchObject({ topics: [] })
-    }))
+  it.effect.each([Effect.die("broken"), Effect.interrupt])(
+    "that breaks costs only its connection: %#",
+    (broken) =>
+      Effect.gen(function*() {
+        const middleware = ({ version }, next) => version === 1 ? broken : next
+        const { client, connect } = yield* open({ middleware, settings: { "num.io.threads": 1 } })
+        yield* Effect.promise(() => expect(client.send(Metadata, { topics: [] }, 1)).rejects.toThrow("closed"))
+        expect(yield* (yield* connect).call(Metadata, { topics: [] })).toMatchObject({ topics: [] })
+      })
+  )
 })

@@ -30,6 +30,14 @@ it.live("decodes on each of the worker threads, and closes only the connection t
     expect(new Set(answers.slice(3).map(Number).filter((threadId) => threadId > 0)).size).toBe(2)
   }))
 
+it.live("closes the connection of a handler that is interrupted from within, and keeps its Handler", () =>
+  Effect.gen(function*() {
+    const answers = { now: Effect.interrupt, later: Server.later(Effect.interrupt), a: Effect.succeed("a") }
+    const send = yield* serve({ "num.network.threads": 0, "num.io.threads": 1 }, ({ word }) => answers[word])
+    expect(yield* Effect.forEach(["now", "later", "a"], (word) => Effect.flatten(send(word))))
+      .toEqual(["closed", "closed", "a"])
+  }))
+
 it.live("handles no more at once than it has Handlers, apart from what answers later", () =>
   Effect.gen(function*() {
     const gate = yield* Latch.make()

@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Schema, Stream } from "effect"
 import { CompressionTypes } from "kafkajs"
 import { Topic } from "../../src/effect.ts"
+import { IN_PLACE_BYTES_MAX } from "../../src/layers/storage/BatchWorkLive.ts"
 import { CreatePartitions } from "../../src/schema/messages/admin/CreatePartitions.ts"
 import { DeleteTopics } from "../../src/schema/messages/DeleteTopics.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
@@ -96,6 +97,9 @@ describe("publishing", () => {
       expect(yield* failure({ value: "" })).toMatchObject({ _tag: "SchemaError" })
       expect(yield* failure({ value: "x".repeat(200) })).toMatchObject({ errorCode: ErrorCode.MessageTooLarge })
       expect((yield* failure({ value: "x", partition: 1 })).message).toBe("Cannot write to t: It has no partition 1")
+      for (const timestamp of [1.5, NaN, -5]) {
+        expect(yield* failure({ value: "x", timestamp })).toMatchObject({ errorCode: ErrorCode.InvalidTimestamp })
+      }
       expect(yield* valuesOf(broker, "t")).toEqual([])
     }))
 
@@ -147,6 +151,16 @@ describe("consuming", () => {
       const { seen } = yield* follow(run, { from: "latest" })
       while (seen.length === 0) yield* Effect.andThen(run(Numbers.publish({ value: 2 })), Effect.yieldNow)
       expect(seen[0]).toBe(2)
+    }))
+
+  it.live("fails when the broker stops while another thread expands a batch for it", () =>
+    Effect.gen(function*() {
+      const { broker, run } = yield* open({ topics: { t: { settings: { "compression.type": "gzip" } } } })
+      yield* broker.seed("t", ["1", "0".repeat(2 * IN_PLACE_BYTES_MAX)])
+      const { fiber, seen } = yield* follow(run)
+      while (seen.length === 0) yield* Effect.yieldNow
+      yield* broker.stop
+      expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({ reason: "Stopped" })
     }))
 
   it.live("fails when the broker stops, and resumes from its commit on the same folder", () =>

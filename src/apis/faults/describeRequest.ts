@@ -1,6 +1,5 @@
 /** What faults and middleware tell requests apart by. */
-import { apis } from "../../schema/messages/apis.ts"
-import type { KafkaRequest } from "../../schema/messages/envelope.ts"
+import { type KafkaRequest, servedApi } from "../../schema/messages/envelope.ts"
 import type { Topics } from "../../services/log/Topics.ts"
 
 /** The ways in which requests name a topic. */
@@ -17,9 +16,7 @@ interface WithTopics {
   readonly groups?: ReadonlyArray<WithTopics>
 }
 
-const nameByKey = new Map(apis.map(({ key, name }) => [key, name]))
-
-export const apiNameOf = ({ apiKey }: KafkaRequest): string => nameByKey.get(apiKey) ?? String(apiKey)
+export const apiNameOf = ({ apiKey }: KafkaRequest): string => servedApi(apiKey).name
 
 /** Empty for an id that no topic has. */
 export const nameOf = (topics: Topics["Service"], { name, topic, topicId = "" }: TopicRef): string =>

@@ -1,7 +1,7 @@
 /** What still stands between a group, or a log, and what a test waits for. Undefined means that nothing does. */
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { summarize } from "../groups/describe.ts"
-import { isOfLiveTopic, topicsInUse } from "../groups/offsets/topics.ts"
+import { committedOffset, topicsInUse } from "../groups/offsets/topics.ts"
 import type { Shard } from "../groups/Shard.ts"
 import { type CompactedLog, planCompaction } from "../storage/compaction.ts"
 import { planRetention } from "../storage/retention.ts"
@@ -31,15 +31,14 @@ export const lagging = (
   names: ReadonlyArray<string>,
   extent: Extent
 ): string | undefined => {
-  const offsets = shard.groups.get(groupId)?.offsets
-  if (names.length === 0) return shard.groups.has(groupId) ? "it reads no topic" : NO_GROUP
+  const group = shard.groups.get(groupId)
+  if (names.length === 0) return group === undefined ? NO_GROUP : "it reads no topic"
   for (const name of names) {
     const topic = shard.world.topicsByName.get(name)
     if (topic === undefined) return `there is no topic ${name}`
     for (let index = 0; index < topic.partitions.length; index++) {
       const { highWatermark, startOffset } = extent(name, index) ?? { highWatermark: 0, startOffset: 0 }
-      const stored = offsets?.get(name)?.get(index)
-      const committed = stored !== undefined && isOfLiveTopic(topic, stored) ? stored.offset : undefined
+      const committed = committedOffset(group, topic, index)
       if (Math.max(committed ?? 0, startOffset) >= highWatermark) continue
       return `${name}-${index} ends at ${highWatermark}, and it has committed ${committed ?? "nothing"}`
     }

@@ -32,12 +32,16 @@ interface ReturnAddress {
   readonly routedAtMs: number
 }
 
-/** A defect in one request costs only its connection, after the replies that are already in the list. */
+/**
+ * A defect in one request costs only its connection, after the replies that are already in the list. So does an
+ * interruption that comes from within, as when a host's code waits on a fiber or a Queue that has ended.
+ */
 const closingOnDefect = (fill: Effect.Effect<void>, outcomes: Array<Outcome>): Effect.Effect<unknown> =>
-  Effect.catchDefect(fill, (defect) =>
-    Effect.succeed(
-      outcomes.push({ _tag: "Close", reason: `its request broke the broker: ${Cause.pretty(Cause.die(defect))}` })
-    ))
+  Effect.catchCause(
+    fill,
+    (cause) =>
+      Effect.succeed(outcomes.push({ _tag: "Close", reason: `its request broke the broker: ${Cause.pretty(cause)}` }))
+  )
 
 const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Reply<unknown>>): void => {
   const responses: Array<unknown> = []

@@ -15,7 +15,7 @@ import { BatchWork } from "../../services/log/BatchWork.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { appendRecords } from "./appendRecords.ts"
-import { scanPartition } from "./readPartition.ts"
+import { type Expand, scanPartition } from "./readPartition.ts"
 import { cannot } from "./refused.ts"
 import { makeSubscribe } from "./subscriptions.ts"
 
@@ -56,6 +56,8 @@ const make = Effect.gen(function*() {
         whileRunning
       )
 
+  const expand: Expand = (batch) => whileRunning(work.expand(batch))
+
   let turn = 0
   return LocalClient.of({
     topics: topics.byName,
@@ -67,8 +69,8 @@ const make = Effect.gen(function*() {
         whileRunning
       ),
     scan: (topic) =>
-      Stream.flatMap(Stream.fromIterable(topic.partitions), (partition) => scanPartition(work, partition)),
-    subscribe: yield* makeSubscribe(inShardOf),
+      Stream.flatMap(Stream.fromIterable(topic.partitions), (partition) => scanPartition(expand, partition)),
+    subscribe: yield* makeSubscribe(inShardOf, expand),
     inShardOf
   })
 })

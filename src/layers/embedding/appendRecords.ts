@@ -49,6 +49,11 @@ const draftBatches = Effect.fnUntraced(
     const drafts: Array<Draft> = []
     const open = new Map<number, Draft>()
     for (const [place, outgoing] of given.entries()) {
+      const { timestamp = 0 } = outgoing
+      if (!Number.isSafeInteger(timestamp) || timestamp < 0) {
+        const why = `A timestamp is a whole number of milliseconds since 1970, and not ${timestamp}`
+        return yield* Effect.fail(refusal(ErrorCode.InvalidTimestamp, why))
+      }
       const record = toRecord(outgoing, nowMs)
       const index = outgoing.partition ??
         (record.key === null ? nextInTurn() % length : partitionOfKey(record.key, length))

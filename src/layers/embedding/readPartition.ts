@@ -8,15 +8,17 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
 import type { BrokerError } from "../../services/embedding/BrokerError.ts"
 import type { Incoming } from "../../services/embedding/LocalClient.ts"
-import type { BatchWork } from "../../services/log/BatchWork.ts"
 import type { Partition } from "../../services/log/Topics.ts"
 import { cannot } from "./refused.ts"
 
 const STEP_BYTES = 256 * 1024
 const DELETED = refusal(ErrorCode.UnknownTopicOrPartition, "The topic was deleted")
 
+/** Yields the batch without its compression. */
+export type Expand = (batch: Uint8Array) => Effect.Effect<Uint8Array, BrokerError>
+
 export interface Step {
-  readonly records: Stream.Stream<Incoming>
+  readonly records: Stream.Stream<Incoming, BrokerError>
   /** Where the next step begins. */
   readonly next: number
   readonly isLast: boolean
@@ -24,7 +26,7 @@ export interface Step {
 
 /** Records that retention has removed meanwhile are passed over. */
 export const readStep = (
-  work: BatchWork["Service"],
+  expand: Expand,
   partition: Partition,
   wanted: number
 ): Effect.Effect<Step, BrokerError> =>
@@ -43,17 +45,17 @@ export const readStep = (
         (record) => ({ ...record, partition: partition.index })
       )
     const records = Stream.fromIterable(batches).pipe(
-      Stream.mapEffect(work.expand),
+      Stream.mapEffect(expand),
       Stream.flatMap((batch) => Stream.fromIterable(recordsOf(batch)))
     )
     return { records, next, isLast: next >= upTo }
   }).pipe(cannot(`read ${partition.topic.name}-${partition.index}`))
 
-export const scanPartition = (work: BatchWork["Service"], partition: Partition): Stream.Stream<Incoming, BrokerError> =>
+export const scanPartition = (expand: Expand, partition: Partition): Stream.Stream<Incoming, BrokerError> =>
   Stream.unfold(0, (from) =>
     from === Infinity
       ? Effect.undefined
       : Effect.map(
-        readStep(work, partition, from),
+        readStep(expand, partition, from),
         ({ isLast, next, records }) => [records, isLast ? Infinity : next] as const
       )).pipe(Stream.flatMap((records) => records))

@@ -7,26 +7,20 @@ import * as Latch from "effect/Latch"
 import * as Stream from "effect/Stream"
 import { hasMembers } from "../../core/groups/Group.ts"
 import { commitOffsets } from "../../core/groups/offsets/commit.ts"
-import { isOfLiveTopic, TOPIC_IDS_SINCE } from "../../core/groups/offsets/topics.ts"
+import { committedOffset, TOPIC_IDS_SINCE } from "../../core/groups/offsets/topics.ts"
 import type { Shard } from "../../core/groups/Shard.ts"
 import type { Position } from "../../schema/embedding/options.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
 import { BrokerError, brokerStopped } from "../../services/embedding/BrokerError.ts"
 import type { LocalClient, Start } from "../../services/embedding/LocalClient.ts"
-import { BatchWork } from "../../services/log/BatchWork.ts"
 import { LEADER_EPOCH, type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
-import { readStep } from "./readPartition.ts"
+import { type Expand, readStep } from "./readPartition.ts"
 import { cannot } from "./refused.ts"
 
 type Client = LocalClient["Service"]
 
 const OUTSIDER = { version: TOPIC_IDS_SINCE, clientId: "", clientHost: "", connection: {} }
-
-const committedOffset = (shard: Shard, groupId: string, topic: LiveTopic, index: number): number | undefined => {
-  const stored = shard.groups.get(groupId)?.offsets.get(topic.name)?.get(index)
-  return stored !== undefined && isOfLiveTopic(topic, stored) ? stored.offset : undefined
-}
 
 const inUse = (groupId: string, by: string): BrokerError =>
   new BrokerError({ reason: "GroupInUse", message: `The group ${groupId} is in use by ${by}` })
@@ -46,8 +40,8 @@ const commitIn = (shard: Shard, groupId: string, topic: LiveTopic, { offset, par
   return commitOffsets(shard, request, OUTSIDER).topics[0].partitions[0].errorCode as ErrorCode
 }
 
-export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inShardOf"]) {
-  const [topics, work] = yield* Effect.all([Topics, BatchWork])
+export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inShardOf"], expand: Expand) {
+  const topics = yield* Topics
   /** By topic id and group. Each is opened when its reader has something to look at. */
   const readers = new Map<string, Latch.Latch>()
   const wakeAll = (): void => readers.forEach((news) => news.openUnsafe())
@@ -64,7 +58,7 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
     const committed = yield* inShardOf(groupId, (shard) => {
       const group = shard.groups.get(groupId)
       if (group !== undefined && hasMembers(group)) return undefined
-      return topic.partitions.map(({ index }) => committedOffset(shard, groupId, topic, index) ?? -1)
+      return topic.partitions.map(({ index }) => committedOffset(group, topic, index) ?? -1)
     })
     if (committed === undefined) return yield* inUse(groupId, "Kafka clients")
     return yield* Effect.forEach(
@@ -124,7 +118,7 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
     const nextRecords = Effect.gen(function*() {
       const partition = yield* nextDue
       // A partition that was added since the start is read from its beginning.
-      const { isLast, next, records } = yield* readStep(work, partition, offsets[partition.index] ?? 0)
+      const { isLast, next, records } = yield* readStep(expand, partition, offsets[partition.index] ?? 0)
       offsets[partition.index] = next
       if (!isLast) due.add(partition)
       return records

@@ -5,6 +5,7 @@ import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { isUtf8 } from "node:buffer"
+import { asBuffer } from "../records/codecs/Codec.ts"
 
 export type Payload = string | Uint8Array | null
 
@@ -12,7 +13,7 @@ export const toBytes = (payload: Payload | undefined): Uint8Array | null =>
   typeof payload === "string" ? Buffer.from(payload) : payload ?? null
 
 export const toText = (bytes: Uint8Array, encoding: BufferEncoding = "utf8"): string =>
-  Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString(encoding)
+  asBuffer(bytes).toString(encoding)
 
 /** Of the three kinds of payload, only bytes are a Declaration. */
 const takesBytes = (encoded: SchemaAST.AST): boolean =>

@@ -28,6 +28,11 @@ export const missingPartitionCode = (topic: KnownTopic | undefined, partition: n
 export const isOfLiveTopic = (topic: KnownTopic | undefined, offset: Stored<"Offset">): boolean =>
   topic !== undefined && (offset.topicId === topic.id || offset.topicId === NO_UUID)
 
+export const committedOffset = (group: Group | undefined, topic: KnownTopic, index: number): number | undefined => {
+  const stored = group?.offsets.get(topic.name)?.get(index)
+  return stored !== undefined && isOfLiveTopic(topic, stored) ? stored.offset : undefined
+}
+
 /** The topics that the group's members read, or undefined where that cannot be told. */
 export const topicsInUse = ({ classic, consumer }: Group): ReadonlySet<string> | undefined => {
   if (consumer !== undefined) return subscribedTopicNames(consumer)

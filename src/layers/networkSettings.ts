@@ -1,19 +1,9 @@
-/** The three stages, speaking Kafka's protocol within the limits that the settings give. */
-import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
+/** What the three stages take from the settings: Kafka's protocol, and their limits. */
 import makeKafkaProtocol, { type KafkaProtocolOptions } from "../schema/messages/kafkaProtocol.ts"
 import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
-import type { Acceptor } from "../services/network/Acceptor.ts"
-import type { Handler } from "../services/network/Handler.ts"
-import type { Processor } from "../services/network/Processor.ts"
-import type { Router } from "../services/network/Router.ts"
-import type { ListenError } from "../services/network/Transport.ts"
-import { Settings } from "../services/Settings.ts"
-import type { Supervision } from "../services/Supervision.ts"
 import { locateKafkaProtocol } from "./locateKafkaProtocol.ts"
-import { NetworkLive } from "./network/NetworkLive.ts"
 
 /** Kafka turns these limits off with any value below 1. */
 const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
@@ -43,8 +33,3 @@ export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
   sendBufferBytes: settings["socket.send.buffer.bytes"],
   receiveBufferBytes: settings["socket.receive.buffer.bytes"]
 })
-
-export const KafkaNetwork: Layer.Layer<Acceptor | Processor | Handler, ListenError, Router | Settings | Supervision> =
-  Layer.unwrap(
-    Effect.map(Settings, ({ current }) => NetworkLive(kafkaProtocolOf(current), networkOptionsOf(current)))
-  )
