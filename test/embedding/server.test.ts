@@ -38,6 +38,15 @@ it.live("closes the connection of a handler that is interrupted from within, and
       .toEqual(["closed", "closed", "a"])
   }))
 
+it.live("outlives a response that cannot cross threads", () =>
+  Effect.gen(function*() {
+    const send = yield* serve(
+      { "num.network.threads": 1 },
+      ({ word }) => Effect.succeed(word === "a" ? word : () => {})
+    )
+    expect(yield* Effect.forEach(["function", "a"], (word) => Effect.flatten(send(word)))).toEqual(["closed", "a"])
+  }))
+
 it.live("handles no more at once than it has Handlers, apart from what answers later", () =>
   Effect.gen(function*() {
     const gate = yield* Latch.make()

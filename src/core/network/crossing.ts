@@ -133,14 +133,15 @@ export class MainEnd {
     this.#shared = Buffer.from(memory)
   }
 
-  pack(mails: ReadonlyArray<ToProcessor>): Parcel {
+  /** Responses that are not encoded here are cloned, for the Processor to encode. */
+  pack(mails: ReadonlyArray<ToProcessor>, encodesHere: boolean = this.#protocol.asBytes !== undefined): Parcel {
     const parcel: Parcel = []
     for (const mail of mails) {
       if (mail._tag === "Taken") {
         parcel.push(Kind.Taken, mail.credits)
       } else if (mail._tag === "Released") {
         parcel.push(Kind.Released, mail.charge.lane, mail.charge.bytes)
-      } else if (mail._tag === "Responses" && this.#protocol.asBytes !== undefined) {
+      } else if (mail._tag === "Responses" && encodesHere) {
         const { fault, slices } = frameResponses(this.#protocol, mail.responses)
         parcel.push(Kind.Responses, mail.connectionId, fault ?? mail.closeReason, mail.confirm, mail.times)
         packSlices(parcel, slices)

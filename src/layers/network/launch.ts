@@ -42,7 +42,14 @@ export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Lau
     worker.on("exit", (code) => Deferred.doneUnsafe(death, Effect.succeed(`its thread exited with code ${code}`)))
     worker.postMessage(setup)
     return {
-      post: (mails) => worker.postMessage(crossing.pack(mails)),
+      post: (mails) => {
+        try {
+          worker.postMessage(crossing.pack(mails))
+        } catch {
+          // A host's response holds something that cannot be cloned, such as a function. Its bytes can always cross.
+          worker.postMessage(crossing.pack(mails, true))
+        }
+      },
       handOver: (incoming) => incoming.detach(),
       death: Deferred.await(death)
     }
