@@ -15,7 +15,7 @@ var kafkaPom = filepath.Join(projectFolder, "interop", "support", "pom.xml")
 var stockJVM = []string{"-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
 	"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15"}
 
-// What one KRaft node needs, and one departure from stock: a deleted topic's files go at once rather
+// What one KRaft node needs, and one departure from stock, in two settings: a deleted topic's files go at once rather
 // than a minute later, when they would be written back and removed during somebody else's round.
 const kafkaSettings = `node.id=1
 process.roles=broker,controller

@@ -12,7 +12,7 @@ type warmUpPlan struct {
 }
 
 var (
-	briefWarmUp = warmUpPlan{step: time.Second, stepsMin: 3, stepsMax: 8}
+	briefWarmUp = warmUpPlan{step: time.Second, stepsMin: 5, stepsMax: 15}
 	// On two cores Kafka gains speed for half a minute, with pauses that could pass for a plateau.
 	jvmWarmUp = warmUpPlan{step: 5 * time.Second, stepsMin: 9, stepsMax: 14}
 )
