@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { SEND_DEADLINE_MS, STALL_MS } from "../../src/fibers/network/processorLoop.ts"
+import { PARTING_MS, SEND_DEADLINE_MS, STALL_MS } from "../../src/fibers/network/processorLoop.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"
@@ -179,3 +179,31 @@ it.effect("stops reading from a client that floods while it is muted", () =>
     yield* settle
     expect(client.socket.writableLength).toBeGreaterThan(10 * MIB)
   }))
+
+it.effect.each(["a stop", "a refusal"])(
+  "does not reset a client that sends on after %s, until its time is up",
+  (cause) =>
+    Effect.gen(function*() {
+      const { connect, release, seen, stats, stop } = yield* startTiny({ drainMs: 5000 })
+      const { connection, next, send, socket } = yield* connect
+      socket.allowHalfOpen = true
+      socket.pause()
+      send("park last", ...cause === "a stop" ? [] : ["close refused"])
+      yield* until(() => seen.routed.length === 1)
+      const stopping = cause === "a stop" ? yield* Effect.forkChild(stop) : undefined
+      yield* settle
+      yield* release("last")
+
+      // The first write to a closed socket draws the reset, and the second fails of it.
+      for (let count = 0; count < 3; count++) yield* Effect.andThen(settle, Effect.sync(() => send("echo ignored")))
+      yield* after(PARTING_MS - 1)
+      expect(connection.isClosed).toBe(false)
+      socket.resume()
+      expect(yield* next).toBe("last")
+      expect((yield* stats).processors[0].connections).toBe(1)
+      yield* after(1)
+      if (stopping === undefined) expect(seen.log).toEqual([expect.stringContaining("refused")])
+      else yield* Fiber.join(stopping)
+      expect(seen.routed).not.toContain("echo ignored")
+    })
+)

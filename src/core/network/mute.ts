@@ -9,15 +9,18 @@ export type MuteState =
   | "Queued"
   | "Handling"
   | "Sending"
+  /** The broker has sent its last byte, and waits for the client to close too. */
+  | "Parting"
   | "Closed"
 
-export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Close"
+export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Part" | "Close"
 
 const TRANSITIONS: Record<MuteState, Partial<Record<MuteEvent, MuteState>>> = {
-  Unmuted: { FrameRead: "Queued", Close: "Closed" },
+  Unmuted: { FrameRead: "Queued", Part: "Parting", Close: "Closed" },
   Queued: { Decoded: "Handling", Close: "Closed" },
   Handling: { Answered: "Sending", Close: "Closed" },
   Sending: { Written: "Unmuted", Close: "Closed" },
+  Parting: { Close: "Closed" },
   Closed: {}
 }
 

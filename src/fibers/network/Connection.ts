@@ -18,6 +18,7 @@ export interface ConnectionHost extends IntakeHost {
   readonly responseBudget: ResponseBudget<Connection>
   readonly idleDeadlines: Deadlines<Connection>
   readonly sendDeadlines: Deadlines<Connection>
+  readonly partingDeadlines: Deadlines<Connection>
   /** Undefined unless requests are timed. */
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
@@ -53,6 +54,7 @@ export class Connection implements WireEvents {
   }
 
   onData(chunk: Uint8Array): void {
+    if (this.#state === "Parting") return
     this.#host.idleDeadlines.restart(this)
     this.#intake.append(chunk)
     this.#advance()
@@ -70,7 +72,8 @@ export class Connection implements WireEvents {
 
   /** A muted connection still reads into its free allowance, which is how a reset is noticed during a long wait. */
   #advance(): void {
-    if (this.#state === "Unmuted" && this.#closing !== undefined) return this.close(this.#closing.reason)
+    if (this.#state === "Unmuted" && this.#closing !== undefined) this.#part()
+    if (this.#state === "Parting") return this.#hasHungUp ? this.close() : undefined
     const intake = this.#intake
     intake.readOn(this.#wire.pull, this.#state === "Unmuted" || this.#state === "Queued")
     this.#wire.setReading(intake.hasRoom)
@@ -87,6 +90,14 @@ export class Connection implements WireEvents {
     } else if (this.#hasHungUp) {
       this.close()
     }
+  }
+
+  /** Closing while the client still sends would reset the connection, and cost it responses that it has yet to read. */
+  #part(): void {
+    this.#state = next(this.#state, "Part")
+    this.#wire.end()
+    this.#wire.setReading(true)
+    this.#host.partingDeadlines.restart(this)
   }
 
   /** Decodes the next run. Its requests are views of `buffer`, which now belongs to the caller. */
@@ -160,15 +171,17 @@ export class Connection implements WireEvents {
 
   drain(): void {
     this.#closing ??= { reason: undefined }
-    if (this.#state === "Unmuted") this.close()
+    if (this.#state === "Unmuted") this.#advance()
   }
 
   close(reason?: string): void {
     if (this.#state === "Closed") return
+    reason ??= this.#closing?.reason
     this.#state = next(this.#state, "Close")
     this.#wire.close()
     this.#host.idleDeadlines.cancel(this)
     this.#host.sendDeadlines.cancel(this)
+    this.#host.partingDeadlines.cancel(this)
     this.#host.responseBudget.release(this)
     this.#host.onClosed(this)
     this.#host.post({ _tag: "Closed", connectionId: this.id, reason })

@@ -17,6 +17,8 @@ import { makeDeadlines } from "./Deadlines.ts"
 
 /** Bounds the leases of a response. Clients give up on a request well before this. */
 export const SEND_DEADLINE_MS = 60_000
+/** How long a client has to close its side, once the broker has. */
+export const PARTING_MS = 500
 /** How long a frame is watched before it counts as stalled. */
 export const STALL_MS = 500
 
@@ -68,6 +70,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
       SEND_DEADLINE_MS,
       (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
     ),
+    partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
@@ -141,7 +144,6 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   })
 
   port.post({ _tag: "Ready" })
-  yield* Effect.all([forwardRequests, readMail, closeStalled, host.idleDeadlines.loop, host.sendDeadlines.loop], {
-    concurrency: "unbounded"
-  })
+  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines].map(({ loop }) => loop)
+  yield* Effect.all([forwardRequests, readMail, closeStalled, ...timers], { concurrency: "unbounded" })
 }, Effect.scoped)

@@ -81,6 +81,10 @@ export class SocketWire implements Wire {
     this.#events.onWritten()
   }
 
+  end(): void {
+    this.#socket.end()
+  }
+
   close(): void {
     this.#outflow = undefined
     this.#socket.destroy()

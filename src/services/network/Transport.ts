@@ -47,6 +47,8 @@ export interface Wire {
   readonly pull: (target: Uint8Array) => number
   /** Yields 0 if all is written. Otherwise it yields the memory that it holds until `onWritten`. */
   write(slices: ReadonlyArray<Slice>): number
+  /** Tells the client that nothing more will be written. */
+  end(): void
   /** No event follows, and no slice is touched again. */
   close(): void
 }
