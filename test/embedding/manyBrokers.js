@@ -40,7 +40,8 @@ const entriesOf = (folder) => existsSync(folder) ? readdirSync(folder).length : 
 
 const measureAfter = async (rounds) => {
   for (let round = 0; round < rounds; round++) await cycles[kind]()
-  for (let pass = 0; pass < 3; pass++) await sleep(20).then(globalThis.gc)
+  // Given any argument, even undefined, gc may collect only the young generation.
+  for (let pass = 0; pass < 3; pass++) await sleep(20).then(() => globalThis.gc())
   // Finalizers run in a later turn, which Node lists as an active resource.
   await sleep(20)
   const { arrayBuffers, heapUsed } = process.memoryUsage()
