@@ -100,7 +100,8 @@ const cycleBrokers = async (kind, count) => {
 it("leaves handles and memory flat over 200 brokers", async () => {
   const { after, before } = await cycleBrokers("test", 200)
   expect(after.handles).toEqual(before.handles)
-  expect(after.bufferBytes - before.bufferBytes).toBeLessThan(128 * 1024)
+  // Less than one broker's record. Node's own pool of buffers comes and goes in slabs.
+  expect(after.bufferBytes - before.bufferBytes).toBeLessThan(256 * 1024)
   // The compiler is still adding code.
   expect(after.heapBytes - before.heapBytes).toBeLessThan(3 * 1024 * 1024)
 })
