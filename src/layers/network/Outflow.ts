@@ -44,8 +44,9 @@ export class Outflow {
     while (socket.writableLength === 0 && socket.writable) {
       if (this.#index === this.#slices.length) return true
       const piece = this.#nextPiece(fd)
-      const written = piece === undefined ? 0 : tryWrite(fd, piece)
-      if (piece !== undefined && written < piece.length) socket.write(piece.subarray(written), onFlushed)
+      if (piece === undefined) continue
+      const written = tryWrite(fd, piece)
+      if (written < piece.length) socket.write(piece.subarray(written), onFlushed)
     }
     return false
   }
@@ -62,12 +63,12 @@ export class Outflow {
     const slice = this.#slices[this.#index]
     const offset = this.#offset
     const leftBytes = slice.byteLength - offset
-    const isSmall = leftBytes < DIRECT_BYTES_MIN
-    if (slice instanceof Uint8Array && (!isSmall || this.#index === this.#slices.length - 1)) {
+    const needsNoCopy = slice instanceof Uint8Array && this.#index === this.#slices.length - 1
+    if (leftBytes < DIRECT_BYTES_MIN && !needsNoCopy) return this.#gather(this.#smallBytesAhead())
+    if (slice instanceof Uint8Array) {
       this.#advance(leftBytes)
       return offset === 0 ? slice : slice.subarray(offset)
     }
-    if (isSmall || slice instanceof Uint8Array) return this.#gather(this.#smallBytesAhead())
     const sendfile = loadSyscalls()?.sendfile
     if (sendfile === undefined) return this.#gather(Math.min(leftBytes, GATHER_BYTES_MAX))
     const sent = sendfile(fd, slice.fd, slice.position + offset, leftBytes)
