@@ -1,6 +1,8 @@
 /** How each API in `schema/messages/apis.ts` is answered. */
+import { accessEndpoints } from "./access/endpoints.ts"
 import { adminEndpoints } from "./admin/endpoints.ts"
 import { apiVersions } from "./ApiVersions.ts"
+import { authenticationEndpoints } from "./authentication/endpoints.ts"
 import { createTopics } from "./CreateTopics.ts"
 import { deleteTopics } from "./DeleteTopics.ts"
 import { describeCluster } from "./DescribeCluster.ts"
@@ -11,6 +13,7 @@ import { listOffsets } from "./ListOffsets.ts"
 import { metadata } from "./Metadata.ts"
 import { offsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
 import { produce } from "./Produce.ts"
+import { transactionEndpoints } from "./transactions/endpoints.ts"
 
 export const endpoints = [
   apiVersions,
@@ -24,5 +27,8 @@ export const endpoints = [
   offsetForLeaderEpoch,
   produce,
   ...groupEndpoints,
-  ...adminEndpoints
+  ...transactionEndpoints,
+  ...adminEndpoints,
+  ...authenticationEndpoints,
+  ...accessEndpoints
 ]

@@ -4,6 +4,7 @@ import type { CatalogChange, Overrides, Topic } from "../../schema/CatalogChange
 export class CatalogState {
   readonly topics = new Map<string, Topic>()
   readonly overrides = new Map<string, Overrides>()
+  readonly listeners: Set<(change: CatalogChange) => void> = new Set()
   producerIdsReserved = 0
 
   apply(change: CatalogChange): void {
@@ -24,6 +25,7 @@ export class CatalogState {
       default:
         change satisfies never
     }
+    for (const listener of this.listeners) listener(change)
   }
 
   /** The fewest changes that lead from nothing to this state. */

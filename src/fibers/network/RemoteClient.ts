@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Admitted } from "../../services/network/Processor.ts"
-import type { Client } from "../../services/network/Router.ts"
+import { ANONYMOUS, type Client } from "../../services/network/Router.ts"
 
 export class RemoteClient {
   readonly client: Client
@@ -16,6 +16,7 @@ export class RemoteClient {
     this.#release = release
     this.client = {
       ...incoming.peer,
+      principal: ANONYMOUS,
       onHangUp: (listener) =>
         this.#hangUpListeners === undefined ? listener() : void this.#hangUpListeners.push(listener)
     }

@@ -23,6 +23,7 @@ export const catalogOf = (
     get producerIdsReserved() {
       return state.producerIdsReserved
     },
+    onChange: (listener) => void state.listeners.add(listener),
     commit: (changes) =>
       turn.withPermit(
         Effect.suspend(() => store(changes)).pipe(

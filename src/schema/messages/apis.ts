@@ -1,7 +1,9 @@
 /** Every API that the broker serves. */
 import type { Api } from "../wire/Api.ts"
+import { accessApis } from "./access/apis.ts"
 import { adminApis } from "./admin/apis.ts"
 import { ApiVersions } from "./ApiVersions.ts"
+import { authenticationApis } from "./authentication/apis.ts"
 import { CreateTopics } from "./CreateTopics.ts"
 import { DeleteTopics } from "./DeleteTopics.ts"
 import { DescribeCluster } from "./DescribeCluster.ts"
@@ -12,6 +14,7 @@ import { ListOffsets } from "./ListOffsets.ts"
 import { Metadata } from "./Metadata.ts"
 import { OffsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
 import { Produce } from "./Produce.ts"
+import { transactionApis } from "./transactions/apis.ts"
 
 export const apis: ReadonlyArray<Api> = [
   ApiVersions,
@@ -25,5 +28,8 @@ export const apis: ReadonlyArray<Api> = [
   OffsetForLeaderEpoch,
   Produce,
   ...groupApis,
-  ...adminApis
+  ...transactionApis,
+  ...adminApis,
+  ...authenticationApis,
+  ...accessApis
 ].toSorted((a, b) => a.key - b.key)

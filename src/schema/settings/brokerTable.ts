@@ -1,5 +1,8 @@
 /** Every broker setting that has an effect, with its default. `docs/settings.md` says what each one does. */
 import { availableParallelism } from "node:os"
+import { accessTable } from "./accessTable.ts"
+import { authenticationTable } from "./authenticationTable.ts"
+import { clusterTable } from "./clusterTable.ts"
 import { PORT_MAX } from "./listeners.ts"
 import {
   boolean,
@@ -15,6 +18,7 @@ import {
   setting,
   string
 } from "./Setting.ts"
+import { transactionTable } from "./transactionTable.ts"
 
 const MIB = 2 ** 20
 const MINUTE_MS = 60_000
@@ -131,7 +135,18 @@ const monitoring = {
   "logging.level": setting(oneOf("info", "warn", "error"), "info")
 }
 
-export const brokerTable = { ...network, ...requests, ...storage, ...topicDefaults, ...groups, ...monitoring }
+export const brokerTable = {
+  ...network,
+  ...requests,
+  ...storage,
+  ...topicDefaults,
+  ...groups,
+  ...transactionTable,
+  ...authenticationTable,
+  ...accessTable,
+  ...clusterTable,
+  ...monitoring
+}
 export type BrokerKey = keyof typeof brokerTable
 
 export const isBrokerKey = (key: string): key is BrokerKey => Object.hasOwn(brokerTable, key)

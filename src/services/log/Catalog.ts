@@ -13,4 +13,6 @@ export class Catalog extends Context.Service<Catalog, {
   readonly producerIdsReserved: number
   /** Stores all of the changes or none, and returns once they would survive a power cut. */
   readonly commit: (changes: ReadonlyArray<CatalogChange>) => Effect.Effect<void, StorageError>
+  /** Calls `listener` after each change has taken effect, whichever broker made it. */
+  readonly onChange: (listener: (change: CatalogChange) => void) => void
 }>()("effect-broker/Catalog") {}

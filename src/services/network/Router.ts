@@ -6,13 +6,19 @@ import type { Peer } from "./Transport.ts"
 
 /** One connection, as the Handlers know it. */
 export interface Client extends Peer {
+  /** Who the client has shown itself to be, as in `User:alice`. */
+  readonly principal: string
   /** Calls `listener` once, when the client will send nothing more: at once, if that is so already. */
   readonly onHangUp: (listener: () => void) => void
 }
 
+/** The principal of a client that has not authenticated. */
+export const ANONYMOUS = "User:ANONYMOUS"
+
+/** With `throttleMs`, the reply leaves at once, and the connection stays muted for that long. */
 export type Reply<Response> =
-  | { readonly _tag: "Send"; readonly response: Response }
-  | { readonly _tag: "NoOp" }
+  | { readonly _tag: "Send"; readonly response: Response; readonly throttleMs?: number }
+  | { readonly _tag: "NoOp"; readonly throttleMs?: number }
   | { readonly _tag: "Close"; readonly reason: string }
 
 /** Work that must wait. It holds no Handler, must not keep the request's frame, and ends with its connection. */

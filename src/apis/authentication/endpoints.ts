@@ -1,0 +1,2 @@
+/** How each API in `schema/messages/authentication/apis.ts` is answered. */
+export const authenticationEndpoints = []

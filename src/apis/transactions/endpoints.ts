@@ -1,0 +1,2 @@
+/** How each API in `schema/messages/transactions/apis.ts` is answered. */
+export const transactionEndpoints = []

@@ -1,0 +1,2 @@
+/** The broker's settings for ACLs and quotas. */
+export const accessTable = {}

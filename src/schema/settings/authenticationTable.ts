@@ -1,0 +1,2 @@
+/** The broker's settings for SASL and its credentials. */
+export const authenticationTable = {}

@@ -1,0 +1,2 @@
+/** The broker's settings for transactions. */
+export const transactionTable = {}
