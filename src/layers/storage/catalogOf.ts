@@ -16,6 +16,8 @@ export const catalogOf = (
   store: Catalog["Service"]["commit"]
 ): Catalog["Service"] => {
   const turn = Semaphore.makeUnsafe(1)
+  // A state in memory may outlive a broker, and those who listened to it.
+  state.listeners.clear()
   return Catalog.of({
     clusterId,
     topics: state.topics,
