@@ -64,6 +64,10 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
     if (verb === "hold") return yield* later
     if (verb === "park") return parked(later)
     if (verb === "poll") return parked(later, () => latch(argument).openUnsafe())
+    if (argument.startsWith("throttle=")) {
+      const throttleMs = Number(argument.slice("throttle=".length))
+      return verb === "quiet" ? { _tag: "NoOp", throttleMs } as const : { ...send, throttleMs }
+    }
     if (verb === "throw") throw new Error(argument)
     if (verb === "close") return { _tag: "Close", reason: argument } as const
     return verb === "quiet" ? { _tag: "NoOp" } as const : send

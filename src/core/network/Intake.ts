@@ -25,6 +25,8 @@ export interface IntakeHost {
 
 export class Intake {
   readonly inbox: Inbox
+  /** How many frames the next run may have. */
+  runFramesMax: number = RUN_FRAMES_MAX
   readonly #host: IntakeHost
   readonly #onGranted: () => void
   /** The bytes at the front of the inbox that are paid for, read or not. They end where a frame ends. */
@@ -67,7 +69,7 @@ export class Intake {
   #payForNextFrame(): boolean {
     let start = 0
     for (let count = 1, frame; (frame = this.inbox.frameAt(start)) !== undefined; count++) {
-      if (count === RUN_FRAMES_MAX || !this.#host.protocol.joinsRun(frame)) return false
+      if (count === this.runFramesMax || !this.#host.protocol.joinsRun(frame)) return false
       start += PREFIX_BYTES + frame.length
     }
     const length = this.inbox.lengthAt(start)

@@ -118,6 +118,7 @@ export class WorkerEnd {
       closeReason: next(),
       confirm: next(),
       times: next(),
+      throttleMs: next(),
       framed: unpackSlices(next)
     }
   }
@@ -144,6 +145,7 @@ export class MainEnd {
       } else if (mail._tag === "Responses" && encodesHere) {
         const { fault, slices } = frameResponses(this.#protocol, mail.responses)
         parcel.push(Kind.Responses, mail.connectionId, fault ?? mail.closeReason, mail.confirm, mail.times)
+        parcel.push(mail.throttleMs)
         packSlices(parcel, slices)
       } else {
         parcel.push(mail)

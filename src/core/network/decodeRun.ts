@@ -2,7 +2,6 @@
 import * as Result from "effect/Result"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import { type Inbox, PREFIX_BYTES } from "./Inbox.ts"
-import { RUN_FRAMES_MAX } from "./Intake.ts"
 
 export interface DecodedRun {
   readonly requests: Array<unknown>
@@ -13,10 +12,10 @@ export interface DecodedRun {
   fault: string | undefined
 }
 
-export const decodeRun = (inbox: Inbox, protocol: Protocol, frameBytesMax: number, credits: number): DecodedRun => {
+export const decodeRun = (inbox: Inbox, protocol: Protocol, frameBytesMax: number, weightMax: number): DecodedRun => {
   const run: DecodedRun = { requests: [], end: 0, weight: 0, fault: undefined }
   try {
-    while (run.weight < Math.min(credits, RUN_FRAMES_MAX)) {
+    while (run.weight < weightMax) {
       const frame = inbox.frameAt(run.end)
       if (frame === undefined || frame.length > frameBytesMax) break
       const joins = protocol.joinsRun(frame)

@@ -1,6 +1,6 @@
 /**
- * A connection is muted from the moment that a request is read until the last byte of its response is written. With
- * one run in hand at a time, responses keep the order of their requests.
+ * A connection is muted from the moment that a request is read until the last byte of its response is written, and any
+ * throttle has passed. With one run in hand at a time, responses keep the order of their requests.
  */
 
 export type MuteState =
@@ -9,17 +9,20 @@ export type MuteState =
   | "Queued"
   | "Handling"
   | "Sending"
+  /** Its response is written, and it waits out the rest of a throttle. */
+  | "Throttled"
   /** The broker has sent its last byte, and waits for the client to close too. */
   | "Parting"
   | "Closed"
 
-export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Part" | "Close"
+export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Throttle" | "Released" | "Part" | "Close"
 
 const TRANSITIONS: Record<MuteState, Partial<Record<MuteEvent, MuteState>>> = {
   Unmuted: { FrameRead: "Queued", Part: "Parting", Close: "Closed" },
   Queued: { Decoded: "Handling", Close: "Closed" },
   Handling: { Answered: "Sending", Close: "Closed" },
-  Sending: { Written: "Unmuted", Close: "Closed" },
+  Sending: { Written: "Unmuted", Throttle: "Throttled", Close: "Closed" },
+  Throttled: { Released: "Unmuted", Close: "Closed" },
   Parting: { Close: "Closed" },
   Closed: {}
 }

@@ -2,7 +2,7 @@
 import { decodeRun } from "../../core/network/decodeRun.ts"
 import { frameResponses } from "../../core/network/frameResponses.ts"
 import { PREFIX_BYTES } from "../../core/network/Inbox.ts"
-import { Intake, type IntakeHost } from "../../core/network/Intake.ts"
+import { Intake, type IntakeHost, RUN_FRAMES_MAX } from "../../core/network/Intake.ts"
 import { type MuteState, next } from "../../core/network/mute.ts"
 import type { Phases, TimedRun } from "../../core/network/Phases.ts"
 import type { ResponseBudget } from "../../core/network/ResponseBudget.ts"
@@ -11,6 +11,7 @@ import { byteLengthOf } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
+import type { Timers } from "./Timers.ts"
 
 /** What the connections of one Processor share. */
 export interface ConnectionHost extends IntakeHost {
@@ -19,6 +20,7 @@ export interface ConnectionHost extends IntakeHost {
   readonly idleDeadlines: Deadlines<Connection>
   readonly sendDeadlines: Deadlines<Connection>
   readonly partingDeadlines: Deadlines<Connection>
+  readonly throttles: Timers<Connection>
   /** Undefined unless requests are timed. */
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
@@ -38,6 +40,7 @@ export class Connection implements WireEvents {
   #timed: TimedRun | undefined
   #hasHungUp = false
   #mustConfirm = false
+  #isThrottled = false
   /** Set when the connection is to close as soon as it has nothing in hand. */
   #closing: { readonly reason: string | undefined } | undefined
 
@@ -104,7 +107,8 @@ export class Connection implements WireEvents {
   takeRun(): { readonly mail: Requests; readonly buffer: Buffer } | void {
     if (this.#state === "Closed") return
     const { credits, frameBytesMax, phases, protocol, traffic } = this.#host
-    const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, credits)
+    const weightMax = Math.min(credits, this.#intake.runFramesMax)
+    const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, weightMax)
     if (requests.length === 0) return this.close(fault)
     if (fault !== undefined) this.#closing = { reason: fault }
 
@@ -122,10 +126,14 @@ export class Connection implements WireEvents {
     }
   }
 
-  respond({ closeReason, confirm, framed, responses, times }: Responses): void {
+  respond({ closeReason, confirm, framed, responses, throttleMs = 0, times }: Responses): void {
     this.#state = next(this.#state, "Answered")
     this.#mustConfirm = confirm
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
+    this.#isThrottled = throttleMs > 0 && this.#closing === undefined
+    if (this.#isThrottled) this.#host.throttles.start(this, throttleMs)
+    // A throttle ends a client's runs, until it is answered without one.
+    this.#intake.runFramesMax = this.#isThrottled ? 1 : RUN_FRAMES_MAX
     this.#intake.excuse()
     if (this.#timed !== undefined) this.#timed = { ...this.#timed, handling: times, sendingAtMs: stopwatchMs() }
 
@@ -153,10 +161,19 @@ export class Connection implements WireEvents {
   }
 
   #unmute(): void {
-    this.#state = next(this.#state, "Written")
+    this.#state = next(this.#state, this.#isThrottled ? "Throttle" : "Written")
     if (this.#timed !== undefined) this.#host.phases?.add(this.#timed, stopwatchMs())
     this.#host.idleDeadlines.restart(this)
     if (this.#mustConfirm) this.#host.post({ _tag: "Written", connectionId: this.id })
+    this.#advance()
+  }
+
+  endThrottle(): void {
+    this.#isThrottled = false
+    if (this.#state !== "Throttled") return
+    this.#state = next(this.#state, "Released")
+    this.#host.idleDeadlines.restart(this)
+    this.#intake.excuse()
     this.#advance()
   }
 
@@ -171,6 +188,7 @@ export class Connection implements WireEvents {
 
   drain(): void {
     this.#closing ??= { reason: undefined }
+    this.endThrottle()
     if (this.#state === "Unmuted") this.#advance()
   }
 
@@ -182,6 +200,7 @@ export class Connection implements WireEvents {
     this.#host.idleDeadlines.cancel(this)
     this.#host.sendDeadlines.cancel(this)
     this.#host.partingDeadlines.cancel(this)
+    this.#host.throttles.cancel(this)
     this.#host.responseBudget.release(this)
     this.#host.onClosed(this)
     this.#host.post({ _tag: "Closed", connectionId: this.id, reason })

@@ -46,17 +46,20 @@ const closingOnDefect = (fill: Effect.Effect<void>, outcomes: Array<Outcome>): E
 const respond = (channel: Channel, to: ReturnAddress, replies: ReadonlyArray<Reply<unknown>>): void => {
   const responses: Array<unknown> = []
   let closeReason: string | undefined
+  let throttleMs = 0
   for (const reply of replies) {
     if (reply._tag === "Send") responses.push(reply.response)
     if (reply._tag === "Close") {
       closeReason = reply.reason
       break
     }
+    // Each throttle allows for all that came before it, so those of a run do not add up.
+    if (reply.throttleMs !== undefined && reply.throttleMs > throttleMs) throttleMs = reply.throttleMs
   }
   const { connectionId, routedAtMs, takenAtMs } = to
   const confirm = to.scope.state._tag === "Open"
   const times = channel.timesRequests ? { takenAtMs, routedAtMs, answeredAtMs: stopwatchMs() } : undefined
-  channel.send(to.processorId, { _tag: "Responses", connectionId, responses, closeReason, confirm, times })
+  channel.send(to.processorId, { _tag: "Responses", connectionId, responses, closeReason, throttleMs, confirm, times })
 }
 
 const awaitEach = Effect.fnUntraced(

@@ -14,6 +14,7 @@ import type { ProcessorReport } from "../../schema/network/Stats.ts"
 import { Transport } from "../../services/network/Transport.ts"
 import { Connection, type ConnectionHost } from "./Connection.ts"
 import { makeDeadlines } from "./Deadlines.ts"
+import { makeTimers } from "./Timers.ts"
 
 /** Bounds the leases of a response. Clients give up on a request well before this. */
 export const SEND_DEADLINE_MS = 60_000
@@ -71,6 +72,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
       (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
     ),
     partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
+    throttles: yield* makeTimers((connection: Connection) => connection.endThrottle()),
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
@@ -144,6 +146,6 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   })
 
   port.post({ _tag: "Ready" })
-  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines].map(({ loop }) => loop)
+  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines, host.throttles].map(({ loop }) => loop)
   yield* Effect.all([forwardRequests, readMail, closeStalled, ...timers], { concurrency: "unbounded" })
 }, Effect.scoped)

@@ -40,6 +40,8 @@ export interface Responses {
   readonly framed?: ReadonlyArray<Slice>
   /** Closes the connection once the responses are written. */
   readonly closeReason: string | undefined
+  /** The connection stays muted for this long from now, even once the responses are written. */
+  readonly throttleMs?: number
   /** The responses hold leases, so the Processor must say when they are written. */
   readonly confirm: boolean
   /** Only if requests are timed. */

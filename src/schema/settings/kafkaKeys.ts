@@ -1,4 +1,5 @@
 /** The names that a Kafka broker's settings may hold and that have no effect here. */
+import { isBrokerKey } from "./brokerTable.ts"
 
 /** Whole subjects. A misspelling inside one does no harm, so their names are not listed one by one. */
 const SUBJECTS = [
@@ -63,7 +64,9 @@ const FORMER = `
   control.plane.listener.name host.name log.message.downconversion.enable log.message.format.version
   log.message.timestamp.difference.max.ms offsets.commit.required.acks port reserved.broker.max.id`
 
-export const idleKeys: ReadonlySet<string> = new Set(`${CURRENT} ${FORMER}`.trim().split(/\s+/))
+export const idleKeys: ReadonlySet<string> = new Set(
+  `${CURRENT} ${FORMER}`.trim().split(/\s+/).filter((key) => !isBrokerKey(key))
+)
 
 export const isIdleKey = (key: string): boolean =>
-  idleKeys.has(key) || (/^[\w.-]+$/.test(key) && SUBJECTS.some((start) => key.startsWith(start)))
+  idleKeys.has(key) || (!isBrokerKey(key) && /^[\w.-]+$/.test(key) && SUBJECTS.some((start) => key.startsWith(start)))

@@ -21,12 +21,12 @@ export const isKnownKey = (key: string): boolean => {
 
 export const nearestKey = (key: string): string | undefined => {
   const prefix = LISTENER_PREFIX.exec(key)?.[0] ?? ""
-  const nearest = nearestName(key.slice(prefix.length), [...Object.keys(brokerTable), ...idleKeys])
+  const nearest = nearestName(key.slice(prefix.length), [...new Set([...Object.keys(brokerTable), ...idleKeys])])
   return nearest === undefined ? undefined : prefix + nearest
 }
 
 const objectionTo = (key: string, value: string): string | undefined => {
-  if (GUARDS.includes(key) && value.trim() !== "") {
+  if (GUARDS.includes(key) && !isBrokerKey(key) && value.trim() !== "") {
     return `${key} asks for checks that this broker cannot make: remove it to let every client do everything`
   }
   if (isKnownKey(key)) return undefined
