@@ -1,6 +1,7 @@
 /** The shape of each file in this folder: an API, and how to answer it. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Rights } from "../core/access/Rights.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import type { Client, Parked, Reply } from "../services/network/Router.ts"
@@ -10,6 +11,8 @@ export interface Call {
   readonly version: number
   readonly clientId: string
   readonly client: Client
+  /** Most endpoints need not look: their guard has. */
+  readonly rights: Rights
   /** What the Processor found in each batch of a Produce request, in the request's order. */
   readonly inspections: ReadonlyArray<Inspection>
   /** Closes once the response is written. */

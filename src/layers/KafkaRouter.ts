@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import { isTagged } from "effect/Predicate"
 import type { Answer, Endpoint, Serve } from "../apis/Endpoint.ts"
 import { endpoints } from "../apis/endpoints.ts"
+import { UNRESTRICTED } from "../core/access/Rights.ts"
 import { apis } from "../schema/messages/apis.ts"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
 import type { Api } from "../schema/wire/Api.ts"
@@ -34,7 +35,7 @@ const make = Effect.gen(function*() {
   const routes: Routes<KafkaRequest, KafkaResponse> = {
     route: ({ apiKey, body, clientId, correlationId, inspections = [], version }, client, scope) =>
       Effect.map(
-        serveByKey[apiKey](body as never, { version, clientId, client, inspections, scope }),
+        serveByKey[apiKey](body as never, { version, clientId, client, rights: UNRESTRICTED, inspections, scope }),
         replyWith({ apiKey, version, correlationId })
       )
   }

@@ -1,0 +1,115 @@
+/** The ACLs in force, arranged so that a decision looks only at those for its own resource and principal. */
+import { type Acl, EVERY_PRINCIPAL, type ResourceType, WILDCARD } from "../../schema/access/Acl.ts"
+import { type HostTest, hostTest } from "./hosts.ts"
+import { EVERY_OPERATION, operationsOf } from "./operations.ts"
+
+export interface Subject {
+  readonly principal: string
+  readonly remoteAddress: string
+}
+
+interface Rule {
+  readonly operations: number
+  readonly coversHost: HostTest
+}
+
+/** ACLs by some key. A key that has none is dropped. */
+class Shelves<Key> extends Map<Key, Map<Acl, Rule>> {
+  put(key: Key, acl: Acl, rule: Rule): void {
+    this.set(key, (this.get(key) ?? new Map<Acl, Rule>()).set(acl, rule))
+  }
+
+  take(key: Key, acl: Acl): void {
+    this.get(key)?.delete(acl)
+    if (this.get(key)?.size === 0) this.delete(key)
+  }
+}
+
+/** By a pattern's name, and then by principal. */
+type Patterns = Map<string, Shelves<string>>
+
+interface OfType {
+  readonly Literal: Patterns
+  readonly Prefixed: Patterns
+  /** A name is looked up once for each length that some prefix has. */
+  readonly byPrefixLength: Shelves<number>
+  readonly byPrincipal: Shelves<string>
+}
+
+const NO_HOST: HostTest = () => false
+
+export class AclIndex {
+  readonly #byType = new Map<ResourceType, OfType>()
+  readonly #withoutAcls: number
+
+  /** `isOpenByDefault` is for resources that no ACL covers. */
+  constructor(isOpenByDefault: boolean) {
+    this.#withoutAcls = isOpenByDefault ? EVERY_OPERATION : 0
+  }
+
+  #ofType(type: ResourceType): OfType {
+    const known = this.#byType.get(type)
+    if (known !== undefined) return known
+    const added = {
+      Literal: new Map(),
+      Prefixed: new Map(),
+      byPrefixLength: new Shelves<number>(),
+      byPrincipal: new Shelves<string>()
+    }
+    this.#byType.set(type, added)
+    return added
+  }
+
+  add(acl: Acl): void {
+    const { [acl.patternType]: patterns, byPrefixLength, byPrincipal } = this.#ofType(acl.resourceType)
+    const rule = { operations: operationsOf(acl), coversHost: hostTest(acl.host) ?? NO_HOST }
+    const pattern = patterns.get(acl.resourceName) ?? new Shelves()
+    patterns.set(acl.resourceName, pattern)
+    pattern.put(acl.principal, acl, rule)
+    byPrincipal.put(acl.principal, acl, rule)
+    if (acl.patternType === "Prefixed") byPrefixLength.put(acl.resourceName.length, acl, rule)
+  }
+
+  /** Takes the very object that was added. */
+  delete(acl: Acl): void {
+    const { [acl.patternType]: patterns, byPrefixLength, byPrincipal } = this.#ofType(acl.resourceType)
+    const pattern = patterns.get(acl.resourceName)
+    pattern?.take(acl.principal, acl)
+    if (pattern?.size === 0) patterns.delete(acl.resourceName)
+    byPrincipal.take(acl.principal, acl)
+    byPrefixLength.take(acl.resourceName.length, acl)
+  }
+
+  /** What the subject may do to a resource: all that some ACL allows and none denies. */
+  operationsOn({ principal, remoteAddress }: Subject, type: ResourceType, name: string): number {
+    const { byPrefixLength, Literal, Prefixed } = this.#ofType(type)
+    const covering = [Literal.get(name), Literal.get(WILDCARD)]
+    for (const length of byPrefixLength.keys()) {
+      if (length <= name.length) covering.push(Prefixed.get(name.slice(0, length)))
+    }
+    if (covering.every((pattern) => pattern === undefined)) return this.#withoutAcls
+
+    const found = { Allow: 0, Deny: 0 }
+    for (const pattern of covering) {
+      for (const rules of [pattern?.get(principal), pattern?.get(EVERY_PRINCIPAL)]) {
+        rules?.forEach(({ coversHost, operations }, { permission }) => {
+          if (coversHost(remoteAddress)) found[permission] |= operations
+        })
+      }
+    }
+    return found.Allow & ~found.Deny
+  }
+
+  /** Whether some resource of the type, existing or not, is open to the subject for one of `operations`. */
+  allowsSome(subject: Subject, type: ResourceType, operations: number): boolean {
+    const isOpen = (name: string): boolean => (this.operationsOn(subject, type, name) & operations) !== 0
+    // Only the wildcard covers the empty name, and only a prefix covers itself with a NUL behind it.
+    if (isOpen("")) return true
+    for (const principal of [subject.principal, EVERY_PRINCIPAL]) {
+      for (const { patternType, resourceName } of this.#ofType(type).byPrincipal.get(principal)?.keys() ?? []) {
+        if (isOpen(patternType === "Literal" ? resourceName : `${resourceName}\0`)) return true
+      }
+    }
+    return false
+  }
+}

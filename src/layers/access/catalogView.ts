@@ -1,0 +1,51 @@
+/** The Catalog's entries of one kind, decoded, and kept up with whichever broker changes them. */
+import * as Effect from "effect/Effect"
+import { isEmptyRecord } from "effect/Record"
+import * as Semaphore from "effect/Semaphore"
+import type { StoredKind } from "../../schema/access/stored.ts"
+import type { CatalogChange, Overrides } from "../../schema/CatalogChange.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
+
+export interface Index<A> {
+  add(value: A): void
+  delete(value: A): void
+}
+
+export interface CatalogView<A> {
+  /** By their resource in the Catalog. */
+  readonly entries: ReadonlyMap<string, A>
+  /** `decide` sees the entries with no other change by this broker under way. */
+  readonly change: (
+    decide: () => Effect.Effect<ReadonlyArray<CatalogChange>, Refusal>
+  ) => Effect.Effect<void, Refusal>
+}
+
+export const catalogView = Effect.fnUntraced(function*<A>(
+  kind: StoredKind<A>,
+  index: Index<A>
+): Effect.fn.Return<CatalogView<A>, never, Catalog> {
+  const catalog = yield* Catalog
+  const oneChangeAtATime = yield* Semaphore.make(1)
+  const entries = new Map<string, A>()
+
+  const apply = (overrides: Overrides, resource: string): void => {
+    if (!resource.startsWith(kind.prefix)) return
+    const former = entries.get(resource)
+    if (former !== undefined) index.delete(former)
+    if (isEmptyRecord(overrides)) return void entries.delete(resource)
+    const value = kind.read(overrides)
+    entries.set(resource, value)
+    index.add(value)
+  }
+  catalog.overrides.forEach(apply)
+  catalog.onChange((change) => change._tag === "PutOverrides" && apply(change.overrides, change.resource))
+
+  const commit = (changes: ReadonlyArray<CatalogChange>): Effect.Effect<void, Refusal> =>
+    changes.length === 0
+      ? Effect.void
+      : Effect.mapError(catalog.commit(changes), ({ message }) => refusal(ErrorCode.KafkaStorageError, message))
+
+  return { entries, change: (decide) => oneChangeAtATime.withPermit(Effect.flatMap(Effect.suspend(decide), commit)) }
+})
