@@ -4,15 +4,16 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { monotonicMs } from "../fibers/monotonicMs.ts"
-import { Fetch, FETCH_BY_ID_SINCE } from "../schema/messages/Fetch.ts"
+import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/Fetch.ts"
 import { Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
+import { readable } from "./access/readable.ts"
 import { endpoint } from "./Endpoint.ts"
 import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
 import type { Interest } from "./fetch/Interest.ts"
 import { LongPoll } from "./fetch/LongPoll.ts"
-import { isUnknown, type Pass, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
+import { isUnknown, type Pass, type Reader, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
 import { respond } from "./fetch/respond.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 
@@ -51,17 +52,17 @@ export const fetch = endpoint(
         )
       })
 
-    return Effect.fnUntraced(function*(request, { scope, version }) {
-      const fetching = sessions.enter(request, version, monotonicMs(clock))
+    return Effect.fnUntraced(function*(request, { client, rights, scope, version }) {
+      const fetching = sessions.enter(request, version, monotonicMs(clock), client.principal)
       if (isRefusal(fetching)) return { errorCode: fetching.errorCode }
       const { interest } = fetching
-      const { isolationLevel } = request
-      const resolve = version >= FETCH_BY_ID_SINCE ? byId : byName
+      const isCommittedOnly = request.isolationLevel === READ_COMMITTED
+      const reader: Reader = { resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName), isCommittedOnly }
       const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
       const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
       const waitMs = Math.min(request.maxWaitMs, settings.current["fetch.max.wait.ms"])
       const readInto = (leases: Scope.Scope): Effect.Effect<Pass> =>
-        Scope.provide(readPartitions([...interest.due], resolve, bytesMax), leases)
+        Scope.provide(readPartitions([...interest.due], reader, bytesMax), leases)
 
       const firstLeases = yield* Scope.fork(scope)
       const first = yield* readInto(firstLeases)
@@ -69,11 +70,11 @@ export const fetch = endpoint(
       const mayPark = hasSession || interest.size <= NARROW_PARTITIONS_MAX
         || parkedPartitions + interest.size <= PARKED_PARTITIONS_MAX
       if (waitMs <= 0 || !mayPark || !isWorthWaiting(interest, first, minBytes)) {
-        return respond(fetching, first, isolationLevel)
+        return respond(fetching, first, isCommittedOnly)
       }
 
       yield* Scope.close(firstLeases, Exit.void)
-      const poll = yield* LongPoll.make(interest, resolve, minBytes)
+      const poll = yield* LongPoll.make(interest, reader, minBytes)
       // The timer ends with the request's Scope, so the answer need not wait for that.
       yield* Effect.forkIn(Effect.map(Effect.sleep(waitMs), poll.hurry), scope, { startImmediately: true })
       const last = Effect.flatMap(poll.wait(first), () => {
@@ -81,7 +82,7 @@ export const fetch = endpoint(
         const isStillTrue = !poll.sawChange && first.bytes === 0 && !first.results.some(isRefusal)
         return isStillTrue ? Effect.succeed(first) : readInto(scope)
       })
-      const answer = Effect.map(last, (pass) => respond(fetching, pass, isolationLevel))
+      const answer = Effect.map(last, (pass) => respond(fetching, pass, isCommittedOnly))
       return parked(hasSession ? answer : whileParked(interest, answer), poll.hurry)
     })
   })

@@ -1,40 +1,32 @@
-/** InitProducerId 0–5, for idempotent producers. A transactional id is refused. */
+/** InitProducerId 0–5, without two-phase commit. With no transactional id, the producer always gets a new id. */
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
+import { initProducer } from "../core/transactions/init.ts"
 import { InitProducerId } from "../schema/messages/InitProducerId.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { Catalog } from "../services/log/Catalog.ts"
 import { parked } from "../services/network/Router.ts"
+import { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "./Endpoint.ts"
+import { askForIdentity, codeFor } from "./transactions/ask.ts"
 
-/** Ids are reserved in blocks, so that most need no sync. A restart skips what is left of one. */
-const BLOCK_IDS = 1000
+const FENCED_SINCE = 4
 
 export const initProducerId = endpoint(
   InitProducerId,
-  Effect.gen(function*() {
-    const catalog = yield* Catalog
-    const oneAtATime = yield* Semaphore.make(1)
-    let nextId = catalog.producerIdsReserved
+  TransactionCoordinator.useSync((coordinator) => {
+    const init = Effect.fnUntraced(function*({ transactionalId, ...request }: RequestOf<typeof InitProducerId>) {
+      const producerId = yield* coordinator.newProducerId
+      return transactionalId === null
+        ? { producerId, producerEpoch: 0 }
+        : yield* askForIdentity(coordinator, transactionalId, (shard) => initProducer(shard, { ...request, transactionalId }, producerId))
+    })
 
-    const newProducer = Effect.gen(function*() {
-      if (nextId >= catalog.producerIdsReserved) {
-        yield* catalog.commit([{ _tag: "ReserveProducerIds", upTo: nextId + BLOCK_IDS }])
-      }
-      return { producerId: nextId++, producerEpoch: 0 }
-    }).pipe(
-      Effect.uninterruptible,
-      (reserve) => oneAtATime.withPermit(reserve),
-      // Producers retry this code, which suits a full disk.
-      Effect.orElseSucceed(() => ({ errorCode: ErrorCode.CoordinatorLoadInProgress }))
-    )
-
-    return ({ producerEpoch, producerId, transactionalId }) => {
-      if (transactionalId === "" || (producerId === -1) !== (producerEpoch === -1)) {
+    return (request, { version }) => {
+      if (request.transactionalId === "" || (request.producerId === -1) !== (request.producerEpoch === -1)) {
         return Effect.succeed({ errorCode: ErrorCode.InvalidRequest })
       }
       return Effect.succeed(
-        transactionalId === null ? parked(newProducer) : { errorCode: ErrorCode.UnsupportedVersion }
+        parked(Effect.catch(init(request), (why) => Effect.succeed({ errorCode: codeFor(why, version >= FENCED_SINCE) })))
       )
     }
   })

@@ -1,5 +1,7 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
+import { READ_COMMITTED } from "../schema/messages/Fetch.ts"
+import { readableEnd } from "./fetch/readPartitions.ts"
 import { ListOffsets } from "../schema/messages/ListOffsets.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -8,7 +10,7 @@ import type { PartitionLog } from "../services/log/LogStore.ts"
 import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
-import { type FindByTime, makeFindByTime } from "./findByTime.ts"
+import { type FindByTime, makeFindByTime, type TimedOffset } from "./findByTime.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
 import { mentionsBy, repeatsAmong } from "./repeats.ts"
 
@@ -41,13 +43,13 @@ const NOTHING: Found = {}
 /** After this long, a slow disk gets an answer from what is committed already. */
 export const COMMIT_WAIT_MS_MAX = 1000
 
-const withEpoch = (found: Found | undefined): Found =>
-  found === undefined ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
-
-const lookUp = Effect.fnUntraced(function*(log: PartitionLog, timestamp: number, findByTime: FindByTime) {
+/** `endOf` says how far the client may see. */
+const lookUp = Effect.fnUntraced(function*(log: PartitionLog, endOf: () => number, timestamp: number, findByTime: FindByTime) {
+  const withEpoch = (found: TimedOffset | undefined): Found =>
+    found === undefined || found.offset >= endOf() ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
   switch (timestamp) {
     case Lookup.Latest:
-      return { offset: log.highWatermark, leaderEpoch: LEADER_EPOCH }
+      return { offset: endOf(), leaderEpoch: LEADER_EPOCH }
     case Lookup.Earliest:
     case Lookup.EarliestLocal:
       return { offset: log.startOffset, leaderEpoch: LEADER_EPOCH }
@@ -71,15 +73,15 @@ export const listOffsets = endpoint(
     const topics = yield* Topics
     const findByTime = yield* makeFindByTime
 
-    const find = (name: string, asked: Asked, version: number): Effect.Effect<Found, Refusal> => {
+    const find = (name: string, asked: Asked, version: number, isCommittedOnly: boolean): Effect.Effect<Found, Refusal> => {
       if (asked.timestamp < 0 && version < (LOOKUP_SINCE[asked.timestamp] ?? Infinity)) {
         return Effect.fail(refusal(ErrorCode.UnsupportedVersion))
       }
       const partition = partitionOf(topicByName(topics, name), asked.partitionIndex, asked.currentLeaderEpoch)
       if (isRefusal(partition)) return Effect.fail(partition)
       return Effect.flatMap(
-        partition.log,
-        (log) => Effect.catch(lookUp(log, asked.timestamp, findByTime), partition.refuse)
+        partition.ledger,
+        (ledger) => Effect.catch(lookUp(ledger.log, () => readableEnd(ledger, isCommittedOnly), asked.timestamp, findByTime), partition.refuse)
       )
     }
 
@@ -107,7 +109,10 @@ export const listOffsets = endpoint(
       const answer = (name: string, asked: Asked) => {
         const { partitionIndex } = asked
         const isRepeated = repeatsByTopic.get(name)?.(partitionIndex)
-        return Effect.match(isRepeated ? Effect.fail(refusal(ErrorCode.InvalidRequest)) : find(name, asked, version), {
+        const finding = isRepeated
+          ? Effect.fail(refusal(ErrorCode.InvalidRequest))
+          : find(name, asked, version, request.isolationLevel === READ_COMMITTED)
+        return Effect.match(finding, {
           onFailure: ({ errorCode }) => ({ partitionIndex, errorCode }),
           onSuccess: (found) => ({ partitionIndex, ...found })
         })

@@ -1,4 +1,4 @@
-/** Produce 3–13, without transactions. Partitions fail one by one, by Kafka's order of checks. */
+/** Produce 3–13. Partitions fail one by one, by Kafka's order of checks. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
@@ -16,6 +16,9 @@ import { type Appended, type Partition, Topics } from "../services/log/Topics.ts
 import { parked } from "../services/network/Router.ts"
 import { type Answer, type Call, endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+import type { Permit } from "./transactions/permits.ts"
+import { type Store, withTransactions } from "./transactions/produceInTransaction.ts"
+import { isTransactional } from "../schema/records/BatchHeader.ts"
 
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
@@ -88,16 +91,18 @@ export const produce = endpoint(
       partition: Partition | Refusal,
       records: Uint8Array | null,
       inspection: Inspection,
-      acks: number
+      acks: number,
+      permit: Permit | undefined
     ): Effect.Effect<Stored | Refusal> => {
       if (isRefusal(partition)) return Effect.succeed(partition)
+      if (permit !== undefined && isRefusal(permit)) return Effect.succeed(permit)
       const admitted = requestRefusal(partition, inspection, acks)
         ?? admitBatch(records, inspection, partition.topic.settings, clock.currentTimeMillisUnsafe())
       if (admitted._tag === "Refusal") return Effect.succeed(admitted)
       const { batch, recodeTo } = admitted
       const appending = recodeTo === undefined
-        ? partition.append(batch)
-        : Effect.flatMap(recode(partition, batch, recodeTo, inspection), (recoded) => partition.append(recoded))
+        ? partition.append(batch, permit)
+        : Effect.flatMap(recode(partition, batch, recodeTo, inspection), (recoded) => partition.append(recoded, permit))
       return Effect.match(appending, {
         onFailure: identity,
         onSuccess: (appended) => ({
@@ -121,7 +126,7 @@ export const produce = endpoint(
         { event: "batch_refused", topic, partition, clientId }
       )
 
-    return Effect.fnUntraced(function*({ acks, topicData }, call) {
+    const store: Store = Effect.fnUntraced(function*({ acks, topicData }, call, permitOf) {
       const { inspections, version } = call
       const responses: Array<Response["responses"][number]> = []
       const uncommitted: Array<Uncommitted> = []
@@ -133,7 +138,9 @@ export const produce = endpoint(
         const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
         const results: Array<Result> = []
         for (const { index, records } of partitionData) {
-          const outcome = yield* append(partitionOf(topic, index), records, inspections[batchCount++], acks)
+          const target = partitionOf(topic, index)
+          const permit = permitOf === undefined || isRefusal(target) ? undefined : permitOf(target)
+          const outcome = yield* append(target, records, inspections[batchCount++], acks, permit)
           if (isRefusal(outcome)) {
             if (refusalCount++ === 0) {
               yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome, call)
@@ -142,7 +149,8 @@ export const produce = endpoint(
             continue
           }
           const { appended: { baseOffset, endOffset, log }, logAppendTimeMs, partition } = outcome
-          if (acks === Acks.All && log.highWatermark < endOffset) {
+          // Whatever its acks, a transaction's data is synced before its producer can ask for the outcome.
+          if (log.highWatermark < endOffset && (acks === Acks.All || isTransactional(records!))) {
             uncommitted.push({ partition, log, endOffset, results, position: results.length })
           }
           results.push({ index, baseOffset, logAppendTimeMs, logStartOffset: log.startOffset })
@@ -151,8 +159,9 @@ export const produce = endpoint(
       }
 
       const response: Response = { responses }
-      if (acks === Acks.None) return withoutAcks(response)
-      return uncommitted.length === 0 ? response : parked(onceCommitted(response, uncommitted))
+      const answerOf = acks === Acks.None ? withoutAcks : identity
+      return uncommitted.length === 0 ? answerOf(response) : parked(Effect.map(onceCommitted(response, uncommitted), answerOf))
     })
+    return yield* withTransactions(store)
   })
 )

@@ -7,7 +7,7 @@ import { BatchWork } from "../services/log/BatchWork.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import type { StorageError } from "../services/log/StorageError.ts"
 
-interface TimedOffset {
+export interface TimedOffset {
   readonly offset: number
   readonly timestamp: number
 }

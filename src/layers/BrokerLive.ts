@@ -18,6 +18,10 @@ import type { ListenError } from "../services/network/Transport.ts"
 import type { HttpPort } from "../services/observability/HttpPort.ts"
 import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
+import type { Markers } from "../services/transactions/Markers.ts"
+import type { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
+import { MarkersLive } from "./transactions/MarkersLive.ts"
+import { TransactionCoordinatorLive } from "./transactions/TransactionCoordinatorLive.ts"
 import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
@@ -28,7 +32,7 @@ import { BatchWorkLive } from "./storage/BatchWorkLive.ts"
 import { LogUpkeep } from "./storage/LogUpkeep.ts"
 import { SupervisionLive } from "./SupervisionLive.ts"
 
-type Data = GroupCoordinator | BatchWork | Topics | Settings | Catalog | LogStore
+type Data = TransactionCoordinator | Markers | GroupCoordinator | BatchWork | Topics | Settings | Catalog | LogStore
 export type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision
 export type StartError = SettingError | StorageError | ListenError
 export type Storage = standard.Storage
@@ -54,6 +58,8 @@ export const BrokerLive = (
     Layer.provideMerge(parts.processor ?? standard.processor),
     Layer.provideMerge(parts.handler ?? standard.handler),
     Layer.provide(parts.router === undefined ? KafkaRouter : Layer.provide(parts.router, KafkaRouter)),
+    Layer.provideMerge(TransactionCoordinatorLive),
+    Layer.provideMerge(MarkersLive),
     Layer.provideMerge(Layer.merge(GroupCoordinatorLive, parts.upkeep ?? LogUpkeep)),
     Layer.provideMerge(BatchWorkLive),
     Layer.provideMerge(TopicsLive),

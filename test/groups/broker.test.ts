@@ -2,7 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { PATTERN_LENGTH_MAX } from "../../src/layers/groups/topicMatcher.ts"
+import { PATTERN_LENGTH_MAX } from "../../src/fibers/patterns.ts"
 import { OFFSETS_TOPIC } from "../../src/schema/groups/offsetsTopic.ts"
 import { DeleteGroups } from "../../src/schema/messages/groups/DeleteGroups.ts"
 import { FindCoordinator } from "../../src/schema/messages/groups/FindCoordinator.ts"

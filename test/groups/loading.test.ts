@@ -2,7 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { WINDOW_BYTES } from "../../src/fibers/groups/shardLog.ts"
+import { WINDOW_BYTES } from "../../src/fibers/coordinators/shardLog.ts"
 import { encodeGroupRecord } from "../../src/schema/groups/GroupRecord.ts"
 import { OFFSETS_TOPIC } from "../../src/schema/groups/offsetsTopic.ts"
 import { FindCoordinator } from "../../src/schema/messages/groups/FindCoordinator.ts"

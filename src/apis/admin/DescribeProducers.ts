@@ -1,4 +1,4 @@
-/** DescribeProducers 0. No producer has a transaction open. */
+/** DescribeProducers 0. */
 import * as Effect from "effect/Effect"
 import { DescribeProducers } from "../../schema/messages/admin/DescribeProducers.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"

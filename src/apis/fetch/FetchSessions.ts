@@ -18,6 +18,8 @@ const INT32_MAX = 2 ** 31 - 1
 
 interface Session {
   readonly interest: Interest
+  /** Nobody else may use it or close it, whatever id they guess. */
+  readonly principal: string
   readonly usesIds: boolean
   nextEpoch: number
   lastUsedMs: number
@@ -40,22 +42,23 @@ export class FetchSessions {
     this.#slots = slots
   }
 
-  enter(request: RequestOf<typeof Fetch>, version: number, nowMs: number): Fetching | Refusal {
+  enter(request: RequestOf<typeof Fetch>, version: number, nowMs: number, principal: string): Fetching | Refusal {
     const { sessionEpoch, sessionId } = request
     const usesIds = version >= FETCH_BY_ID_SINCE
     // A session outlives its request, so it keeps no name that is longer than a topic's can be.
     const isKeepable = request.topics.every(({ topic }) => topic.length <= TOPIC_NAME_LENGTH_MAX)
+    const named = this.#sessions.get(sessionId)
+    const session = named?.principal === principal ? named : undefined
     if (sessionEpoch === Epoch.Opening || sessionEpoch === Epoch.Sessionless) {
-      this.#close(sessionId)
+      if (session !== undefined) this.#close(sessionId)
       const interest = new Interest()
       interest.update({ ...request, forgottenTopicsData: [] })
       const isKept = sessionEpoch === Epoch.Opening && isKeepable && interest.size > 0 &&
         this.#makeRoom(interest.size, nowMs)
-      const newId = isKept ? this.#open({ interest, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION
+      const newId = isKept ? this.#open({ interest, principal, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION
       return { interest, sessionId: newId, isIncremental: false }
     }
 
-    const session = this.#sessions.get(sessionId)
     if (session === undefined) return refusal(ErrorCode.FetchSessionIdNotFound)
     if (session.nextEpoch !== sessionEpoch) return refusal(ErrorCode.InvalidFetchSessionEpoch)
     if (session.usesIds !== usesIds) return refusal(ErrorCode.FetchSessionTopicIdError)

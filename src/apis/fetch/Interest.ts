@@ -21,6 +21,7 @@ export interface Wanted extends TopicRef {
   leaderEpoch: number
   /** What the consumer was last told. */
   toldHighWatermark: number
+  toldStableOffset: number
   toldStartOffset: number
   isForgotten: boolean
   watched: Partition | undefined
@@ -61,6 +62,7 @@ export class Interest {
         bytesMax: 0,
         leaderEpoch: 0,
         toldHighWatermark: -1,
+        toldStableOffset: -1,
         toldStartOffset: -1,
         isForgotten: false,
         watched: undefined

@@ -4,13 +4,13 @@ import * as Queue from "effect/Queue"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import { isRefusal } from "../findPartition.ts"
 import type { Interest, Wanted } from "./Interest.ts"
-import { type Pass, readPartitions, type Resolve } from "./readPartitions.ts"
+import { isOutdated, type Pass, readableEnd, type Reader, readPartitions } from "./readPartitions.ts"
 
 export class LongPoll {
   /** Whether any partition has changed since the first pass. */
   sawChange = false
   readonly #interest: Interest
-  readonly #resolve: Resolve
+  readonly #reader: Reader
   readonly #minBytes: number
   /** A Queue wakes its taker a turn later, so a run of appends wakes it once, and never from inside an append. */
   readonly #bell: Queue.Queue<void>
@@ -19,15 +19,15 @@ export class LongPoll {
   #bytes = 0
   #isHurried = false
 
-  constructor(interest: Interest, resolve: Resolve, minBytes: number, bell: Queue.Queue<void>) {
+  constructor(interest: Interest, reader: Reader, minBytes: number, bell: Queue.Queue<void>) {
     this.#interest = interest
-    this.#resolve = resolve
+    this.#reader = reader
     this.#minBytes = minBytes
     this.#bell = bell
   }
 
-  static make(interest: Interest, resolve: Resolve, minBytes: number): Effect.Effect<LongPoll> {
-    return Effect.map(Queue.dropping<void>(1), (bell) => new LongPoll(interest, resolve, minBytes, bell))
+  static make(interest: Interest, reader: Reader, minBytes: number): Effect.Effect<LongPoll> {
+    return Effect.map(Queue.dropping<void>(1), (bell) => new LongPoll(interest, reader, minBytes, bell))
   }
 
   /** Ends when `minBytes` are there, a partition fails, or `hurry` is called. */
@@ -68,7 +68,7 @@ export class LongPoll {
     this.#changed.clear()
     // Most consumers wait for a single byte, and nothing need be read to know that it is there.
     if (this.#minBytes === 1 && partitions.some((wanted) => this.#hasRecords(wanted))) return Effect.void
-    return Effect.flatMap(Effect.scoped(readPartitions(partitions, this.#resolve, Infinity)), (pass) => {
+    return Effect.flatMap(Effect.scoped(readPartitions(partitions, this.#reader, Infinity)), (pass) => {
       if (pass.results.some((result) => "errorCode" in result)) return Effect.void
       this.#note(pass)
       return this.#untilEnough()
@@ -76,22 +76,23 @@ export class LongPoll {
   }
 
   #hasRecords(wanted: Wanted): boolean {
-    const partition = this.#resolve(wanted)
-    return !isRefusal(partition) && (partition.openedLog?.highWatermark ?? 0) > wanted.fetchOffset
+    const partition = this.#reader.resolve(wanted)
+    const ledger = isRefusal(partition) ? undefined : partition.openedLedger
+    return ledger !== undefined && readableEnd(ledger, this.#reader.isCommittedOnly) > wanted.fetchOffset
   }
 
   /** Counts what a pass found, and watches for more. A change since the pass counts as one just now. */
   #note({ results }: Pass): void {
     for (const result of results) {
       if ("errorCode" in result) continue
-      const { highWatermark, log, partition, slices, wanted } = result
+      const { partition, slices, wanted } = result
       const found = byteLengthOf(slices)
       if (found > 0) {
         this.#bytes += found - (this.#bytesOf.get(wanted) ?? 0)
         this.#bytesOf.set(wanted, found)
       }
       this.#interest.watch(wanted, partition)
-      if (log.highWatermark > highWatermark || partition.topic.isDeleted) this.#onChange(wanted)
+      if (isOutdated(result)) this.#onChange(wanted)
     }
   }
 }

@@ -1,22 +1,28 @@
 /** One pass over the partitions of a Fetch, in order, within the limits of each and of the whole. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
+import { byteLengthOf } from "../../schema/Slice.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
-import type { PartitionLog } from "../../services/log/LogStore.ts"
-import type { Partition } from "../../services/log/Topics.ts"
+import { type CommittedRead, readCommitted } from "./readCommitted.ts"
+import type { Ledger, Partition } from "../../services/log/Topics.ts"
 import { isRefusal } from "../findPartition.ts"
 import type { Wanted } from "./Interest.ts"
 
 export type Resolve = (wanted: Wanted) => Partition | Refusal
 
-export interface Read {
+/** What holds for every partition of one Fetch. */
+export interface Reader {
+  readonly resolve: Resolve
+  readonly isCommittedOnly: boolean
+}
+
+export interface Read extends CommittedRead {
   readonly wanted: Wanted
   readonly partition: Partition
-  readonly log: PartitionLog
+  readonly ledger: Ledger
   readonly highWatermark: number
-  readonly slices: ReadonlyArray<Slice>
+  readonly stableOffset: number
 }
 
 export interface Unread {
@@ -29,45 +35,66 @@ export interface Pass {
   readonly bytes: number
 }
 
-const NO_SLICES: ReadonlyArray<Slice> = []
+const NOTHING: ReadonlyArray<never> = []
 
-/** A partition that does not exist gives no reason to cut the wait for the others short. Any other failure does. */
+/** A partition that does not exist, or may not be read, gives no reason to cut the wait for the others short. Any other failure does. */
 export const isUnknown = ({ errorCode }: Unread): boolean =>
   errorCode === ErrorCode.UnknownTopicOrPartition || errorCode === ErrorCode.UnknownTopicId
+  || errorCode === ErrorCode.TopicAuthorizationFailed
 
-const readLog = (
-  wanted: Wanted,
-  partition: Partition,
-  log: PartitionLog,
+/** Where a consumer's view of the partition ends. */
+export const readableEnd = (ledger: Ledger, isCommittedOnly: boolean): number =>
+  isCommittedOnly ? ledger.stableOffset : ledger.log.highWatermark
+
+/** Whether the partition has changed for its readers since the read. */
+export const isOutdated = ({ highWatermark, ledger, partition, stableOffset }: Read): boolean =>
+  ledger.log.highWatermark !== highWatermark || ledger.stableOffset !== stableOffset || partition.topic.isDeleted
+
+const emptyRead = (wanted: Wanted, partition: Partition, ledger: Ledger): Read => ({
+  wanted,
+  partition,
+  ledger,
+  highWatermark: ledger.log.highWatermark,
+  stableOffset: ledger.stableOffset,
+  slices: NOTHING,
+  aborts: NOTHING
+})
+
+const fill = (
+  read: Read,
+  { isCommittedOnly }: Reader,
   bytesMax: number,
   wholeFirstBatch: boolean
 ): Effect.Effect<Read, Refusal, Scope.Scope> => {
-  const from = wanted.fetchOffset
+  const { ledger, partition, wanted: { fetchOffset: from } } = read
+  const { log } = ledger
   if (from < log.startOffset || from > log.endOffset) return Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
-  const { highWatermark } = log
-  return Effect.matchEffect(log.read({ from, upTo: highWatermark, bytesMax, wholeFirstBatch }), {
-    onFailure: partition.refuse,
-    onSuccess: (slices) => Effect.succeed({ wanted, partition, log, highWatermark, slices })
-  })
+  const range = { from, upTo: isCommittedOnly ? read.stableOffset : read.highWatermark, bytesMax, wholeFirstBatch }
+  return Effect.catch(
+    isCommittedOnly
+      ? Effect.map(readCommitted(ledger, range), (found) => ({ ...read, ...found }))
+      : Effect.map(log.read(range), (slices) => ({ ...read, slices })),
+    partition.refuse
+  )
 }
 
 /** Most partitions of most fetches have nothing new, and that takes no Effect to find out. */
-const withoutReading = (wanted: Wanted, partition: Partition): Read | undefined => {
-  const log = partition.openedLog
-  return log?.highWatermark === wanted.fetchOffset && log.isServing
-    ? { wanted, partition, log, highWatermark: log.highWatermark, slices: NO_SLICES }
+const withoutReading = (wanted: Wanted, partition: Partition, { isCommittedOnly }: Reader): Read | undefined => {
+  const ledger = partition.openedLedger
+  return ledger?.log.isServing && readableEnd(ledger, isCommittedOnly) === wanted.fetchOffset
+    ? emptyRead(wanted, partition, ledger)
     : undefined
 }
 
 export const readPartitions: (
   partitions: Iterable<Wanted>,
-  resolve: Resolve,
+  reader: Reader,
   bytesMax: number
-) => Effect.Effect<Pass, never, Scope.Scope> = Effect.fnUntraced(function*(partitions, resolve, bytesMax) {
+) => Effect.Effect<Pass, never, Scope.Scope> = Effect.fnUntraced(function*(partitions, reader, bytesMax) {
   const results: Array<Read | Unread> = []
   let bytes = 0
   for (const wanted of partitions) {
-    const partition = resolve(wanted)
+    const partition = reader.resolve(wanted)
     if (isRefusal(partition)) {
       results.push({ wanted, errorCode: partition.errorCode })
       continue
@@ -75,8 +102,8 @@ export const readPartitions: (
     // The first batch goes out whole, whatever the limits, or a consumer could never get past a large one.
     const isFirst = bytes === 0
     const room = Math.max(0, Math.min(wanted.bytesMax, bytesMax - bytes))
-    const result = withoutReading(wanted, partition) ?? (yield* Effect.catch(
-      Effect.flatMap(partition.log, (log) => readLog(wanted, partition, log, room, isFirst)),
+    const result = withoutReading(wanted, partition, reader) ?? (yield* Effect.catch(
+      Effect.flatMap(partition.ledger, (ledger) => fill(emptyRead(wanted, partition, ledger), reader, room, isFirst)),
       ({ errorCode }) => Effect.succeed({ wanted, errorCode })
     ))
     if ("slices" in result) bytes += byteLengthOf(result.slices)

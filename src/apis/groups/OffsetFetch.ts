@@ -1,4 +1,4 @@
-/** OffsetFetch 1-10. With no transactions every offset is stable, so `requireStable` is always met. */
+/** OffsetFetch 1-10. */
 import * as Effect from "effect/Effect"
 import { fetchOffsets, type GroupOffsets, type GroupQuery, noOffset } from "../../core/groups/offsets/fetch.ts"
 import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
@@ -27,7 +27,7 @@ export const offsetFetchEndpoint = endpoint(
     const queries = new Map<string, GroupQuery>(asked.map((query) => [query.groupId, query]))
     const answers = yield* ask.each(
       [...queries.keys()],
-      (shard, groupId) => fetchOffsets(shard, queries.get(groupId)!, version),
+      (shard, groupId) => fetchOffsets(shard, queries.get(groupId)!, version, request.requireStable),
       ({ errorCode }, groupId) => refuse(queries.get(groupId)!, errorCode, version)
     )
     return parked(Effect.map(answers, (groups) => isList ? { groups } : groups[0]))

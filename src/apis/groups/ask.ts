@@ -5,6 +5,7 @@ import type { Shard } from "../../core/groups/Shard.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 import { type Decision, GroupCoordinator, type Ticket } from "../../services/groups/GroupCoordinator.ts"
 import { type Parked, parked } from "../../services/network/Router.ts"
+import { askEach } from "../askShards.ts"
 import type { Call } from "../Endpoint.ts"
 
 export const callerOf = ({ client, clientId, version }: Call): Caller => ({
@@ -41,42 +42,18 @@ export interface Ask {
   ) => Effect.Effect<Effect.Effect<Array<A>>>
 }
 
-export const makeAsk: Effect.Effect<Ask, never, GroupCoordinator> = GroupCoordinator.useSync(({ shardOf, submit }) => ({
+export const makeAsk: Effect.Effect<Ask, never, GroupCoordinator> = GroupCoordinator.useSync((coordinator) => ({
   one: <A>(groupId: string, call: Call, decide: (shard: Shard) => A, refused: (cause: Refusal) => A) =>
     Effect.map(
-      submit<A>(shardOf(groupId), (shard, reply) => reply(decide(shard)), call.client),
+      coordinator.submit<A>(coordinator.shardOf(groupId), (shard, reply) => reply(decide(shard)), call.client),
       (ticket) => parked(answerOf(ticket, refused))
     ),
 
   andWait: (groupId, call, decision, refused) =>
     Effect.map(
-      submit(shardOf(groupId), decision, call.client),
+      coordinator.submit(coordinator.shardOf(groupId), decision, call.client),
       (ticket) => parked(answerOf(ticket, refused), ticket.giveUp)
     ),
 
-  each: Effect.fnUntraced(function*<A>(
-    groupIds: ReadonlyArray<string>,
-    decide: (shard: Shard, groupId: string) => A,
-    refused: (cause: Refusal, groupId: string) => A
-  ) {
-    const distinct = [...new Set(groupIds)]
-    const byShard = new Map<number, Array<string>>()
-    for (const groupId of distinct) {
-      const index = shardOf(groupId)
-      if (!byShard.has(index)) byShard.set(index, [])
-      byShard.get(index)!.push(groupId)
-    }
-    const parts: Array<Effect.Effect<Array<[string, A]>>> = []
-    for (const [index, ids] of byShard) {
-      const ticket = yield* submit<Array<[string, A]>>(
-        index,
-        (shard, reply) => reply(ids.map((id) => [id, decide(shard, id)]))
-      )
-      parts.push(answerOf(ticket, (cause) => ids.map((id) => [id, refused(cause, id)])))
-    }
-    return Effect.map(Effect.all(parts), (answers) => {
-      const byId = new Map(answers.flat())
-      return distinct.map((groupId) => byId.get(groupId)!)
-    })
-  })
+  each: (groupIds, decide, refused) => askEach(coordinator, groupIds, decide, refused)
 }))

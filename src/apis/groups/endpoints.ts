@@ -1,6 +1,7 @@
 /** The endpoints of the group coordinator. */
 import type { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import type { Settings } from "../../services/Settings.ts"
+import type { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import type { Endpoint } from "../Endpoint.ts"
 import { consumerGroupDescribeEndpoint } from "./ConsumerGroupDescribe.ts"
 import { consumerGroupHeartbeatEndpoint } from "./ConsumerGroupHeartbeat.ts"
@@ -16,7 +17,7 @@ import { offsetDeleteEndpoint } from "./OffsetDelete.ts"
 import { offsetFetchEndpoint } from "./OffsetFetch.ts"
 import { syncGroupEndpoint } from "./SyncGroup.ts"
 
-export const groupEndpoints: ReadonlyArray<Endpoint<GroupCoordinator | Settings>> = [
+export const groupEndpoints: ReadonlyArray<Endpoint<GroupCoordinator | TransactionCoordinator | Settings>> = [
   offsetCommitEndpoint,
   offsetFetchEndpoint,
   findCoordinatorEndpoint,

@@ -8,6 +8,7 @@ import type { GroupSettings } from "../../schema/settings/GroupSettings.ts"
 import { classicGroupBytes, recordBytes } from "./footprint.ts"
 import { type Caller, type Group, isVacant, newGroup, type Session } from "./Group.ts"
 import { STATE_BYTES_MAX } from "./limits.ts"
+import { PendingOffsets } from "./offsets/PendingOffsets.ts"
 import { replay } from "./replay.ts"
 
 export interface KnownTopic {
@@ -49,6 +50,7 @@ const REBALANCES_KEPT_MAX = 1000
 export class Shard {
   readonly world: World
   readonly groups: Map<string, Group> = new Map()
+  readonly pending: PendingOffsets = new PendingOffsets()
   /** For deadlines. It never steps back. */
   now = 0
   /** For what is stored: the time since 1970. */
@@ -97,6 +99,11 @@ export class Shard {
     const isTied = groupId !== undefined && groupId === this.#tiedGroupId
     this.#changes.push({ record, undo: this.apply(record), isTied })
     this.#tiedGroupId = groupId
+    this.planSweep()
+  }
+
+  /** For when something is stored that may come to expire. */
+  planSweep(): void {
     this.sweepAt = Math.min(this.sweepAt, this.now + this.world.settings["offsets.retention.check.interval.ms"])
   }
 
@@ -153,7 +160,7 @@ export class Shard {
 
   /** The estimated memory of its groups. */
   get bytes(): number {
-    return this.#bytes
+    return this.#bytes + this.pending.bytes
   }
 
   /** Whether the broker's limits allow this group, new or not, to take `bytes` more. */

@@ -22,6 +22,7 @@ export const deleteGroup = (shard: Shard, groupId: string): ErrorCode => {
   for (const [topic, partitions] of group.offsets) {
     for (const partition of partitions.keys()) eraseOffset(shard, groupId, topic, partition)
   }
+  for (const { partition, topic } of shard.pending.ofGroup(groupId)) eraseOffset(shard, groupId, topic, partition)
   eraseMembership(shard, group)
   return ErrorCode.None
 }

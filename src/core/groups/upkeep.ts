@@ -89,6 +89,6 @@ export const rollBack = (shard: Shard, changes: ReadonlyArray<Change>): void => 
     if (stored !== null) replay(group, { _tag: "ClassicGroup", groupId: group.id, value: stored })
     resume(shard, group, shard.now)
   }
-  shard.sweepAt = Math.min(shard.sweepAt, shard.now + shard.world.settings["offsets.retention.check.interval.ms"])
+  shard.planSweep()
   shard.settle()
 }

@@ -1,19 +1,31 @@
 /**
- * What one partition remembers of its idempotent producers: enough to tell the next batch from a retry or a gap.
+ * What one partition remembers of its producers: enough to tell the next batch from a retry, a gap or a zombie's.
  * It is derived from the batches in the log, by the same `record` both live and on replay, and is handed the time.
  */
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
+import { type Marker, outcomeOf } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Malformed, Reader } from "../../schema/wire/Reader.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Writer } from "../../schema/wire/Writer.ts"
+import {
+  lastSequenceOf,
+  NO_MARKER,
+  type Producer,
+  readProducer,
+  SEQUENCE_LIMIT,
+  TRANSACTIONS_SINCE,
+  writeProducer
+} from "./Producer.ts"
+import { TransactionIndex } from "./TransactionIndex.ts"
 
 /** As many as a producer may have in flight. */
 export const REMEMBERED_BATCHES = 5
 /** Past this, the producer that was seen longest ago is forgotten, as if it had expired. */
 export const PRODUCERS_PER_PARTITION_MAX = 20_000
-const SNAPSHOT_VERSION = 1
-const SEQUENCE_LIMIT = 2 ** 31
+/** A producer is never forgotten while it has one. */
+export const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 10_000
+const SNAPSHOT_VERSION = 2
 
 export interface Fresh {
   readonly _tag: "Fresh"
@@ -28,104 +40,138 @@ export interface Duplicate {
   readonly maxTimestamp: number
 }
 
+/**
+ * The coordinator's word that this partition belongs to the producer's transaction. A marker that was written since it
+ * was asked voids it: the batch would open a transaction that nobody will ever end.
+ */
+export interface Enlistment {
+  /** The log's end, before the coordinator was asked. */
+  readonly askedAt: number
+  /** Under KIP-890 each transaction has an epoch of its own, and so begins at sequence 0. */
+  readonly startsAtZero: boolean
+}
+
 export interface ProducerSummary {
   readonly producerId: number
   readonly producerEpoch: number
   readonly lastSequence: number
   readonly lastTimestamp: number
+  readonly coordinatorEpoch: number
+  readonly currentTxnStartOffset: number
   /** Where its latest batch ends. Compaction keeps that batch's header, so that a replay finds the producer. */
   readonly lastOffset: number
 }
 
-interface RememberedBatch {
-  readonly baseSequence: number
-  readonly baseOffset: number
-  readonly lastOffsetDelta: number
-  readonly maxTimestamp: number
-}
-
-interface Producer {
-  readonly epoch: number
-  lastSeenMs: number
-  /** Oldest first, and never empty. */
-  readonly batches: Array<RememberedBatch>
-}
-
 const fresh: Fresh = { _tag: "Fresh" }
 
-const lastSequenceOf = (batch: RememberedBatch): number => (batch.baseSequence + batch.lastOffsetDelta) % SEQUENCE_LIMIT
+const staleEpoch = (id: number, producer: Producer, epoch: number): Refusal =>
+  refusal(ErrorCode.InvalidProducerEpoch, `Producer ${id} is at epoch ${producer.epoch}, not ${epoch}`)
 
-const latestOf = (producer: Producer): RememberedBatch => producer.batches[producer.batches.length - 1]
+const outOfOrder = (id: number, sequence: number, expected: number): Refusal =>
+  refusal(ErrorCode.OutOfOrderSequenceNumber, `Producer ${id} sent sequence ${sequence}, not ${expected}`)
+
+const checkSequence = (id: number, producer: Producer, batch: Uint8Array): Fresh | Duplicate | Refusal => {
+  const epoch = BatchHeader.producerEpoch(batch)
+  if (epoch < producer.epoch) return staleEpoch(id, producer, epoch)
+  const sequence = BatchHeader.baseSequence(batch)
+  const expected = epoch > producer.epoch ? 0 : (lastSequenceOf(producer) + 1) % SEQUENCE_LIMIT
+  // Only the broker's own batches of offsets have no sequence.
+  if (sequence === expected || sequence < 0) return fresh
+
+  const delta = BatchHeader.lastOffsetDelta(batch)
+  const original = epoch === producer.epoch
+    ? producer.batches.findLast((known) => known.baseSequence === sequence && known.lastOffsetDelta === delta)
+    : undefined
+  if (original === undefined) return outOfOrder(id, sequence, expected)
+  const { baseOffset, maxTimestamp } = original
+  return { _tag: "Duplicate", baseOffset, lastOffset: baseOffset + delta, maxTimestamp }
+}
 
 export class ProducerState {
+  readonly transactions: TransactionIndex = new TransactionIndex()
   /** In the order in which they were last seen. */
   readonly #producers = new Map<number, Producer>()
 
-  check(batch: Uint8Array): Fresh | Duplicate | Refusal {
+  check(batch: Uint8Array, enlistment?: Enlistment): Fresh | Duplicate | Refusal {
     const id = BatchHeader.producerId(batch)
     const producer = this.#producers.get(id)
     // One that is unknown may have expired, so it may go on at any sequence.
-    if (producer === undefined) return fresh
-
-    const epoch = BatchHeader.producerEpoch(batch)
-    if (epoch < producer.epoch) {
-      return refusal(ErrorCode.InvalidProducerEpoch, `Producer ${id} is at epoch ${producer.epoch}, not ${epoch}`)
-    }
-    const sequence = BatchHeader.baseSequence(batch)
-    const expected = epoch > producer.epoch ? 0 : (lastSequenceOf(latestOf(producer)) + 1) % SEQUENCE_LIMIT
-    if (sequence === expected) return fresh
-
-    const delta = BatchHeader.lastOffsetDelta(batch)
-    const original = epoch === producer.epoch
-      ? producer.batches.findLast((known) => known.baseSequence === sequence && known.lastOffsetDelta === delta)
-      : undefined
-    if (original === undefined) {
-      return refusal(ErrorCode.OutOfOrderSequenceNumber, `Producer ${id} sent sequence ${sequence}, not ${expected}`)
-    }
-    const { baseOffset, maxTimestamp } = original
-    return { _tag: "Duplicate", baseOffset, lastOffset: baseOffset + delta, maxTimestamp }
+    const verdict = producer === undefined ? fresh : checkSequence(id, producer, batch)
+    if (verdict !== fresh) return verdict
+    if (BatchHeader.isTransactional(batch)) return this.#checkEntry(id, batch, enlistment) ?? fresh
+    return producer === undefined || this.transactions.openSince(id) === undefined
+      ? fresh
+      : refusal(ErrorCode.InvalidTxnState, `Producer ${id} has a transaction open, and this batch is not part of it`)
   }
 
-  /** Notes a batch that is now in the log. It reads only the header, and judges nothing. */
-  record(batch: Uint8Array, baseOffset: number, nowMs: number): void {
+  checkMarker({ coordinatorEpoch, producerEpoch, producerId, raisesEpoch }: Marker): Fresh | Refusal {
+    const producer = this.#producers.get(producerId)
+    if (producer === undefined) return fresh
+    // A late copy of the marker before would otherwise end the transaction that has begun at its epoch.
+    if (producerEpoch < producer.epoch || raisesEpoch && this.isOpen(producerId, producerEpoch)) {
+      return staleEpoch(producerId, producer, producerEpoch)
+    }
+    return coordinatorEpoch < producer.marker.coordinatorEpoch
+      ? refusal(ErrorCode.TransactionCoordinatorFenced, `A later coordinator has written for producer ${producerId}`)
+      : fresh
+  }
+
+  /** Whether the producer's next transactional batch needs no word from its coordinator. */
+  isOpen(producerId: number, epoch: number): boolean {
+    return this.transactions.openSince(producerId) !== undefined && this.#producers.get(producerId)?.epoch === epoch
+  }
+
+  isEndedSince(producerId: number, offset: number): boolean {
+    return (this.#producers.get(producerId)?.marker.offset ?? -1) >= offset
+  }
+
+  /** Notes a batch that is now in the log. It judges nothing. */
+  record(batch: Uint8Array, baseOffset: number, nowMs: number, highWatermark: number = Infinity): void {
     const id = BatchHeader.producerId(batch)
     if (id < 0) return
     const epoch = BatchHeader.producerEpoch(batch)
-    const known = this.#producers.get(id)
-    const producer: Producer = known?.epoch === epoch ? known : { epoch, lastSeenMs: nowMs, batches: [] }
+    const producer = this.#producers.get(id) ?? { epoch, lastSeenMs: nowMs, batches: [], marker: NO_MARKER }
+    if (producer.epoch !== epoch) producer.batches = []
+    producer.epoch = epoch
     producer.lastSeenMs = nowMs
-    if (producer.batches.length === REMEMBERED_BATCHES) producer.batches.shift()
-    producer.batches.push({
-      baseSequence: BatchHeader.baseSequence(batch),
-      baseOffset,
-      lastOffsetDelta: BatchHeader.lastOffsetDelta(batch),
-      maxTimestamp: BatchHeader.maxTimestamp(batch)
-    })
+
+    const maxTimestamp = BatchHeader.maxTimestamp(batch)
+    const baseSequence = BatchHeader.baseSequence(batch)
+    if (BatchHeader.isControl(batch)) {
+      const { committed, coordinatorEpoch } = outcomeOf(batch)
+      producer.marker = { offset: baseOffset, timestamp: maxTimestamp, coordinatorEpoch }
+      this.transactions.end(id, committed, baseOffset, highWatermark)
+    } else if (BatchHeader.isTransactional(batch)) this.transactions.begin(id, baseOffset)
+    if (baseSequence >= 0) {
+      if (producer.batches.length === REMEMBERED_BATCHES) producer.batches.shift()
+      const lastOffsetDelta = BatchHeader.lastOffsetDelta(batch)
+      producer.batches.push({ baseSequence, baseOffset, lastOffsetDelta, maxTimestamp })
+    }
+
     this.#producers.delete(id)
     this.#producers.set(id, producer)
     if (this.#producers.size > PRODUCERS_PER_PARTITION_MAX) {
-      const [longestUnseen] = this.#producers.keys()
-      this.#producers.delete(longestUnseen)
+      this.#forgetWhile(() => this.#producers.size > PRODUCERS_PER_PARTITION_MAX)
     }
   }
 
   /** Forgets the producers that have been idle for `expirationMs`. It costs next to nothing when there are none. */
   expire(nowMs: number, expirationMs: number): void {
-    for (const [id, producer] of this.#producers) {
-      if (nowMs - producer.lastSeenMs < expirationMs) return
-      this.#producers.delete(id)
-    }
+    if (this.#producers.size > 0) this.#forgetWhile(({ lastSeenMs }) => nowMs - lastSeenMs >= expirationMs)
   }
 
   summaries(): Array<ProducerSummary> {
     return Array.from(this.#producers, ([producerId, producer]) => {
-      const latest = latestOf(producer)
+      const { batches, epoch, marker } = producer
+      const latest = batches.at(-1)
       return {
         producerId,
-        producerEpoch: producer.epoch,
-        lastSequence: lastSequenceOf(latest),
-        lastTimestamp: latest.maxTimestamp,
-        lastOffset: latest.baseOffset + latest.lastOffsetDelta
+        producerEpoch: epoch,
+        lastSequence: lastSequenceOf(producer),
+        lastTimestamp: latest !== undefined && latest.baseOffset > marker.offset ? latest.maxTimestamp : marker.timestamp,
+        coordinatorEpoch: marker.coordinatorEpoch,
+        currentTxnStartOffset: this.transactions.openSince(producerId) ?? -1,
+        lastOffset: latest === undefined ? marker.offset : latest.baseOffset + latest.lastOffsetDelta
       }
     })
   }
@@ -134,44 +180,47 @@ export class ProducerState {
     const writer = new Writer()
     writer.int16(SNAPSHOT_VERSION)
     writer.int32(this.#producers.size)
-    for (const [id, { batches, epoch, lastSeenMs }] of this.#producers) {
+    for (const [id, producer] of this.#producers) {
       writer.int64(id)
-      writer.int16(epoch)
-      writer.int64(lastSeenMs)
-      writer.int8(batches.length)
-      for (const batch of batches) {
-        writer.int32(batch.baseSequence)
-        writer.int64(batch.baseOffset)
-        writer.int32(batch.lastOffsetDelta)
-        writer.int64(batch.maxTimestamp)
-      }
+      writeProducer(writer, producer)
     }
+    this.transactions.write(writer)
     return writer.toBytes()
   }
 
-  /** Undefined if the bytes are of another version or cut short. The log must then be replayed from its start. */
+  /** Undefined if the bytes are of an unknown version or cut short. The log must then be replayed from its start. */
   static fromSnapshot(bytes: Uint8Array): ProducerState | undefined {
     const reader = new Reader(bytes, 0)
-    const readBatch = (): RememberedBatch => ({
-      baseSequence: reader.int32(),
-      baseOffset: reader.int64(),
-      lastOffsetDelta: reader.int32(),
-      maxTimestamp: reader.int64()
-    })
     try {
-      if (reader.int16() !== SNAPSHOT_VERSION) return undefined
+      const version = reader.int16()
+      if (version < 1 || version > SNAPSHOT_VERSION) return undefined
       const state = new ProducerState()
-      for (let left = reader.int32(); left > 0; left--) {
-        state.#producers.set(reader.int64(), {
-          epoch: reader.int16(),
-          lastSeenMs: reader.int64(),
-          batches: Array.from({ length: reader.int8() }, readBatch)
-        })
-      }
+      for (let left = reader.int32(); left > 0; left--) state.#producers.set(reader.int64(), readProducer(reader, version))
+      if (version >= TRANSACTIONS_SINCE) state.transactions.read(reader)
       return state
     } catch (error) {
       if (error instanceof Malformed) return undefined
       throw error
+    }
+  }
+
+  #checkEntry(id: number, batch: Uint8Array, enlistment: Enlistment | undefined): Refusal | undefined {
+    if (this.isOpen(id, BatchHeader.producerEpoch(batch))) return undefined
+    if (enlistment === undefined || this.isEndedSince(id, enlistment.askedAt)) {
+      return refusal(ErrorCode.InvalidTxnState, `The partition is not part of a transaction of producer ${id}`)
+    }
+    const sequence = BatchHeader.baseSequence(batch)
+    if (enlistment.startsAtZero && sequence > 0 && !this.#producers.has(id)) return outOfOrder(id, sequence, 0)
+    return this.transactions.openCount < OPEN_TRANSACTIONS_PER_PARTITION_MAX
+      ? undefined
+      : refusal(ErrorCode.PolicyViolation, `A partition holds ${OPEN_TRANSACTIONS_PER_PARTITION_MAX} open transactions at most`)
+  }
+
+  /** Longest unseen first. */
+  #forgetWhile(isDue: (producer: Producer) => boolean): void {
+    for (const [id, producer] of this.#producers) {
+      if (!isDue(producer)) return
+      if (this.transactions.openSince(id) === undefined) this.#producers.delete(id)
     }
   }
 }

@@ -8,7 +8,8 @@ const GROUP_SPAN_MAX = 2 ** 31 - 1
 export interface CompactedLog {
   readonly segments: ReadonlyArray<SegmentSummary>
   readonly startOffset: number
-  readonly highWatermark: number
+  /** Nothing past it is compacted: a record that may yet be aborted must not supersede another. */
+  readonly stableOffset: number
   readonly cleaned: Cleaned
 }
 
@@ -37,7 +38,7 @@ export const planCompaction = (log: CompactedLog, settings: TopicSettings, nowMs
   if (overdueAtMs(active) <= nowMs) return { _tag: "Roll" }
 
   const from = Math.max(log.cleaned.upTo, log.startOffset)
-  const closed = log.segments.slice(0, -1).filter(({ endOffset }) => endOffset <= log.highWatermark)
+  const closed = log.segments.slice(0, -1).filter(({ endOffset }) => endOffset <= log.stableOffset)
   const unclean = closed.filter(({ endOffset }) => endOffset > from)
   const minLagMs = settings["min.compaction.lag.ms"]
   const firstYoung = unclean.find(({ lastTimeMs }) => minLagMs > 0 && lastTimeMs + minLagMs > nowMs)

@@ -12,14 +12,15 @@ export interface RetentionPlan {
 const limit = (value: number): number => value < 0 ? Infinity : value
 
 export const planRetention = (
-  log: { readonly segments: ReadonlyArray<SegmentSummary>; readonly highWatermark: number },
+  log: { readonly segments: ReadonlyArray<SegmentSummary>; readonly stableOffset: number },
   settings: TopicSettings,
   nowMs: number
 ): RetentionPlan => {
   let excessBytes = log.segments.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) - limit(settings["retention.bytes"])
   let deleteBefore = 0
   for (const { endOffset, lastTimeMs, sizeBytes } of log.segments) {
-    if (endOffset > log.highWatermark) break
+    // An open transaction keeps its records, or it could commit with some of them gone.
+    if (endOffset > log.stableOffset) break
     // One that compaction emptied has no age, and goes with the next. Alone, it would put its readers out of range.
     if (sizeBytes === 0) continue
     const expiresAtMs = lastTimeMs + limit(settings["retention.ms"]) + 1

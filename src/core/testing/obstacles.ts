@@ -17,33 +17,30 @@ export const unstable = (shard: Shard, groupId: string, wanted: number | undefin
   return isSettled && size === (wanted ?? size) ? undefined : `it is ${groupState}, with ${size} member(s)`
 }
 
-/** How far a partition reaches. Undefined if nothing was ever written to it. */
-export type Extent = (topic: string, index: number) => Pick<CompactedLog, "startOffset" | "highWatermark"> | undefined
-
 export const topicsOfGroup = (shard: Shard, groupId: string): ReadonlyArray<string> => {
   const group = shard.groups.get(groupId)
   return group === undefined ? [] : [...new Set([...topicsInUse(group) ?? [], ...group.offsets.keys()])]
 }
 
-export const lagging = (
-  shard: Shard,
-  groupId: string,
-  names: ReadonlyArray<string>,
-  extent: Extent
-): string | undefined => {
+export interface Progress {
+  readonly name: string
+  readonly index: number
+  readonly committed: number | undefined
+}
+
+/** How far the group has come in each partition of the topics, or why that cannot be told. */
+export const progressOf = (shard: Shard, groupId: string, names: ReadonlyArray<string>): ReadonlyArray<Progress> | string => {
+  const progress: Array<Progress> = []
   const group = shard.groups.get(groupId)
   if (names.length === 0) return group === undefined ? NO_GROUP : "it reads no topic"
   for (const name of names) {
     const topic = shard.world.topicsByName.get(name)
     if (topic === undefined) return `there is no topic ${name}`
     for (let index = 0; index < topic.partitions.length; index++) {
-      const { highWatermark, startOffset } = extent(name, index) ?? { highWatermark: 0, startOffset: 0 }
-      const committed = committedOffset(group, topic, index)
-      if (Math.max(committed ?? 0, startOffset) >= highWatermark) continue
-      return `${name}-${index} ends at ${highWatermark}, and it has committed ${committed ?? "nothing"}`
+      progress.push({ name, index, committed: committedOffset(group, topic, index) })
     }
   }
-  return undefined
+  return progress
 }
 
 export const isUpkeepDue = (

@@ -1,7 +1,8 @@
 /**
  * One pass of compaction: learn each key's latest offset from the dirty part of the log, then rewrite the segments up
  * to its end without the records that were superseded. It works oldest first, so that a pass cut short anywhere never
- * drops a tombstone before the values that it deletes.
+ * drops a tombstone before the values that it deletes. Aborted records go, and supersede nothing. A transaction's marker
+ * is treated as a tombstone once none of its batches is left.
  */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -9,10 +10,12 @@ import * as Stream from "effect/Stream"
 import { groupSegments, type OffsetRange } from "../../core/storage/compaction.ts"
 import { LatestOffsets } from "../../core/storage/LatestOffsets.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
+import { filterBatch } from "../../schema/records/filterBatch.ts"
 import type { LogRecord } from "../../schema/records/readRecords.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
-import type { PartitionLog } from "../../services/log/LogStore.ts"
+import type { Ledger } from "../../services/log/Topics.ts"
+import { type JudgedBatch, readJudged } from "./aborts.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
 import { makeWalk, type Walk } from "./walkRecords.ts"
 
@@ -29,20 +32,20 @@ export interface Pass {
   readonly producersLastOffsets: ReadonlySet<number>
 }
 
-const batchesIn = (log: PartitionLog, { from, upTo }: OffsetRange): Stream.Stream<Uint8Array, StorageError> =>
+const batchesIn = (ledger: Ledger, { from, upTo }: OffsetRange): Stream.Stream<JudgedBatch, StorageError> =>
   Stream.paginate(
     from,
     Effect.fnUntraced(function*(offset) {
       yield* Effect.yieldNow
-      const read = offset < upTo ? yield* log.readBatches(offset, STEP_BYTES) : []
-      const batches = read.filter((batch) => Header.baseOffset(batch) < upTo)
-      const next = Option.map(Option.fromUndefinedOr(batches.at(-1)), (last) => Header.lastOffset(last) + 1)
+      const read = offset < upTo ? yield* readJudged(ledger, offset, STEP_BYTES) : []
+      const batches = read.filter(({ batch }) => Header.baseOffset(batch) < upTo)
+      const next = Option.map(Option.fromUndefinedOr(batches.at(-1)), (last) => Header.lastOffset(last.batch) + 1)
       return [batches, next] as const
     })
   )
 
 /** It may stop within a batch, so that no batch can take it past its memory. */
-const learnKeys = Effect.fnUntraced(function*(log: PartitionLog, { dirty, keyBytesMax }: Pass, walk: Walk) {
+const learnKeys = Effect.fnUntraced(function*(ledger: Ledger, { dirty, keyBytesMax }: Pass, walk: Walk) {
   const latest = new LatestOffsets(keyBytesMax)
   let learnedUpTo = dirty.upTo
   const learn = ({ key, offset }: LogRecord) => {
@@ -51,18 +54,19 @@ const learnKeys = Effect.fnUntraced(function*(log: PartitionLog, { dirty, keyByt
     return !latest.isFull
   }
   yield* Stream.runForEachWhile(
-    batchesIn(log, dirty),
-    (batch) => Header.isControl(batch) ? Effect.succeed(true) : Effect.map(walk(batch, learn), () => !latest.isFull)
+    batchesIn(ledger, dirty),
+    ({ batch, fate }) => fate === "Committed" ? Effect.map(walk(batch, learn), () => !latest.isFull) : Effect.succeed(true)
   )
   return { latest, learnedUpTo }
 })
 
 export const compact = Effect.fnUntraced(
-  function*(log: PartitionLog, pass: Pass): Effect.fn.Return<void, StorageError, BatchWork> {
+  function*(ledger: Ledger, pass: Pass): Effect.fn.Return<void, StorageError, BatchWork> {
+    const { log } = ledger
     const { nowMs, producersLastOffsets, settings } = pass
     const work = yield* BatchWork
     const walk = makeWalk(work)
-    const { latest, learnedUpTo } = yield* learnKeys(log, pass, walk)
+    const { latest, learnedUpTo } = yield* learnKeys(ledger, pass, walk)
     const newHorizonMs = Math.min(nowMs + settings["delete.retention.ms"], Number.MAX_SAFE_INTEGER)
     let tombstonesDueMs = Infinity
 
@@ -70,15 +74,14 @@ export const compact = Effect.fnUntraced(
     const mustStay = (batch: Uint8Array) =>
       Header.lastOffset(batch) + 1 === learnedUpTo || producersLastOffsets.has(Header.lastOffset(batch))
 
-    const clean = Effect.fnUntraced(function*(batch: Uint8Array) {
-      if (Header.baseOffset(batch) >= learnedUpTo || Header.isControl(batch)) return batch
+    const cleanRecords = Effect.fnUntraced(function*(batch: Uint8Array, isAborted: boolean) {
       const horizonMs = Header.deleteHorizonMs(batch)
       const dropsTombstones = horizonMs !== undefined && horizonMs <= nowMs
       const isKept = new Uint8Array(Header.recordCount(batch))
       let keepsTombstone = false
       const expandedBytes = yield* walk(batch, ({ key, offset, value }, index) => {
         const stays = offset >= learnedUpTo
-          || (key !== null && !latest.isSuperseded(key, offset) && (value !== null || !dropsTombstones))
+          || (!isAborted && key !== null && !latest.isSuperseded(key, offset) && (value !== null || !dropsTombstones))
         isKept[index] = Number(stays)
         keepsTombstone ||= stays && value === null
         return true
@@ -92,10 +95,33 @@ export const compact = Effect.fnUntraced(
       return yield* work.run({ _tag: "Filter", batch, isKept, deleteHorizonMs }, expandedBytes)
     })
 
+    /** The producers of which a batch has been kept since their last marker. */
+    const needMarker = new Set<number>()
+
+    const cleanMarker = (marker: Uint8Array): Uint8Array | undefined => {
+      if (needMarker.delete(Header.producerId(marker))) return marker
+      const horizonMs = Header.deleteHorizonMs(marker)
+      // Until a pass has ended beyond the marker, readers are still told of its abort, and must meet it.
+      if (horizonMs !== undefined && horizonMs <= nowMs && Header.baseOffset(marker) < pass.dirty.from) {
+        return mustStay(marker) ? marker : undefined
+      }
+      tombstonesDueMs = Math.min(tombstonesDueMs, horizonMs ?? newHorizonMs)
+      return filterBatch(marker, () => true, newHorizonMs)
+    }
+
+    const clean = Effect.fnUntraced(function*({ batch, fate }: JudgedBatch) {
+      if (Header.baseOffset(batch) >= learnedUpTo) return batch
+      if (fate === "Marker") return cleanMarker(batch)
+      const cleaned = yield* cleanRecords(batch, fate === "Aborted")
+      if (Header.recordCount(cleaned) === 0 && !mustStay(cleaned)) return undefined
+      if (Header.isTransactional(cleaned)) needMarker.add(Header.producerId(cleaned))
+      return cleaned
+    })
+
     for (const group of groupSegments(log.segments, learnedUpTo, settings["segment.bytes"])) {
-      const kept = batchesIn(log, group).pipe(
+      const kept = batchesIn(ledger, group).pipe(
         Stream.mapArrayEffect((batches) => Effect.forEach(batches, clean)),
-        Stream.filter((batch) => Header.recordCount(batch) > 0 || mustStay(batch))
+        Stream.filter((batch) => batch !== undefined)
       )
       if (!(yield* log.rewrite(group.from, group.upTo, kept))) return
     }

@@ -1,7 +1,8 @@
-/** Reads a partition's committed records in the host's own thread. It holds one step of batches at a time. */
+/** Reads a partition's records in the host's own thread, as `read_committed` would. It holds one step of batches at a time. */
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
 import * as Stream from "effect/Stream"
+import { readJudged } from "../../fibers/storage/aborts.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { eachRecord } from "../../schema/records/readRecords.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -32,13 +33,15 @@ export const readStep = (
 ): Effect.Effect<Step, BrokerError> =>
   Effect.gen(function*() {
     if (partition.topic.isDeleted) return yield* Effect.fail(DELETED)
-    const log = yield* partition.log
-    const [from, upTo] = [Math.max(wanted, log.startOffset), log.highWatermark]
+    const ledger = yield* partition.ledger
+    const { log } = ledger
+    const [from, upTo] = [Math.max(wanted, log.startOffset), ledger.stableOffset]
     const read = from < upTo || !log.isServing
-      ? yield* Effect.catch(log.readBatches(from, STEP_BYTES), partition.refuse)
+      ? yield* Effect.catch(readJudged(ledger, from, STEP_BYTES), partition.refuse)
       : []
-    const batches = read.filter((batch) => BatchHeader.baseOffset(batch) < upTo)
-    const next = batches.length === 0 ? upTo : BatchHeader.lastOffset(batches[batches.length - 1]) + 1
+    const stable = read.filter(({ batch }) => BatchHeader.baseOffset(batch) < upTo)
+    const next = stable.length === 0 ? Math.max(from, upTo) : BatchHeader.lastOffset(stable.at(-1)!.batch) + 1
+    const batches = stable.flatMap(({ batch, fate }) => fate === "Committed" ? [batch] : [])
     const recordsOf = (batch: Uint8Array): Iterable<Incoming> =>
       Iterable.map(
         Iterable.filter(eachRecord(batch), ({ offset }) => offset >= from),

@@ -64,9 +64,9 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
     return yield* Effect.forEach(
       committed,
       (offset, index) =>
-        Effect.map(topic.partitions[index].log, ({ highWatermark, startOffset }) => {
+        Effect.map(topic.partitions[index].ledger, ({ log: { highWatermark, startOffset }, stableOffset }) => {
           if (offset >= startOffset && offset <= highWatermark) return offset
-          return start === "earliest" ? startOffset : highWatermark
+          return start === "earliest" ? startOffset : stableOffset
         })
     ).pipe(cannot(`read ${topic.name}`))
   })

@@ -1,124 +1,101 @@
-/** The coordinator, kept in the offsets topic. A shard gets its fiber, and is loaded, when it is first asked for. */
-import * as Clock from "effect/Clock"
+/** The group coordinator, kept in the offsets topic. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
-import type * as Scope from "effect/Scope"
-import * as Semaphore from "effect/Semaphore"
 import { sweep } from "../../core/groups/offsets/expiry.ts"
+import type { Shard } from "../../core/groups/Shard.ts"
 import { hangUp } from "../../core/groups/upkeep.ts"
-import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/groups/Inbox.ts"
+import type { Inbox } from "../../fibers/coordinators/Inbox.ts"
+import { endOffsets, holdOffsets } from "../../fibers/groups/errands.ts"
+import { groupMachine } from "../../fibers/groups/groupMachine.ts"
 import { makeRebalanceLog } from "../../fibers/groups/rebalanceLog.ts"
-import { type ShardHost, shardLoop } from "../../fibers/groups/shardLoop.ts"
-import { OFFSETS_TOPIC, offsetsTopic, partitionOfGroup } from "../../schema/groups/offsetsTopic.ts"
-import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { randomId } from "../../fibers/randomId.ts"
+import { storedAcl } from "../../schema/access/stored.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
 import { type Decision, GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
-import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import type { LogStore } from "../../services/log/LogStore.ts"
+import { Topics } from "../../services/log/Topics.ts"
 import type { Client } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
-import { Supervision } from "../../services/Supervision.ts"
+import type { Supervision } from "../../services/Supervision.ts"
+import { makeShards } from "../coordinators/makeShards.ts"
 import { makeTopicMatcher } from "./topicMatcher.ts"
 
-const ID_BYTES = 16
-const NANOS_PER_MS = 1_000_000n
-
-const makeHost = Effect.gen(function*() {
-  const [topics, settings, clock, random] = yield* Effect.all([Topics, Settings, Clock.Clock, Random.Random])
+const makeWorld = Effect.gen(function*() {
+  const [topics, catalog, settings, random] = yield* Effect.all([Topics, Catalog, Settings, Random.Random])
   let topicsVersion = 0
   topics.onChange(() => topicsVersion++)
-
-  const existing = Effect.suspend(() => Effect.fromNullishOr(topics.byName.get(OFFSETS_TOPIC)))
-  const create = Effect.suspend(() => topics.create(offsetsTopic(settings.current)))
-  const topic: Effect.Effect<LiveTopic, Refusal> = Effect.catch(existing, () =>
-    // Creation also fails for whoever loses a race to it.
-    Effect.matchEffect(create, {
-      onSuccess: () => Effect.mapError(existing, () => UNAVAILABLE),
-      onFailure: ({ errorMessage }) => Effect.mapError(existing, () => refusal(UNAVAILABLE.errorCode, errorMessage))
-    }))
-
-  const now = (): number => Number(clock.monotonicTimeNanosUnsafe() / NANOS_PER_MS)
+  // A pattern matches only the topics that its subscriber may see.
+  catalog.onChange((change) => change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++)
   return {
-    world: {
-      get settings() {
-        return settings.current
-      },
-      get topicsVersion() {
-        return topicsVersion
-      },
-      settingsOf: settings.ofGroup,
-      topicsByName: topics.byName,
-      topicsById: topics.byId,
-      shards: new Set(),
-      randomId: () => Uint8Array.from({ length: ID_BYTES }, () => 256 * random.nextDoubleUnsafe())
+    get settings() {
+      return settings.current
     },
-    partition: (index) =>
-      Effect.flatMap(
-        topic,
-        ({ partitions }) => index < partitions.length ? Effect.succeed(partitions[index]) : Effect.fail(UNAVAILABLE)
-      ),
-    now,
-    timestamp: () => clock.currentTimeMillisUnsafe(),
-    startedAt: now(),
-    logRebalance: yield* makeRebalanceLog
-  } satisfies ShardHost
+    get topicsVersion() {
+      return topicsVersion
+    },
+    settingsOf: settings.ofGroup,
+    topicsByName: topics.byName,
+    topicsById: topics.byId,
+    shards: new Set<Shard>(),
+    randomId: () => randomId(random)
+  }
 })
 
 const make = Effect.gen(function*() {
-  const [topics, settings, host] = yield* Effect.all([Topics, Settings, makeHost])
-  const { supervise } = yield* Supervision
-  // A shard belongs to the Layer, not to the request that happened to start it.
-  const context = yield* Effect.context<Scope.Scope>()
-  const running = new Map<number, { readonly inbox: Inbox; readonly members: WeakSet<Client> }>()
-  const starting = yield* Semaphore.make(1)
+  const [topics, settings, world] = yield* Effect.all([Topics, Settings, makeWorld])
+  const shards = yield* makeShards(groupMachine(world, yield* makeRebalanceLog))
+  /** The shards that are to hear of each connection's end. */
+  const watchers = new WeakMap<Client, Set<Inbox<Shard>>>()
 
-  const start = Effect.fnUntraced(
-    function*(index: number) {
-      if (running.has(index)) return
-      const inbox = yield* makeInbox(host.now)
-      yield* supervise(`group shard ${index}`, shardLoop(host, index, inbox))
-      running.set(index, { inbox, members: new WeakSet() })
-    },
-    (effect) => starting.withPermit(effect),
-    Effect.provideContext(context),
-    Effect.uninterruptible
-  )
-
-  const submit = Effect.fnUntraced(function*<A>(index: number, decision: Decision<A>, member?: Client) {
-    if (!running.has(index)) yield* start(index)
-    const { inbox, members } = running.get(index)!
-    const ticket = inbox.submit(decision)
-    if (member !== undefined && settings.current["group.leave.on.disconnect"] && !members.has(member)) {
-      members.add(member)
-      member.onHangUp(() => {
-        // Requests that it sent before it hung up may still follow, and each must be followed by this.
-        members.delete(member)
-        inbox.notify((shard) => hangUp(shard, member))
-      })
-    }
-    return ticket
-  })
+  const watch = (member: Client, inbox: Inbox<Shard>): void => {
+    const inboxes = watchers.get(member) ?? new Set()
+    if (inboxes.has(inbox)) return
+    watchers.set(member, inboxes.add(inbox))
+    member.onHangUp(() => {
+      // Requests that it sent before it hung up may still follow, and each must be followed by this.
+      inboxes.delete(inbox)
+      inbox.notify((shard) => hangUp(shard, member))
+    })
+  }
 
   let deletions = 0
   topics.onChange((topic) => {
     if (!topic.isDeleted) return
     const deletion = ++deletions
     // The sweep for the last of many deletions serves them all.
-    for (const { inbox } of running.values()) inbox.notify((shard) => deletion === deletions && sweep(shard, false))
+    for (const inbox of shards.inboxes.values()) inbox.notify((shard) => deletion === deletions && sweep(shard, false))
   })
 
-  const shardCount = (): number => topics.byName.get(OFFSETS_TOPIC)?.partitions.length ?? 0
   return GroupCoordinator.of({
-    prepare: Effect.asVoid(host.partition(0)),
+    prepare: shards.prepare,
     get shardCount() {
-      return shardCount()
+      return shards.shardCount
     },
-    shardOf: (groupId) => partitionOfGroup(groupId, shardCount() || settings.current["offsets.topic.num.partitions"]),
-    submit,
-    matchTopics: yield* makeTopicMatcher(host.world)
+    shardOf: shards.shardOf,
+
+    submit: <A>(index: number, decision: Decision<A>, member?: Client) =>
+      Effect.map(shards.inboxOf(index), (inbox) => {
+        const ticket = inbox.submit(decision)
+        if (member !== undefined && settings.current["group.leave.on.disconnect"]) watch(member, inbox)
+        return ticket
+      }),
+
+    holdOffsets: Effect.fnUntraced(function*(index, producer, enlistment, propose) {
+      const ticket = (yield* shards.inboxOf(index)).submitErrand((shard, partition) => {
+        const { offsets, response } = propose(shard)
+        return Effect.map(holdOffsets(producer, enlistment, offsets)(shard, partition), (refused) => refused ?? response)
+      })
+      const answer = yield* ticket.answer
+      return "errorCode" in answer ? yield* Effect.fail(answer) : answer
+    }),
+
+    endOffsets: (index, marker) => Effect.map(shards.inboxOf(index), (inbox) => inbox.submitErrand(endOffsets(marker))),
+
+    matchTopics: yield* makeTopicMatcher(world)
   })
 })
 
-export const GroupCoordinatorLive: Layer.Layer<GroupCoordinator, never, Topics | Settings | Supervision> = Layer.effect(
-  GroupCoordinator,
-  make
-)
+type Needs = Topics | Catalog | LogStore | Settings | Supervision
+
+export const GroupCoordinatorLive: Layer.Layer<GroupCoordinator, never, Needs> = Layer.effect(GroupCoordinator, make)

@@ -2,20 +2,20 @@
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import { ProducerState, type ProducerSummary } from "../../core/log/ProducerState.ts"
+import type { Enlistment, ProducerSummary } from "../../core/log/ProducerState.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
+import { buildMarker, type Marker } from "../../schema/records/marker.ts"
+import { replayLedger } from "./replayLedger.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
-import type { StorageError } from "../../services/log/StorageError.ts"
-import { type Appended, LEADER_EPOCH, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
+import { type Appended, LEADER_EPOCH, type Ledger, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
 import type { Settings } from "../../services/Settings.ts"
 
 /** The most that a restart replays to learn a partition's producers. */
 const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
 /** Less than this is replayed about as fast as a snapshot is read. */
 const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
-const REPLAY_STEP_BYTES = 1024 * 1024
 
 export interface PartitionHost {
   readonly store: LogStore["Service"]
@@ -34,7 +34,7 @@ export class LivePartition implements Partition {
   /** Held to open the log, and from the check of a batch until it is recorded. */
   readonly #lock = Semaphore.makeUnsafe(1)
   #log: PartitionLog | undefined
-  #producers: ProducerState | undefined
+  #ledger: Ledger | undefined
   #bytesSinceSnapshot = 0
 
   constructor(topic: LiveTopic, index: number, host: PartitionHost) {
@@ -55,22 +55,30 @@ export class LivePartition implements Partition {
     return this.#log
   }
 
-  append(batch: Uint8Array): Effect.Effect<Appended, Refusal> {
-    return this.#withProducers((producers, log): Effect.Effect<Appended, Refusal> => {
-      const verdict = producers.check(batch)
+  get ledger(): Effect.Effect<Ledger, Refusal> {
+    return this.#ledger === undefined ? this.#withLedger(Effect.succeed) : Effect.succeed(this.#ledger)
+  }
+
+  get openedLedger(): Ledger | undefined {
+    return this.#ledger
+  }
+
+  append(batch: Uint8Array, enlistment?: Enlistment): Effect.Effect<Appended, Refusal> {
+    return this.#withLedger((ledger): Effect.Effect<Appended, Refusal> => {
+      const verdict = ledger.producers.check(batch, enlistment)
+      if (verdict._tag === "Fresh") return this.#write(ledger, batch)
       if (verdict._tag === "Refusal") return Effect.fail(verdict)
-      if (verdict._tag === "Duplicate") {
-        const { baseOffset, lastOffset, maxTimestamp } = verdict
-        return Effect.succeed({ log, baseOffset, endOffset: lastOffset + 1, maxTimestamp })
-      }
-      return Effect.matchEffect(log.append(batch, LEADER_EPOCH), {
-        onFailure: (error) => {
-          // Only the log knows whether it has the batch, so the state is rebuilt from it.
-          if (error.reason === "UnknownOutcome") this.#producers = undefined
-          return this.#host.refuse(error)
-        },
-        onSuccess: (baseOffset) => Effect.succeed(this.#record(log, producers, batch, baseOffset))
-      })
+      const { baseOffset, lastOffset, maxTimestamp } = verdict
+      return Effect.succeed({ log: ledger.log, baseOffset, endOffset: lastOffset + 1, maxTimestamp })
+    })
+  }
+
+  appendMarker(marker: Marker): Effect.Effect<Appended, Refusal> {
+    return this.#withLedger((ledger) => {
+      const verdict = ledger.producers.checkMarker(marker)
+      return verdict._tag === "Refusal"
+        ? Effect.fail(verdict)
+        : this.#write(ledger, buildMarker(marker, this.#host.clock.currentTimeMillisUnsafe()))
     })
   }
 
@@ -79,12 +87,13 @@ export class LivePartition implements Partition {
   }
 
   get producers(): Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal> {
-    return this.#withProducers((producers) => Effect.succeed(producers.summaries()))
+    return this.#withLedger(({ producers }) => Effect.succeed(producers.summaries()))
   }
 
   get snapshot(): Effect.Effect<void, Refusal> {
     // The state is taken under the lock, and stored outside it, so that appends go on meanwhile.
-    return Effect.flatten(this.#withProducers((producers, log) => {
+    return Effect.flatten(this.#withLedger(({ log, producers }) => {
+      producers.transactions.forgetAbortsBefore(Math.max(log.startOffset, log.cleaned.upTo))
       const snapshot = { offset: log.endOffset, bytes: producers.toSnapshot() }
       this.#bytesSinceSnapshot = 0
       const save = Effect.andThen(log.committed(snapshot.offset), log.saveSnapshot(snapshot))
@@ -106,8 +115,27 @@ export class LivePartition implements Partition {
     if (this.watchers.size > 0) { for (const watcher of Array.from(this.watchers)) watcher(this) }
   }
 
-  #record(log: PartitionLog, producers: ProducerState, batch: Uint8Array, baseOffset: number): Appended {
-    producers.record(batch, baseOffset, this.#host.clock.currentTimeMillisUnsafe())
+  #write(ledger: Ledger, batch: Uint8Array): Effect.Effect<Appended, Refusal> {
+    const { log, producers: { transactions } } = ledger
+    if (BatchHeader.isTransactional(batch)) transactions.appendingAt = log.endOffset
+    return Effect.matchEffect(log.append(batch, LEADER_EPOCH), {
+      onFailure: (error) => {
+        // Only the log knows whether it has the batch, so the state is rebuilt from it.
+        if (error.reason === "UnknownOutcome") this.#ledger = undefined
+        else transactions.appendingAt = Infinity
+        return this.#host.refuse(error)
+      },
+      onSuccess: (baseOffset) => Effect.succeed(this.#record(ledger, batch, baseOffset))
+    })
+  }
+
+  #record({ log, producers }: Ledger, batch: Uint8Array, baseOffset: number): Appended {
+    producers.record(batch, baseOffset, this.#host.clock.currentTimeMillisUnsafe(), log.highWatermark)
+    if (BatchHeader.isTransactional(batch)) {
+      producers.transactions.appendingAt = Infinity
+      // The log told its readers of the batch before it could move the last stable offset.
+      if (log.highWatermark > baseOffset) this.notify()
+    }
     this.#bytesSinceSnapshot += batch.length
     if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES) {
       this.#bytesSinceSnapshot = 0
@@ -126,19 +154,21 @@ export class LivePartition implements Partition {
     })))
   }
 
-  #withProducers<A>(
-    use: (producers: ProducerState, log: PartitionLog) => Effect.Effect<A, Refusal>
-  ): Effect.Effect<A, Refusal> {
+  #withLedger<A>(use: (ledger: Ledger) => Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> {
     const { clock, refuse, settings } = this.#host
-    return this.#exclusively((log) => {
-      const useLive = (producers: ProducerState): Effect.Effect<A, Refusal> => {
-        producers.expire(clock.currentTimeMillisUnsafe(), settings.current["producer.id.expiration.ms"])
-        return use(producers, log)
-      }
-      return this.#producers === undefined
-        ? Effect.flatMap(Effect.catch(this.#replay(log), refuse), useLive)
-        : useLive(this.#producers)
-    })
+    const useLive = (ledger: Ledger): Effect.Effect<A, Refusal> => {
+      ledger.producers.expire(clock.currentTimeMillisUnsafe(), settings.current["producer.id.expiration.ms"])
+      return use(ledger)
+    }
+    return this.#exclusively((log) =>
+      this.#ledger !== undefined ? useLive(this.#ledger) : Effect.flatMap(
+        replayLedger(log, clock.currentTimeMillisUnsafe(), refuse),
+        ({ bytesReplayed, ledger }) => {
+          this.#bytesSinceSnapshot += bytesReplayed
+          return useLive(this.#ledger = ledger)
+        }
+      )
+    )
   }
 
   #open(): Effect.Effect<PartitionLog, Refusal> {
@@ -150,33 +180,5 @@ export class LivePartition implements Partition {
         return this.#log = log
       })
     )
-  }
-
-  #replay(log: PartitionLog): Effect.Effect<ProducerState, StorageError> {
-    return Effect.gen({ self: this }, function*() {
-      const snapshot = yield* log.loadSnapshot
-      const restored = snapshot && ProducerState.fromSnapshot(snapshot.bytes)
-      const producers = restored ?? new ProducerState()
-      const nowMs = this.#host.clock.currentTimeMillisUnsafe()
-      let offset = Math.max(log.startOffset, restored === undefined ? 0 : snapshot?.offset ?? 0)
-      while (offset < log.endOffset) {
-        const read = yield* Effect.result(log.readBatches(offset, REPLAY_STEP_BYTES))
-        if (read._tag === "Failure") {
-          // Damage costs its own records, and must not end all writing to the partition.
-          offset = read.failure.resumeOffset ?? (yield* read.failure)
-          yield* Effect.ignore(this.refuse(read.failure))
-          continue
-        }
-        const batches = read.success
-        if (batches.length === 0) break
-        for (const batch of batches) {
-          producers.record(batch, BatchHeader.baseOffset(batch), nowMs)
-          this.#bytesSinceSnapshot += batch.length
-          offset = BatchHeader.lastOffset(batch) + 1
-        }
-        if (offset < log.endOffset) yield* Effect.yieldNow
-      }
-      return this.#producers = producers
-    })
   }
 }

@@ -5,7 +5,8 @@ import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
-import { randomBytes } from "node:crypto"
+import * as Random from "effect/Random"
+import { randomId } from "../../fibers/randomId.ts"
 import { collisionKey, isInternalTopic, topicNameFault } from "../../core/log/topicNames.ts"
 import { makeRationedLog } from "../../fibers/rationedLog.ts"
 import type { Overrides, Topic } from "../../schema/CatalogChange.ts"
@@ -29,16 +30,17 @@ interface Entry extends LiveTopic {
 
 const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
-/** Kafka's tools would take an id that starts with "-" for a flag. */
-const newTopicId = (): string => {
-  const id = randomBytes(16).toString("base64url")
-  return id.startsWith("-") ? newTopicId() : id
+/** Kafka's tools would take an id that starts with "-" for a flag. A seeded Random may repeat one after a restart. */
+const newTopicId = (random: Random.Random, taken: ReadonlyMap<string, unknown>): string => {
+  const id = Buffer.from(randomId(random)).toString("base64url")
+  return id.startsWith("-") || taken.has(id) ? newTopicId(random, taken) : id
 }
 
 const make = Effect.gen(function*() {
   const catalog = yield* Catalog
   const store = yield* LogStore
   const settings = yield* Settings
+  const random = yield* Random.Random
   const warn = yield* makeRationedLog
   const oneChangeAtATime = yield* Semaphore.make(1)
   const byName = new Map<string, Entry>()
@@ -116,7 +118,7 @@ const make = Effect.gen(function*() {
       return yield* refuse(ErrorCode.InvalidTopic, `Topic '${name}' collides with the topic '${twin}'`)
     }
     if (partitionCount < 1) return yield* refuse(ErrorCode.InvalidPartitions, "A topic needs at least one partition")
-    const id = newTopicId()
+    const id = newTopicId(random, byId)
     yield* put({ name, id, partitionCount, overrides }, 0, options?.validateOnly)
     return id
   }, exclusively)

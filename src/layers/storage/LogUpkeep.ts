@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import { planCompaction } from "../../core/storage/compaction.ts"
 import { planRetention } from "../../core/storage/retention.ts"
 import { compact } from "../../fibers/storage/compact.ts"
+import { plannable } from "../../fibers/storage/plannable.ts"
 import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
@@ -17,7 +18,13 @@ const retention = (settings: Settings["Service"]): Chore => ({
   appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
   visit: Effect.fnUntraced(function*(partition, nowMs) {
     const log = yield* partition.log
-    const { deleteBefore, dueAtMs } = planRetention(log, partition.topic.settings, nowMs)
+    const planUpTo = (stableOffset: number) =>
+      planRetention({ segments: log.segments, stableOffset }, partition.topic.settings, nowMs)
+    // Most visits find nothing to delete, and need no replay to find out whether a transaction is open.
+    const most = planUpTo(log.highWatermark)
+    const { deleteBefore, dueAtMs } = most.deleteBefore > log.startOffset
+      ? planUpTo((yield* partition.ledger).stableOffset)
+      : most
     if (deleteBefore > log.startOffset) {
       // A full disk refuses the snapshot, and that is when deleting matters most.
       yield* Effect.ignore(partition.snapshot)
@@ -32,14 +39,15 @@ const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): 
   pauseMs: () => settings.current["log.cleaner.backoff.ms"],
   appliesTo: (topic) => settings.current["log.cleaner.enable"] && topic.settings["cleanup.policy"].includes("compact"),
   visit: Effect.fnUntraced(function*(partition, nowMs) {
-    const log = yield* partition.log
-    const plan = () => planCompaction(log, partition.topic.settings, nowMs)
+    const ledger = yield* partition.ledger
+    const { log } = ledger
+    const plan = () => planCompaction(plannable(ledger), partition.topic.settings, nowMs)
     if (plan()._tag === "Roll") yield* log.roll
     const planned = plan()
     if (planned._tag === "Compact") {
       yield* partition.snapshot
       const producers = yield* partition.producers
-      yield* compact(log, {
+      yield* compact(ledger, {
         dirty: planned.dirty,
         settings: partition.topic.settings,
         nowMs,

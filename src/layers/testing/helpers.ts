@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { sweep } from "../../core/groups/offsets/expiry.ts"
-import { isUpkeepDue, lagging, topicsOfGroup, unstable } from "../../core/testing/obstacles.ts"
+import { isUpkeepDue, progressOf, topicsOfGroup, unstable } from "../../core/testing/obstacles.ts"
 import { waitUntil } from "../../fibers/testing/realTime.ts"
 import { toText } from "../../schema/embedding/payload.ts"
 import { LagInput, Millis, Name, ReadInput, SeedInput, StableInput, TopicInput } from "../../schema/testing/inputs.ts"
@@ -20,9 +20,14 @@ import { Settings } from "../../services/Settings.ts"
 import type { TestBroker } from "../../services/testing/TestBroker.ts"
 import { cannot } from "../embedding/refused.ts"
 import type { Calendar } from "./Calendar.ts"
+import { hasRecordsFrom } from "./hasRecordsFrom.ts"
+import { plannable } from "../../fibers/storage/plannable.ts"
+import { expireIds } from "../../core/transactions/upkeep.ts"
+import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import { askAll } from "../../apis/askShards.ts"
 import { checked } from "./checked.ts"
 
-type Running = Effect.Effect<Context.Context<LocalClient | GroupCoordinator | LogStore | Settings>, BrokerError>
+type Running = Effect.Effect<Context.Context<LocalClient | GroupCoordinator | TransactionCoordinator | LogStore | Settings>, BrokerError>
 type Helpers = Omit<TestBroker["Service"], "bootstrap" | "inject" | "stop" | "restart">
 
 const asText = (
@@ -45,7 +50,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     return yield* Effect.forEach(
       held,
       (partition) =>
-        Effect.map(cannot(`open ${partition.topic.name}`)(partition.log), (log) => ({ log, topic: partition.topic }))
+        Effect.map(cannot(`open ${partition.topic.name}`)(partition.ledger), (ledger) => ({ ledger, log: ledger.log, topic: partition.topic }))
     )
   })
 
@@ -59,17 +64,16 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     const hasCleaner = Context.get(yield* running, Settings).current["log.cleaner.enable"]
     const logs = yield* openLogs((yield* client).topics.keys())
     const nowMs = calendar.clock.currentTimeMillisUnsafe()
-    const due = logs.find(({ log, topic }) => isUpkeepDue(log, topic.settings, nowMs, hasCleaner))
+    const due = logs.find(({ ledger, topic }) => isUpkeepDue(plannable(ledger), topic.settings, nowMs, hasCleaner))
     yield* calendar.wakeUpkeep
     return due && `${due.topic.name} is not done`
   })
 
-  const expireOffsets = Effect.gen(function*() {
-    const { shardCount, submit } = Context.get(yield* running, GroupCoordinator)
-    for (let index = 0; index < shardCount; index++) {
-      const ticket = yield* submit<void>(index, (shard, reply) => reply(sweep(shard, true)))
-      yield* cannot("expire offsets")(ticket.answer)
-    }
+  const expire = Effect.gen(function*() {
+    const services = yield* running
+    const offsets = yield* askAll(Context.get(services, GroupCoordinator), (shard) => [sweep(shard, true)])
+    const ids = yield* askAll(Context.get(services, TransactionCoordinator), (shard) => [expireIds(shard)])
+    yield* cannot("expire offsets and transactional ids")(Effect.andThen(offsets, ids))
   })
 
   return {
@@ -123,10 +127,14 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
         const { inShardOf, topics } = yield* client
         const names = chosen ?? (yield* inShardOf(groupId, (shard) => topicsOfGroup(shard, groupId)))
         yield* openLogs(names)
-        return yield* inShardOf(
-          groupId,
-          (shard) => lagging(shard, groupId, names, (name, index) => topics.get(name)?.partitions[index].openedLog)
-        )
+        const progress = yield* inShardOf(groupId, (shard) => progressOf(shard, groupId, names))
+        if (typeof progress === "string") return progress
+        for (const { committed, index, name } of progress) {
+          const ledger = topics.get(name)?.partitions[index].openedLedger
+          if (ledger === undefined || !(yield* cannot(`read ${name}`)(hasRecordsFrom(ledger, committed ?? 0)))) continue
+          return `${name}-${index} ends at ${ledger.log.highWatermark}, and it has committed ${committed ?? "nothing"}`
+        }
+        return undefined
       })
       yield* waitUntil(`the group ${groupId} to have no lag`, obstacle, timeoutMs)
     }),
@@ -136,7 +144,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
         ? duration
         : Option.match(Duration.fromInput(duration), { onSome: Duration.toMillis, onNone: () => duration })
       calendar.skip(yield* checked(`time to skip (milliseconds, or such as "8 days")`, Millis, ms))
-      yield* expireOffsets
+      yield* expire
       yield* waitUntil("retention and compaction", upkeepObstacle)
     })
   }

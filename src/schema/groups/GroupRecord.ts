@@ -1,12 +1,12 @@
 /**
- * The records of `__consumer_offsets`, in Kafka's formats. A key opens with the record's type and a value with its
- * version. A null value is a tombstone. The last record of each key is all that matters, so the topic is compacted.
+ * The records of `__consumer_offsets`, in Kafka's formats. The last record of each key is all that matters, so the
+ * topic is compacted.
  */
 import type { Decoded, Fields } from "../wire/Field.ts"
 import { type Message, message } from "../wire/Message.ts"
-import { Malformed, Reader } from "../wire/Reader.ts"
+import { Reader } from "../wire/Reader.ts"
 import { array, arrayOf, bytes, int32, int64, int8, string, uuid } from "../wire/types.ts"
-import { Writer } from "../wire/Writer.ts"
+import { readVersioned, type RecordBytes, writePrefixed } from "../coordinators/recordBytes.ts"
 
 interface Format<Key extends Fields, Value extends Fields> {
   readonly type: number
@@ -113,28 +113,16 @@ export type GroupRecord = {
     & Decoded<typeof formats[T]["key"]["fields"]>
 }[Tag]
 
-export interface RecordBytes {
-  readonly key: Uint8Array
-  readonly value: Uint8Array | null
-}
-
 /** The only version of an offset that has room for a retention time of the client's choosing. */
 const EXPIRING_OFFSET_VERSION = 1
 
 const tagsByType = new Map((Object.keys(formats) as Array<Tag>).map((tag) => [formats[tag].type, tag]))
 
-const write = (prefix: number, layout: Message<Fields>, version: number, value: object): Uint8Array => {
-  const writer = new Writer()
-  writer.int16(prefix)
-  layout.codec(version).write(writer, value as never)
-  return writer.toBytes()
-}
-
 export const encodeGroupRecord = (record: GroupRecord): RecordBytes => {
   const { key, type, value, version: latest } = formats[record._tag]
   const expires = record._tag === "Offset" && record.value?.expiresAtMs !== -1
   const version = expires ? EXPIRING_OFFSET_VERSION : latest
-  return { key: write(type, key, 0, record), value: record.value && write(version, value, version, record.value) }
+  return { key: writePrefixed(type, key, 0, record), value: record.value && writePrefixed(version, value, version, record.value) }
 }
 
 /** Undefined for a type of record that is not kept here. Throws `Malformed`. */
@@ -143,11 +131,5 @@ export const decodeGroupRecord = (stored: RecordBytes): GroupRecord | undefined 
   const _tag = tagsByType.get(keyReader.int16())
   if (_tag === undefined) return undefined
   const { key, value, version: latest } = formats[_tag]
-  const record = { _tag, ...key.codec(0).read(keyReader), value: null }
-  if (stored.value === null) return record as GroupRecord
-
-  const valueReader = new Reader(stored.value, Infinity)
-  const version = valueReader.int16()
-  if (version < 0 || version > latest) throw new Malformed(`a record of type ${_tag} has unknown version ${version}`)
-  return { ...record, value: value.codec(version).read(valueReader) } as GroupRecord
+  return { _tag, ...key.codec(0).read(keyReader), value: stored.value && readVersioned(stored.value, value, latest) } as GroupRecord
 }

@@ -2,6 +2,8 @@ import { api } from "../wire/Api.ts"
 import { array, arrayOf, int16, int32, int64, int8, NO_UUID, recordSlices, string, uuid } from "../wire/types.ts"
 
 export const FETCH_BY_ID_SINCE = 13
+/** The isolation level that hides open and aborted transactions, here and in ListOffsets. */
+export const READ_COMMITTED = 1
 
 const topic = { topic: string.until(FETCH_BY_ID_SINCE - 1).or(""), topicId: uuid.since(FETCH_BY_ID_SINCE).or(NO_UUID) }
 

@@ -1,6 +1,6 @@
 /** Makes a batch as a producer would: at offset 0, and ready to append. */
 import { Writer } from "../wire/Writer.ts"
-import { HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Position, writeInt16, writeInt32, writeInt64 } from "./BatchHeader.ts"
+import { Attribute, HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Position, writeInt16, writeInt32, writeInt64 } from "./BatchHeader.ts"
 import { CodecId, type CodecName } from "./Compression.ts"
 import type { RecordHeader } from "./readRecords.ts"
 import { assembleBatch, writeField, writeRecord, writeVarint } from "./RecordWriter.ts"
@@ -17,6 +17,8 @@ export interface BatchOptions {
   readonly producerId?: number
   readonly producerEpoch?: number
   readonly baseSequence?: number
+  readonly transactional?: boolean
+  readonly control?: boolean
 }
 
 const tailOf = ({ headers = [], key, value }: NewRecord, offsetDelta: number): Uint8Array => {
@@ -42,6 +44,8 @@ export const buildBatch = (records: ReadonlyArray<NewRecord>, options: BatchOpti
   const header = new Uint8Array(HEADER_BYTES)
   writeInt32(header, Position.leaderEpoch, -1)
   header[Position.magic] = MAGIC
+  const attributes = (options.transactional ? Attribute.transactional : 0) | (options.control ? Attribute.control : 0)
+  writeInt16(header, Position.attributes, attributes)
   writeInt32(header, Position.lastOffsetDelta, records.length - 1)
   writeInt64(header, Position.baseTimestamp, baseTimestamp)
   writeInt64(header, Position.maxTimestamp, records.reduce((max, record) => Math.max(max, record.timestamp), -1))

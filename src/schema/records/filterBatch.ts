@@ -13,7 +13,7 @@ const { Attribute, Position } = BatchHeader
 
 /**
  * Yields `batch` itself if nothing changes, and a bare header with a record count of 0 if no record stays.
- * With `deleteHorizonMs`, a batch that keeps a tombstone and has no horizon yet is given that one.
+ * With `deleteHorizonMs`, a batch that keeps a tombstone or a marker and has no horizon yet is given that one.
  */
 export const filterBatch = (
   batch: Uint8Array,
@@ -32,7 +32,7 @@ export const filterBatch = (
     if (!keep(record)) continue
     isKept[index] = 1
     keptCount++
-    keepsTombstone ||= record.value === null
+    keepsTombstone ||= record.value === null || BatchHeader.isControl(batch)
     maxTimestamp = Math.max(maxTimestamp, record.timestamp)
   }
   const newHorizonMs = keepsTombstone && BatchHeader.deleteHorizonMs(batch) === undefined ? deleteHorizonMs : undefined

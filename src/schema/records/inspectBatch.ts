@@ -79,9 +79,6 @@ const framingFault = (records: Uint8Array, produceVersion: number): Inspection |
   const second = frameAt(records, BatchHeader.sizeBytes(records))
   if (second === "corrupt") return corruptFrame
   if (second === "whole") return fault("framing", ErrorCode.InvalidRecord, "A partition takes one batch per request")
-  if (BatchHeader.isTransactional(records)) {
-    return fault("framing", ErrorCode.InvalidTxnState, "This broker does not serve transactions")
-  }
   return undefined
 }
 
@@ -98,6 +95,9 @@ const headerFault = (batch: Uint8Array): Inspection | undefined => {
   }
   if (BatchHeader.producerId(batch) >= 0 && BatchHeader.baseSequence(batch) < 0) {
     return fault("content", ErrorCode.InvalidRecord, "A batch with a producer id needs a sequence number")
+  }
+  if (BatchHeader.producerId(batch) < 0 && BatchHeader.isTransactional(batch)) {
+    return fault("content", ErrorCode.InvalidRecord, "A transactional batch needs a producer id")
   }
   return undefined
 }

@@ -15,6 +15,7 @@ export const ErrorCode = {
   NotCoordinator: 16,
   InvalidTopic: 17,
   RecordListTooLarge: 18,
+  NotEnoughReplicas: 19,
   InvalidRequiredAcks: 21,
   IllegalGeneration: 22,
   InconsistentGroupProtocol: 23,

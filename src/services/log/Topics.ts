@@ -1,8 +1,9 @@
 /** The live topics: the Catalog's entries joined to their logs, with the producer state that guards each append. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
-import type { ProducerSummary } from "../../core/log/ProducerState.ts"
+import type { Enlistment, ProducerState, ProducerSummary } from "../../core/log/ProducerState.ts"
 import type { Overrides } from "../../schema/CatalogChange.ts"
+import type { Marker } from "../../schema/records/marker.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 import type { PartitionLog } from "./LogStore.ts"
@@ -17,6 +18,14 @@ export interface Appended {
   /** Once the log has committed this offset, the batch is safe. */
   readonly endOffset: number
   readonly maxTimestamp: number
+}
+
+/** A log with what has been derived from it. Only the Partition changes either. */
+export interface Ledger {
+  readonly log: PartitionLog
+  readonly producers: ProducerState
+  /** The last stable offset, up to which a consumer of committed records may read. */
+  readonly stableOffset: number
 }
 
 /** Since the broker started. */
@@ -34,9 +43,17 @@ export interface Partition {
   readonly log: Effect.Effect<PartitionLog, Refusal>
   /** The log, if it is open already. */
   readonly openedLog: PartitionLog | undefined
-  /** Appends a valid batch, unless it repeats one of its producer's last five: then it yields the original's place. */
-  readonly append: (batch: Uint8Array) => Effect.Effect<Appended, Refusal>
+  /** Replayed on first use. */
+  readonly ledger: Effect.Effect<Ledger, Refusal>
+  readonly openedLedger: Ledger | undefined
+  /**
+   * Appends a valid batch, unless it repeats one of its producer's last five: then it yields the original's place.
+   * A transaction's first batch in the partition needs an `enlistment`.
+   */
+  readonly append: (batch: Uint8Array, enlistment?: Enlistment) => Effect.Effect<Appended, Refusal>
+  readonly appendMarker: (marker: Marker) => Effect.Effect<Appended, Refusal>
   readonly committed: (offset: number) => Effect.Effect<void, Refusal>
+  /** Those that have not expired. */
   readonly producers: Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal>
   /** Stores the producers' state as of the log's end. Whoever removes batches from the log calls this first. */
   readonly snapshot: Effect.Effect<void, Refusal>

@@ -8,9 +8,11 @@ import { recordBytes } from "../footprint.ts"
 import { type Caller, type ConsumerGroup, type Group, hasMembers } from "../Group.ts"
 import { ID_LENGTH_MAX } from "../limits.ts"
 import type { KnownTopic, Shard } from "../Shard.ts"
+import type { OffsetRecord } from "./PendingOffsets.ts"
 import { findTopic, missingPartitionCode } from "./topics.ts"
 
 type CommitRequest = RequestOf<typeof OffsetCommit>
+type Committer = Omit<CommitRequest, "retentionTimeMs">
 type CommitResponse = ResponseOf<typeof OffsetCommit>
 type Commit = CommitRequest["topics"][number]["partitions"][number]
 
@@ -25,7 +27,7 @@ const checkClassicMember = (shard: Shard, group: Group, request: CommitRequest, 
 }
 
 /** A commit may cross the heartbeat that raises its epoch. It stands if the member held its partitions even then. */
-const heldAllSince = (shard: Shard, progress: Stored<"Progress">, request: CommitRequest, version: number): boolean => {
+const heldAllSince = (shard: Shard, progress: Stored<"Progress">, request: Committer, version: number): boolean => {
   const held = new Set<string>()
   for (const { epochs, partitions, topicId } of [...progress.assigned, ...progress.revoking]) {
     for (const [at, partition] of partitions.entries()) {
@@ -38,10 +40,10 @@ const heldAllSince = (shard: Shard, progress: Stored<"Progress">, request: Commi
   })
 }
 
-const checkConsumerMember = (
+export const checkConsumerMember = (
   shard: Shard,
   group: ConsumerGroup,
-  request: CommitRequest,
+  request: Committer,
   version: number
 ): ErrorCode => {
   const progress = group.progress.get(request.memberId)
@@ -64,8 +66,7 @@ const checkCommitter = (shard: Shard, request: CommitRequest, caller: Caller): E
     : checkConsumerMember(shard, group.consumer, request, caller.version)
 }
 
-const commitOne = (shard: Shard, request: CommitRequest, topic: KnownTopic, commit: Commit): ErrorCode => {
-  const { groupId, retentionTimeMs } = request
+export const offsetRecord = (shard: Shard, groupId: string, topic: KnownTopic, commit: Commit, retentionTimeMs: number): OffsetRecord | ErrorCode => {
   const metadata = commit.committedMetadata ?? ""
   if (metadata.length > shard.world.settings["offset.metadata.max.bytes"]) return ErrorCode.OffsetMetadataTooLarge
   const value: Stored<"Offset"> = {
@@ -76,32 +77,39 @@ const commitOne = (shard: Shard, request: CommitRequest, topic: KnownTopic, comm
     expiresAtMs: retentionTimeMs === -1 ? -1 : Math.max(0, shard.timestamp + retentionTimeMs),
     topicId: topic.id
   }
-  const record = { _tag: "Offset", groupId, topic: topic.name, partition: commit.partitionIndex, value } as const
-  // At the limit, those who only move an offset carry on.
-  const former = shard.groups.get(groupId)?.offsets.get(topic.name)?.get(commit.partitionIndex)
-  const grows = former === undefined || former.metadata.length < metadata.length
-  if (grows && !shard.hasRoom(groupId, recordBytes(record))) return ErrorCode.InvalidCommitOffsetSize
-  shard.record(record)
-  return ErrorCode.None
+  return { _tag: "Offset", groupId, topic: topic.name, partition: commit.partitionIndex, value }
 }
 
-export const commitOffsets = (shard: Shard, request: CommitRequest, caller: Caller): CommitResponse => {
-  const verdict = checkCommitter(shard, request, caller)
-  return {
-    topics: request.topics.map((wanted) => {
-      const topic = findTopic(shard.world, wanted, caller.version)
-      const outcomeOf = (commit: Commit): ErrorCode =>
-        missingPartitionCode(topic, commit.partitionIndex, caller.version)
-        || verdict
-        || commitOne(shard, request, topic!, commit)
-      return {
-        name: wanted.name,
-        topicId: wanted.topicId,
-        partitions: wanted.partitions.map((commit) => ({
-          partitionIndex: commit.partitionIndex,
-          errorCode: outcomeOf(commit)
-        }))
-      }
-    })
-  }
-}
+/** `take` sees each offset whose partition exists, unless `verdict` refuses them all. */
+export const answerEach = (
+  shard: Shard,
+  request: Committer,
+  version: number,
+  verdict: ErrorCode,
+  take: (topic: KnownTopic, commit: Commit) => ErrorCode
+): CommitResponse => ({
+  topics: request.topics.map((wanted) => {
+    const topic = findTopic(shard.world, wanted, version)
+    return {
+      name: wanted.name,
+      topicId: wanted.topicId,
+      partitions: wanted.partitions.map((commit) => ({
+        partitionIndex: commit.partitionIndex,
+        errorCode: missingPartitionCode(topic, commit.partitionIndex, version) || verdict || take(topic!, commit)
+      }))
+    }
+  })
+})
+
+export const commitOffsets = (shard: Shard, request: CommitRequest, caller: Caller): CommitResponse =>
+  answerEach(shard, request, caller.version, checkCommitter(shard, request, caller), (topic, commit) => {
+    const { groupId, retentionTimeMs } = request
+    const record = offsetRecord(shard, groupId, topic, commit, retentionTimeMs)
+    if (typeof record === "number") return record
+    // At the limit, those who only move an offset carry on.
+    const former = shard.groups.get(groupId)?.offsets.get(topic.name)?.get(commit.partitionIndex)
+    const grows = former === undefined || former.metadata.length < (commit.committedMetadata ?? "").length
+    if (grows && !shard.hasRoom(groupId, recordBytes(record))) return ErrorCode.InvalidCommitOffsetSize
+    shard.record(record)
+    return ErrorCode.None
+  })

@@ -24,6 +24,8 @@ const sweepGroup = (shard: Shard, group: Group, isTidying: boolean): number => {
     const topic = shard.world.topicsByName.get(name)
     const isInUse = inUse === undefined || inUse.has(name)
     for (const [partition, offset] of offsets) {
+      // Its tombstone would take the offset that waits with it. The marker plans another sweep.
+      if (shard.pending.has(group.id, name, partition)) continue
       const expiry = isInUse ? Infinity : expiryOf(group, offset, retentionMs)
       if (expiry <= shard.timestamp || !isOfLiveTopic(topic, offset)) eraseOffset(shard, group.id, name, partition)
       else firstExpiry = Math.min(firstExpiry, expiry)

@@ -34,19 +34,23 @@ const checkReader = (group: Group | undefined, { memberEpoch, memberId }: GroupQ
   return progress.epoch === memberEpoch ? ErrorCode.None : ErrorCode.StaleMemberEpoch
 }
 
-const everyOffset = (shard: Shard, group: Group | undefined): GroupOffsets["topics"] =>
+type IsUnstable = (topic: string, partition: number) => boolean
+
+const everyOffset = (shard: Shard, group: Group | undefined, isUnstable: IsUnstable): GroupOffsets["topics"] =>
   [...group?.offsets ?? []].flatMap(([name, offsets]) => {
     const topic = shard.world.topicsByName.get(name)
-    const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map((each) => found(...each))
+    const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map(([index, offset]) => isUnstable(name, index) ? noOffset(index, ErrorCode.UnstableOffsetCommit) : found(index, offset))
     return partitions.length === 0 ? [] : [{ name, topicId: topic?.id, partitions }]
   })
 
-export const fetchOffsets = (shard: Shard, query: GroupQuery, version: number): GroupOffsets => {
+/** With `requireStable`, an offset that an open transaction may yet replace is withheld, and the client asks again. */
+export const fetchOffsets = (shard: Shard, query: GroupQuery, version: number, requireStable: boolean = false): GroupOffsets => {
   const { groupId } = query
   const group = shard.groups.get(groupId)
   const errorCode = checkReader(group, query)
   if (errorCode !== ErrorCode.None) return { groupId, errorCode, topics: [] }
-  if (query.topics === null) return { groupId, errorCode, topics: everyOffset(shard, group) }
+  const isUnstable: IsUnstable = (topic, partition) => requireStable && shard.pending.has(groupId, topic, partition)
+  if (query.topics === null) return { groupId, errorCode, topics: everyOffset(shard, group, isUnstable) }
 
   // A partition that is asked for again is not answered again: its metadata could make a small request a huge answer.
   const answered = new Set<Stored<"Offset">>()
@@ -55,6 +59,7 @@ export const fetchOffsets = (shard: Shard, query: GroupQuery, version: number): 
     const offsets = topic && group?.offsets.get(topic.name)
     const absence = topic === undefined && version >= TOPIC_IDS_SINCE ? ErrorCode.UnknownTopicId : ErrorCode.None
     const partitions = wanted.partitionIndexes.flatMap((index) => {
+      if (topic !== undefined && isUnstable(topic.name, index)) return noOffset(index, ErrorCode.UnstableOffsetCommit)
       const offset = offsets?.get(index)
       if (offset === undefined || !isOfLiveTopic(topic, offset)) return noOffset(index, absence)
       if (answered.has(offset)) return []

@@ -1,5 +1,5 @@
 /**
- * The last record of each key in a run of batches. Most records are commits that a later one replaces, so a record
+ * The last record of each key in a run of batches. Most records are replaced by a later one, so a record
  * costs only a look-up of its key until it is decoded. It keeps the batches that it is given, and throws `Malformed`.
  */
 import * as BatchHeader from "../records/BatchHeader.ts"
@@ -7,7 +7,7 @@ import { asBuffer } from "../records/codecs/Codec.ts"
 import { expandRecords } from "../records/readRecords.ts"
 import { RecordCursor } from "../records/RecordCursor.ts"
 import { Malformed } from "../wire/Reader.ts"
-import { decodeGroupRecord, type GroupRecord } from "./GroupRecord.ts"
+import type { RecordBytes } from "./recordBytes.ts"
 
 interface Place {
   cursor: RecordCursor
@@ -18,7 +18,7 @@ export class LatestRecords {
   bytesRead = 0
   readonly #places = new Map<string, Place>()
 
-  add(batch: Uint8Array): void {
+  add(batch: Uint8Array): this {
     if (!BatchHeader.hasValidCrc(batch)) throw new Malformed("a batch fails its checksum")
     const bytes = asBuffer(expandRecords(batch))
     const cursor = new RecordCursor(bytes)
@@ -35,21 +35,16 @@ export class LatestRecords {
         place.position = position
       }
     }
+    return this
   }
 
-  /** Decodes those of the types that are kept here, `count` at a time. */
-  *inSteps(count: number): Generator<Array<GroupRecord>, void> {
-    let records: Array<GroupRecord> = []
+  *[Symbol.iterator](): Generator<RecordBytes, void> {
     for (const { cursor, position } of this.#places.values()) {
       cursor.position = position
       cursor.next()
       const { bytes, keyAt, keyLength, valueAt, valueLength } = cursor
       const value = valueLength < 0 ? null : bytes.subarray(valueAt, valueAt + valueLength)
-      const record = decodeGroupRecord({ key: bytes.subarray(keyAt, keyAt + keyLength), value })
-      if (record === undefined || records.push(record) < count) continue
-      yield records
-      records = []
+      yield { key: bytes.subarray(keyAt, keyAt + keyLength), value }
     }
-    yield records
   }
 }

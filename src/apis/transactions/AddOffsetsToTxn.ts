@@ -1,0 +1,29 @@
+/** AddOffsetsToTxn 0-4. It adds the group's partition of the offsets topic. */
+import * as Effect from "effect/Effect"
+import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
+import { AddOffsetsToTxn } from "../../schema/messages/transactions/AddOffsetsToTxn.ts"
+import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
+import { parked } from "../../services/network/Router.ts"
+import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import { endpoint } from "../Endpoint.ts"
+import { askToEnlist, codeFor } from "./ask.ts"
+
+const FENCED_SINCE = 2
+
+export const addOffsetsToTxn = endpoint(
+  AddOffsetsToTxn,
+  Effect.gen(function*() {
+    const [groups, coordinator] = yield* Effect.all([GroupCoordinator, TransactionCoordinator])
+    return (request, { version }) =>
+      groups.prepare.pipe(
+        Effect.flatMap(() => {
+          const index = groups.shardOf(request.groupId)
+          const topics = [{ name: OFFSETS_TOPIC, partitions: [index] }]
+          return Effect.map(askToEnlist(coordinator, { ...request, verifyOnly: false, topics }), (verdicts) => verdicts(OFFSETS_TOPIC, index))
+        }),
+        Effect.catch(Effect.succeed),
+        Effect.map((refused) => ({ errorCode: codeFor(refused, version >= FENCED_SINCE) })),
+        (answer) => Effect.succeed(parked(answer))
+      )
+  })
+)

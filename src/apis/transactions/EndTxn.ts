@@ -1,0 +1,25 @@
+/** EndTxn 0-5. It is acknowledged once the outcome is synced, and as a rule once the markers are too. */
+import * as Effect from "effect/Effect"
+import { endTransaction } from "../../core/transactions/end.ts"
+import { EPOCH_MAX } from "../../core/transactions/identity.ts"
+import { EndTxn, NEW_EPOCH_SINCE } from "../../schema/messages/transactions/EndTxn.ts"
+import { parked } from "../../services/network/Router.ts"
+import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import { endpoint } from "../Endpoint.ts"
+import { askForIdentity, codeFor } from "./ask.ts"
+
+const FENCED_SINCE = 2
+
+export const endTxn = endpoint(
+  EndTxn,
+  TransactionCoordinator.useSync((coordinator) => (request, { version }) =>
+    Effect.gen(function*() {
+      const raisesEpoch = version >= NEW_EPOCH_SINCE
+      const spareId = request.producerEpoch >= EPOCH_MAX ? yield* coordinator.newProducerId : -1
+      return yield* askForIdentity(coordinator, request.transactionalId, (shard) => endTransaction(shard, { ...request, raisesEpoch }, spareId))
+    }).pipe(
+      Effect.catch((why) => Effect.succeed({ errorCode: codeFor(why, version >= FENCED_SINCE) })),
+      (answer) => Effect.succeed(parked(answer))
+    )
+  )
+)

@@ -1,0 +1,61 @@
+/** TxnOffsetCommit 0-6. From version 5 it also brings the group into the transaction. */
+import * as Effect from "effect/Effect"
+import { proposeOffsets } from "../../core/groups/offsets/commitInTransaction.ts"
+import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
+import { TxnOffsetCommit } from "../../schema/messages/transactions/TxnOffsetCommit.ts"
+import type { RequestOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
+import { Topics } from "../../services/log/Topics.ts"
+import { parked } from "../../services/network/Router.ts"
+import { endpoint } from "../Endpoint.ts"
+import { isRefusal } from "../findPartition.ts"
+import { makeGetPermits } from "./permits.ts"
+
+const ABORTABLE_SINCE = 4
+const ADDS_SINCE = 5
+
+/** The client takes this for an answer of the group's coordinator, whatever stood in the way. */
+const codeOf = ({ errorCode }: Refusal, version: number): ErrorCode => {
+  switch (errorCode) {
+    case ErrorCode.ProducerFenced:
+      return ErrorCode.InvalidProducerEpoch
+    case ErrorCode.TransactionAbortable:
+      return version >= ABORTABLE_SINCE ? errorCode : ErrorCode.InvalidTxnState
+    case ErrorCode.ConcurrentTransactions:
+      return version >= ADDS_SINCE ? errorCode : ErrorCode.CoordinatorNotAvailable
+    case ErrorCode.NotLeaderOrFollower:
+      return ErrorCode.NotCoordinator
+    case ErrorCode.KafkaStorageError:
+    case ErrorCode.CoordinatorLoadInProgress:
+      return ErrorCode.CoordinatorNotAvailable
+    default:
+      return errorCode
+  }
+}
+
+export const txnOffsetCommit = endpoint(
+  TxnOffsetCommit,
+  Effect.gen(function*() {
+    const [topics, groups, getPermits] = yield* Effect.all([Topics, GroupCoordinator, makeGetPermits])
+
+    const commit = Effect.fnUntraced(function*(request: RequestOf<typeof TxnOffsetCommit>, version: number) {
+      yield* groups.prepare
+      const index = groups.shardOf(request.groupId)
+      const partition = topics.byName.get(OFFSETS_TOPIC)!.partitions[index]
+      const permit = (yield* getPermits(request, [partition], version >= ADDS_SINCE)).get(partition)
+      if (permit !== undefined && isRefusal(permit)) return yield* Effect.fail(permit)
+      return yield* groups.holdOffsets(index, request, permit, (shard) => proposeOffsets(shard, request, version))
+    })
+
+    return (request, { version }) =>
+      Effect.succeed(parked(Effect.catch(commit(request, version), (why) =>
+        Effect.succeed({
+          topics: request.topics.map((topic) => ({
+            ...topic,
+            partitions: topic.partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode: codeOf(why, version) }))
+          }))
+        }))))
+  })
+)

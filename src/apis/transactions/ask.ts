@@ -1,0 +1,31 @@
+/** How endpoints put a request to the transaction coordinator. */
+import * as Effect from "effect/Effect"
+import { enlist, type EnlistRequest, type Verdicts } from "../../core/transactions/enlist.ts"
+import { CONCURRENT, type Identity } from "../../core/transactions/identity.ts"
+import type { TransactionShard } from "../../core/transactions/TransactionShard.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import type { Refusal } from "../../schema/wire/Refusal.ts"
+import type { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import { isRefusal } from "../findPartition.ts"
+
+type Coordinator = TransactionCoordinator["Service"]
+
+/** Versions from before PRODUCER_FENCED say INVALID_PRODUCER_EPOCH in its place. */
+export const codeFor = (why: Refusal | undefined, knowsFenced: boolean): ErrorCode =>
+  why?.errorCode === ErrorCode.ProducerFenced && !knowsFenced ? ErrorCode.InvalidProducerEpoch : why?.errorCode ?? ErrorCode.None
+
+export const askForIdentity = (
+  coordinator: Coordinator,
+  transactionalId: string,
+  decision: (shard: TransactionShard) => Identity | Refusal
+): Effect.Effect<Identity, Refusal> =>
+  Effect.flatMap(
+    coordinator.decide(transactionalId, decision, (answer) => answer === CONCURRENT),
+    (answer) => isRefusal(answer) ? Effect.fail(answer) : Effect.succeed(answer)
+  )
+
+export const askToEnlist = (coordinator: Coordinator, request: EnlistRequest): Effect.Effect<Verdicts> =>
+  Effect.catch(
+    coordinator.decide(request.transactionalId, (shard) => enlist(shard, request), (verdicts) => verdicts("", 0) === CONCURRENT),
+    (why) => Effect.succeed(() => why)
+  )

@@ -1,0 +1,106 @@
+/**
+ * The transactional ids of one partition of `__transaction_state`. It does no I/O and reads no clock: its owner sets
+ * the time, runs decisions, stores the records that they made, and only then answers and writes markers.
+ */
+import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
+import { State, type Transaction, type TransactionRecord } from "../../schema/transactions/TransactionRecord.ts"
+
+/** Characters in a transactional id. */
+export const ID_LENGTH_MAX = 1024
+/** The partitions of all unfinished transactions together. */
+export const ENLISTED_PARTITIONS_MAX = 1_000_000
+
+/** What a shard is told of the rest of the broker, as it is now. */
+export interface World {
+  readonly settings: BrokerSettings
+  /** Every loaded shard, since limits hold for all of them together. */
+  readonly shards: ReadonlySet<TransactionShard>
+}
+
+export interface Change {
+  readonly record: TransactionRecord
+  readonly undo: TransactionRecord
+}
+
+/** Its outcome is settled, and its partitions have yet to be told. */
+export const isDecided = ({ state }: Transaction): boolean => state === State.PrepareCommit || state === State.PrepareAbort
+
+export const isUnfinished = (transaction: Transaction): boolean =>
+  transaction.state === State.Ongoing || isDecided(transaction)
+
+const partitionCountOf = (transaction: Transaction | null): number =>
+  transaction?.topics.reduce((sum, { partitions }) => sum + partitions.length, 0) ?? 0
+
+export class TransactionShard {
+  readonly world: World
+  readonly transactions: Map<string, Transaction> = new Map()
+  /** For deadlines. It never steps back. */
+  now = 0
+  /** For what is stored: the time since 1970. */
+  timestamp = 0
+  /** When each open transaction times out. */
+  readonly deadlines: Map<string, number> = new Map()
+  /** No deadline is earlier. */
+  firstDeadline = Infinity
+  /** When next to look for ids that have expired. */
+  sweepAt = Infinity
+  /** Nothing is done unasked before then, since the log has just refused a write. */
+  restsUntil = -Infinity
+  partitionCount = 0
+  #changes: Array<Change> = []
+  readonly #newlyDecided = new Set<string>()
+
+  constructor(world: World) {
+    this.world = world
+  }
+
+  /** The one way that a record takes effect: live, after a restart, and to take back a write that failed. */
+  apply({ id, value }: TransactionRecord): TransactionRecord {
+    const displaced = this.transactions.get(id) ?? null
+    this.partitionCount += partitionCountOf(value) - partitionCountOf(displaced)
+    if (value === null) this.transactions.delete(id)
+    else this.transactions.set(id, value)
+
+    if (value?.state !== State.Ongoing) this.deadlines.delete(id)
+    else if (!this.deadlines.has(id)) {
+      const deadline = this.now + value.timeoutMs - Math.max(0, this.timestamp - value.startedAtMs)
+      this.deadlines.set(id, deadline)
+      this.firstDeadline = Math.min(this.firstDeadline, deadline)
+    }
+    if (value !== null && isDecided(value)) this.#newlyDecided.add(id)
+    else this.#newlyDecided.delete(id)
+    if (value !== null) {
+      const idleMs = this.timestamp - value.updatedAtMs
+      this.sweepAt = Math.min(this.sweepAt, this.now + this.world.settings["transactional.id.expiration.ms"] - idleMs)
+    }
+    return { id, value: displaced }
+  }
+
+  /** Applies a new state, and keeps it to be stored. */
+  record(id: string, value: Omit<Transaction, "updatedAtMs"> | null): void {
+    const record = { id, value: value && { ...value, updatedAtMs: this.timestamp } }
+    this.#changes.push({ record, undo: this.apply(record) })
+  }
+
+  get hasChanges(): boolean {
+    return this.#changes.length > 0
+  }
+
+  takeChanges(): ReadonlyArray<Change> {
+    return this.#changes.splice(0)
+  }
+
+  /** Those that have come to need markers. Ask only when every change is stored or taken back. */
+  takeDecided(): ReadonlyArray<readonly [string, Transaction]> {
+    const decided = Array.from(this.#newlyDecided, (id) => [id, this.transactions.get(id)!] as const)
+    this.#newlyDecided.clear()
+    return decided
+  }
+
+  /** A count over the whole broker. */
+  total(countOf: (shard: TransactionShard) => number): number {
+    let total = 0
+    for (const shard of this.world.shards) total += countOf(shard)
+    return total
+  }
+}

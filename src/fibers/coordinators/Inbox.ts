@@ -1,0 +1,82 @@
+/** The line of work for one shard, and the answers that it owes. Every ticket is answered or refused, once. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { Decision, Ticket } from "../../services/coordinators/Shards.ts"
+import type { Partition } from "../../services/log/Topics.ts"
+
+const INBOX_COMMANDS_MAX = 10_000
+const ROUND_COMMANDS_MAX = 256
+
+/** Clients retry both of these. */
+export const UNAVAILABLE = refusal(ErrorCode.CoordinatorNotAvailable, "The coordinator's records cannot be stored just now.")
+const BUSY = refusal(ErrorCode.CoordinatorLoadInProgress, "The coordinator has too many requests waiting.")
+
+/**
+ * Work that appends a batch of its own, and changes the shard only if the log takes it. Nothing else is under way
+ * meanwhile. It fails where the log may differ from the shard.
+ */
+export type Errand<Shard, A> = (shard: Shard, partition: Partition) => Effect.Effect<A, Refusal>
+
+type Work<Shard> = { readonly decide: (shard: Shard) => void } | { readonly errand: Errand<Shard, void> }
+
+export type Command<Shard> = Work<Shard> & {
+  readonly arrivedAt: number
+  /** Only a request has it. */
+  readonly refuse?: (why: Refusal) => void
+}
+
+export interface Inbox<Shard> {
+  readonly submit: <A>(decision: Decision<Shard, A>) => Ticket<A>
+  readonly submitErrand: <A>(errand: Errand<Shard, A>) => Ticket<A>
+  /** For work that needs no answer. A full inbox drops it, so a deadline must stand behind it. */
+  readonly notify: (decide: (shard: Shard) => void) => void
+  readonly takeRound: Effect.Effect<ReadonlyArray<Command<Shard>>>
+  /** Lets out the answers that decisions have given so far, or refuses them if their records were not stored. */
+  readonly release: (isStored: boolean) => void
+  /** Refuses every request that a decision has seen, as when the shard is dropped. */
+  readonly refuseDecided: (why: Refusal) => void
+}
+
+export const makeInbox = Effect.fnUntraced(function*<Shard>(now: () => number): Effect.fn.Return<Inbox<Shard>> {
+  const commands = yield* Queue.dropping<Command<Shard>>(INBOX_COMMANDS_MAX)
+  /** How to refuse each request that is decided and not yet released: a join may wait here for minutes. */
+  const owed = new Set<(why: Refusal) => void>()
+  let held: Array<(isStored: boolean) => void> = []
+
+  /** `begin` is called as the work starts, and yields the way to reply. */
+  const enqueue = <A>(workOf: (begin: () => (answer: A) => void) => Work<Shard>): Ticket<A> => {
+    const outcome = Deferred.makeUnsafe<A, Refusal>()
+    const refuse = (why: Refusal): void => void Deferred.doneUnsafe(outcome, Effect.fail(why))
+    const reply = (answer: A): void =>
+      void held.push((isStored) => {
+        owed.delete(refuse)
+        Deferred.doneUnsafe(outcome, isStored ? Effect.succeed(answer) : Effect.fail(UNAVAILABLE))
+      })
+    const work = workOf(() => {
+      owed.add(refuse)
+      return reply
+    })
+    if (!Queue.offerUnsafe(commands, { ...work, arrivedAt: now(), refuse })) refuse(BUSY)
+    return { answer: Deferred.await(outcome), giveUp: () => refuse(UNAVAILABLE) }
+  }
+
+  return {
+    submit: (decision) => enqueue((begin) => ({ decide: (shard) => decision(shard, begin()) })),
+    submitErrand: (errand) => enqueue((begin) => ({ errand: (shard, partition) => Effect.map(errand(shard, partition), begin()) })),
+    notify: (decide) => void Queue.offerUnsafe(commands, { arrivedAt: now(), decide }),
+    takeRound: Queue.takeBetween(commands, 1, ROUND_COMMANDS_MAX),
+    release: (isStored) => {
+      const answers = held
+      held = []
+      for (const answer of answers) answer(isStored)
+    },
+    refuseDecided: (why) => {
+      held = []
+      for (const refuse of owed) refuse(why)
+      owed.clear()
+    }
+  }
+})

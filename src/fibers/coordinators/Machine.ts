@@ -1,0 +1,44 @@
+/** What `shardLoop` needs to know of one kind of coordinator. */
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { InternalTopic } from "../../schema/coordinators/internalTopic.ts"
+import type { Refusal } from "../../schema/wire/Refusal.ts"
+import type { Partition } from "../../services/log/Topics.ts"
+import type { Inbox } from "./Inbox.ts"
+
+export interface Times {
+  /** For deadlines. It never steps back. */
+  now: number
+  /** For what is stored: the time since 1970. */
+  timestamp: number
+}
+
+/** A shard that has been loaded. */
+export interface Running<Shard> {
+  readonly shard: Shard
+  /** Acts on the deadlines up to `arrivedAt`, and then runs the decision. */
+  readonly decide: (arrivedAt: number, decision: (shard: Shard) => void) => void
+  /** Appends what has been decided. What the log refuses is taken back, and the refusal is the result. */
+  readonly store: Effect.Effect<Refusal | undefined, Refusal>
+  readonly nextDeadline: () => number
+  /** Follows the commit of a round. `isStored` is false if any of it was taken back. */
+  readonly afterRound: (isStored: boolean) => Effect.Effect<void>
+}
+
+export interface Seat<Shard> {
+  readonly partition: Partition
+  readonly inbox: Inbox<Shard>
+  readonly times: () => Times
+  /** When clients could first have reached the shard here, on the clock for deadlines. */
+  readonly servingSince: () => number
+}
+
+export interface Machine<Shard extends Times> {
+  /** What its shards hold, for the log. */
+  readonly subject: string
+  readonly topic: () => InternalTopic
+  /** Whether a shard has work to do even if no client asks, and so is loaded without waiting for one. */
+  readonly isEager: boolean
+  /** The Scope closes when the shard is dropped. */
+  readonly load: (seat: Seat<Shard>) => Effect.Effect<Running<Shard>, Refusal, Scope.Scope>
+}

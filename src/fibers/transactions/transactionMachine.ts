@@ -1,0 +1,85 @@
+/** The transaction coordinator's state machine, as `shardLoop` runs it. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import { complete, markerOf } from "../../core/transactions/end.ts"
+import { TransactionShard, type World } from "../../core/transactions/TransactionShard.ts"
+import { advance, nextDeadline, rollBack } from "../../core/transactions/upkeep.ts"
+import {
+  decodeTransactionRecord,
+  encodeTransactionRecord,
+  type Transaction,
+  transactionsTopic
+} from "../../schema/transactions/TransactionRecord.ts"
+import { LEADER_EPOCH, type Partition } from "../../services/log/Topics.ts"
+import type { Supervision } from "../../services/Supervision.ts"
+import type { Markers } from "../../services/transactions/Markers.ts"
+import type { Machine } from "../coordinators/Machine.ts"
+import { loadRecords, storeRecords } from "../coordinators/shardLog.ts"
+import { patiently, writeMarkers } from "./finish.ts"
+
+export interface TransactionHost {
+  readonly world: World & { readonly shards: Set<TransactionShard> }
+  readonly markers: Markers["Service"]
+  readonly supervise: Supervision["Service"]["supervise"]
+  /** By transactional id, while its markers are being written. Each completes when the shard is about to hear that they are. */
+  readonly finishing: Map<string, Deferred.Deferred<void>>
+}
+
+const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, partition: Partition) {
+  const changes = shard.takeChanges()
+  const { count, refused } = yield* storeRecords(partition, changes, encodeTransactionRecord, shard.timestamp)
+  if (refused !== undefined) rollBack(shard, changes.slice(count))
+  return refused
+})
+
+export const transactionMachine = ({ finishing, markers, supervise, world }: TransactionHost): Machine<TransactionShard> => ({
+  subject: "Transactions",
+  topic: () => transactionsTopic(world.settings),
+  isEager: true,
+  load: Effect.fnUntraced(function*({ inbox, partition, times }) {
+    const lifetime = yield* Scope.Scope
+    const shard = Object.assign(new TransactionShard(world), times())
+    yield* loadRecords(partition, (bytes) => {
+      const record = decodeTransactionRecord(bytes)
+      if (record !== undefined) shard.apply(record)
+    })
+    yield* Effect.acquireRelease(Effect.sync(() => world.shards.add(shard)), () => Effect.sync(() => world.shards.delete(shard)))
+    /** A completion that is taken back makes its transaction decided anew, and its markers must not be written twice at once. */
+    const started = new WeakSet<Transaction>()
+
+    const finish = (id: string, decided: Transaction): Effect.Effect<void> => {
+      const marked = Deferred.makeUnsafe<void>()
+      const announce = (): void => {
+        if (finishing.get(id) === marked) finishing.delete(id)
+        Deferred.doneUnsafe(marked, Effect.void)
+      }
+      const record = Effect.suspend(() => {
+        const ticket = inbox.submit<void>((current, reply) => reply(complete(current, id, decided)))
+        announce()
+        return ticket.answer
+      })
+      started.add(decided)
+      finishing.set(id, marked)
+      return supervise(
+        "transaction markers",
+        writeMarkers(markers, markerOf(decided, LEADER_EPOCH), decided.topics).pipe(
+          Effect.andThen(Effect.retry(record, patiently)),
+          Effect.ensuring(Effect.sync(announce))
+        )
+      ).pipe(Scope.provide(lifetime))
+    }
+
+    return {
+      shard,
+      decide: (arrivedAt, decision) => {
+        advance(shard, arrivedAt)
+        decision(shard)
+      },
+      store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, partition) : Effect.undefined),
+      nextDeadline: () => nextDeadline(shard),
+      afterRound: () =>
+        Effect.forEach(shard.takeDecided(), ([id, decided]) => started.has(decided) ? Effect.void : finish(id, decided), { discard: true })
+    }
+  })
+})

@@ -1,0 +1,86 @@
+/** The shards of one coordinator. Each gets its fiber when it is first asked for, or at the start if it is eager. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/coordinators/Inbox.ts"
+import type { Machine, Times } from "../../fibers/coordinators/Machine.ts"
+import { type ShardHost, shardLoop } from "../../fibers/coordinators/shardLoop.ts"
+import { partitionOfId } from "../../schema/coordinators/internalTopic.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { Shards } from "../../services/coordinators/Shards.ts"
+import { LogStore } from "../../services/log/LogStore.ts"
+import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { Supervision } from "../../services/Supervision.ts"
+
+const NANOS_PER_MS = 1_000_000n
+
+export interface RunningShards<Shard> extends Shards<Shard> {
+  readonly inboxOf: (index: number) => Effect.Effect<Inbox<Shard>>
+  /** Of the shards that have been asked for. */
+  readonly inboxes: ReadonlyMap<number, Inbox<Shard>>
+}
+
+export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
+  machine: Machine<Shard>
+): Effect.fn.Return<RunningShards<Shard>, never, Topics | LogStore | Supervision | Scope.Scope> {
+  const [topics, store, clock, { supervise }] = yield* Effect.all([Topics, LogStore, Clock.Clock, Supervision])
+  // A shard belongs to the Layer, not to the request that happened to start it.
+  const context = yield* Effect.context<Scope.Scope>()
+  const { name } = machine.topic()
+
+  const existing = Effect.suspend(() => Effect.fromNullishOr(topics.byName.get(name)))
+  const create = Effect.suspend(() => topics.create(machine.topic()))
+  const topic: Effect.Effect<LiveTopic, Refusal> = Effect.catch(existing, () =>
+    // Creation also fails for whoever loses a race to it.
+    Effect.matchEffect(create, {
+      onSuccess: () => Effect.mapError(existing, () => UNAVAILABLE),
+      onFailure: ({ errorMessage }) => Effect.mapError(existing, () => refusal(UNAVAILABLE.errorCode, errorMessage))
+    }))
+
+  const now = (): number => Number(clock.monotonicTimeNanosUnsafe() / NANOS_PER_MS)
+  const host: ShardHost<Shard> = {
+    machine,
+    partition: (index) =>
+      Effect.flatMap(
+        topic,
+        ({ partitions }) => index < partitions.length ? Effect.succeed(partitions[index]) : Effect.fail(UNAVAILABLE)
+      ),
+    times: () => ({ now: now(), timestamp: clock.currentTimeMillisUnsafe() }),
+    startedAt: now()
+  }
+
+  const inboxes = new Map<number, Inbox<Shard>>()
+  const starting = yield* Semaphore.make(1)
+  const start = Effect.fnUntraced(
+    function*(index: number) {
+      if (!inboxes.has(index)) {
+        const inbox = yield* makeInbox<Shard>(now)
+        yield* supervise(`${name}-${index}`, shardLoop(host, index, inbox))
+        inboxes.set(index, inbox)
+      }
+      return inboxes.get(index)!
+    },
+    (effect) => starting.withPermit(effect),
+    Effect.provideContext(context),
+    Effect.uninterruptible
+  )
+  const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>
+    Effect.suspend(() => inboxes.has(index) ? Effect.succeed(inboxes.get(index)!) : start(index))
+
+  for (const { index, topic: { id } } of machine.isEager ? topics.byName.get(name)?.partitions ?? [] : []) {
+    if (store.holds({ topic: name, topicId: id, index })) (yield* start(index)).notify(() => {})
+  }
+
+  const shardCount = (): number => topics.byName.get(name)?.partitions.length ?? 0
+  return {
+    prepare: Effect.asVoid(topic),
+    get shardCount() {
+      return shardCount()
+    },
+    shardOf: (id) => partitionOfId(id, shardCount() || machine.topic().partitionCount),
+    submit: (index, decision) => Effect.map(inboxOf(index), (inbox) => inbox.submit(decision)),
+    inboxOf,
+    inboxes
+  }
+})
