@@ -14,7 +14,8 @@ const SOFTWARE_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i
 
 /** Features that this broker has, each finalised at its highest level. */
 const FEATURES: ReadonlyArray<{ readonly name: string; readonly minVersion: number; readonly maxVersion: number }> = [
-  { name: "group.version", minVersion: 0, maxVersion: 1 }
+  { name: "group.version", minVersion: 0, maxVersion: 1 },
+  { name: "transaction.version", minVersion: 0, maxVersion: 2 }
 ]
 
 const rangeOf = ({ key, versions }: Api) => ({

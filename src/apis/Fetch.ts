@@ -57,7 +57,10 @@ export const fetch = endpoint(
       if (isRefusal(fetching)) return { errorCode: fetching.errorCode }
       const { interest } = fetching
       const isCommittedOnly = request.isolationLevel === READ_COMMITTED
-      const reader: Reader = { resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName), isCommittedOnly }
+      const reader: Reader = {
+        resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName),
+        isCommittedOnly
+      }
       const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
       const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
       const waitMs = Math.min(request.maxWaitMs, settings.current["fetch.max.wait.ms"])

@@ -18,7 +18,11 @@ export const initProducerId = endpoint(
       const producerId = yield* coordinator.newProducerId
       return transactionalId === null
         ? { producerId, producerEpoch: 0 }
-        : yield* askForIdentity(coordinator, transactionalId, (shard) => initProducer(shard, { ...request, transactionalId }, producerId))
+        : yield* askForIdentity(
+          coordinator,
+          transactionalId,
+          (shard) => initProducer(shard, { ...request, transactionalId }, producerId)
+        )
     })
 
     return (request, { version }) => {
@@ -26,7 +30,9 @@ export const initProducerId = endpoint(
         return Effect.succeed({ errorCode: ErrorCode.InvalidRequest })
       }
       return Effect.succeed(
-        parked(Effect.catch(init(request), (why) => Effect.succeed({ errorCode: codeFor(why, version >= FENCED_SINCE) })))
+        parked(
+          Effect.catch(init(request), (why) => Effect.succeed({ errorCode: codeFor(why, version >= FENCED_SINCE) }))
+        )
       )
     }
   })

@@ -1,7 +1,6 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
 import { READ_COMMITTED } from "../schema/messages/Fetch.ts"
-import { readableEnd } from "./fetch/readPartitions.ts"
 import { ListOffsets } from "../schema/messages/ListOffsets.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -10,6 +9,7 @@ import type { PartitionLog } from "../services/log/LogStore.ts"
 import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
+import { readableEnd } from "./fetch/readPartitions.ts"
 import { type FindByTime, makeFindByTime, type TimedOffset } from "./findByTime.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
 import { mentionsBy, repeatsAmong } from "./repeats.ts"
@@ -44,28 +44,30 @@ const NOTHING: Found = {}
 export const COMMIT_WAIT_MS_MAX = 1000
 
 /** `endOf` says how far the client may see. */
-const lookUp = Effect.fnUntraced(function*(log: PartitionLog, endOf: () => number, timestamp: number, findByTime: FindByTime) {
-  const withEpoch = (found: TimedOffset | undefined): Found =>
-    found === undefined || found.offset >= endOf() ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
-  switch (timestamp) {
-    case Lookup.Latest:
-      return { offset: endOf(), leaderEpoch: LEADER_EPOCH }
-    case Lookup.Earliest:
-    case Lookup.EarliestLocal:
-      return { offset: log.startOffset, leaderEpoch: LEADER_EPOCH }
-    case Lookup.LatestTiered:
-    case Lookup.EarliestToUpload:
-      return NOTHING
-    case Lookup.LargestTimestamp: {
-      // The largest may lie in a batch that has arrived since the request did.
-      const largest = yield* log.maxTimestamp
-      yield* log.committed(log.endOffset)
-      return largest < 0 ? NOTHING : withEpoch(yield* findByTime(log, largest))
+const lookUp = Effect.fnUntraced(
+  function*(log: PartitionLog, endOf: () => number, timestamp: number, findByTime: FindByTime) {
+    const withEpoch = (found: TimedOffset | undefined): Found =>
+      found === undefined || found.offset >= endOf() ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
+    switch (timestamp) {
+      case Lookup.Latest:
+        return { offset: endOf(), leaderEpoch: LEADER_EPOCH }
+      case Lookup.Earliest:
+      case Lookup.EarliestLocal:
+        return { offset: log.startOffset, leaderEpoch: LEADER_EPOCH }
+      case Lookup.LatestTiered:
+      case Lookup.EarliestToUpload:
+        return NOTHING
+      case Lookup.LargestTimestamp: {
+        // The largest may lie in a batch that has arrived since the request did.
+        const largest = yield* log.maxTimestamp
+        yield* log.committed(log.endOffset)
+        return largest < 0 ? NOTHING : withEpoch(yield* findByTime(log, largest))
+      }
+      default:
+        return withEpoch(yield* findByTime(log, timestamp))
     }
-    default:
-      return withEpoch(yield* findByTime(log, timestamp))
   }
-})
+)
 
 export const listOffsets = endpoint(
   ListOffsets,
@@ -73,7 +75,12 @@ export const listOffsets = endpoint(
     const topics = yield* Topics
     const findByTime = yield* makeFindByTime
 
-    const find = (name: string, asked: Asked, version: number, isCommittedOnly: boolean): Effect.Effect<Found, Refusal> => {
+    const find = (
+      name: string,
+      asked: Asked,
+      version: number,
+      isCommittedOnly: boolean
+    ): Effect.Effect<Found, Refusal> => {
       if (asked.timestamp < 0 && version < (LOOKUP_SINCE[asked.timestamp] ?? Infinity)) {
         return Effect.fail(refusal(ErrorCode.UnsupportedVersion))
       }
@@ -81,7 +88,11 @@ export const listOffsets = endpoint(
       if (isRefusal(partition)) return Effect.fail(partition)
       return Effect.flatMap(
         partition.ledger,
-        (ledger) => Effect.catch(lookUp(ledger.log, () => readableEnd(ledger, isCommittedOnly), asked.timestamp, findByTime), partition.refuse)
+        (ledger) =>
+          Effect.catch(
+            lookUp(ledger.log, () => readableEnd(ledger, isCommittedOnly), asked.timestamp, findByTime),
+            partition.refuse
+          )
       )
     }
 

@@ -6,6 +6,7 @@ import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../core
 import { makeRationedLog } from "../fibers/rationedLog.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
 import { errorName } from "../schema/observability/errorName.ts"
+import { isTransactional } from "../schema/records/BatchHeader.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -18,7 +19,6 @@ import { type Answer, type Call, endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 import type { Permit } from "./transactions/permits.ts"
 import { type Store, withTransactions } from "./transactions/produceInTransaction.ts"
-import { isTransactional } from "../schema/records/BatchHeader.ts"
 
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
@@ -160,7 +160,9 @@ export const produce = endpoint(
 
       const response: Response = { responses }
       const answerOf = acks === Acks.None ? withoutAcks : identity
-      return uncommitted.length === 0 ? answerOf(response) : parked(Effect.map(onceCommitted(response, uncommitted), answerOf))
+      return uncommitted.length === 0
+        ? answerOf(response)
+        : parked(Effect.map(onceCommitted(response, uncommitted), answerOf))
     })
     return yield* withTransactions(store)
   })

@@ -14,8 +14,13 @@ export const askEach = Effect.fnUntraced(function*<Shard, A>(
   const distinct = [...new Set(ids)]
   const parts: Array<Effect.Effect<Array<[string, A]>>> = []
   for (const [index, ofShard] of mentionsBy(distinct, shardOf)) {
-    const { answer } = yield* submit<Array<[string, A]>>(index, (shard, reply) => reply(ofShard.map((id) => [id, decide(shard, id)])))
-    parts.push(Effect.catch(answer, (cause) => Effect.succeed(ofShard.map((id): [string, A] => [id, refused(cause, id)]))))
+    const { answer } = yield* submit<Array<[string, A]>>(
+      index,
+      (shard, reply) => reply(ofShard.map((id) => [id, decide(shard, id)]))
+    )
+    parts.push(
+      Effect.catch(answer, (cause) => Effect.succeed(ofShard.map((id): [string, A] => [id, refused(cause, id)])))
+    )
   }
   return Effect.map(Effect.all(parts), (answers) => {
     const byId = new Map(answers.flat())

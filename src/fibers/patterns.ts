@@ -16,7 +16,8 @@ export interface Pattern {
   readonly matchesWhole: (text: string) => boolean
 }
 
-const invalid = (reason: string): Refusal => refusal(ErrorCode.InvalidRegularExpression, `The pattern cannot be used: ${reason}.`)
+const invalid = (reason: string): Refusal =>
+  refusal(ErrorCode.InvalidRegularExpression, `The pattern cannot be used: ${reason}.`)
 
 export const compilePattern = Effect.fnUntraced(function*(pattern: string): Effect.fn.Return<Pattern, Refusal> {
   if (pattern.length > PATTERN_LENGTH_MAX) {

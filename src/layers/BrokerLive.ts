@@ -20,8 +20,6 @@ import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import type { Markers } from "../services/transactions/Markers.ts"
 import type { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
-import { MarkersLive } from "./transactions/MarkersLive.ts"
-import { TransactionCoordinatorLive } from "./transactions/TransactionCoordinatorLive.ts"
 import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
@@ -31,6 +29,8 @@ import * as standard from "./standardLayers.ts"
 import { BatchWorkLive } from "./storage/BatchWorkLive.ts"
 import { LogUpkeep } from "./storage/LogUpkeep.ts"
 import { SupervisionLive } from "./SupervisionLive.ts"
+import { MarkersLive } from "./transactions/MarkersLive.ts"
+import { TransactionCoordinatorLive } from "./transactions/TransactionCoordinatorLive.ts"
 
 type Data = TransactionCoordinator | Markers | GroupCoordinator | BatchWork | Topics | Settings | Catalog | LogStore
 export type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision

@@ -19,13 +19,20 @@ export interface CommittedRead {
   readonly aborts: ReadonlyArray<Abort>
 }
 
-const readUnindexed = Effect.fnUntraced(function*(ledger: Ledger, { bytesMax, from, upTo, wholeFirstBatch }: ReadRange) {
-  const read = yield* ledger.log.readBatches(from, Math.min(bytesMax, UNINDEXED_BYTES_MAX))
-  const slices = read.filter((batch) => BatchHeader.baseOffset(batch) < upTo && (wholeFirstBatch || batch.length <= bytesMax))
-  return { slices, aborts: yield* abortsAmong(ledger, slices) }
-})
+const readUnindexed = Effect.fnUntraced(
+  function*(ledger: Ledger, { bytesMax, from, upTo, wholeFirstBatch }: ReadRange) {
+    const read = yield* ledger.log.readBatches(from, Math.min(bytesMax, UNINDEXED_BYTES_MAX))
+    const slices = read.filter((batch) =>
+      BatchHeader.baseOffset(batch) < upTo && (wholeFirstBatch || batch.length <= bytesMax)
+    )
+    return { slices, aborts: yield* abortsAmong(ledger, slices) }
+  }
+)
 
-export const readCommitted = (ledger: Ledger, range: ReadRange): Effect.Effect<CommittedRead, StorageError, Scope.Scope> =>
+export const readCommitted = (
+  ledger: Ledger,
+  range: ReadRange
+): Effect.Effect<CommittedRead, StorageError, Scope.Scope> =>
   undisturbed(
     ledger.log,
     Effect.suspend((): Effect.Effect<CommittedRead, StorageError, Scope.Scope> => {
@@ -34,6 +41,9 @@ export const readCommitted = (ledger: Ledger, range: ReadRange): Effect.Effect<C
       // A read yields bytes and does not say where they end, so the range for which aborts are listed is settled first.
       const upTo = Math.min(range.upTo, transactions.endOfAborts(range.from, ABORTS_PER_READ_MAX))
       const aborts = indexedAborts(ledger, range.from, upTo)
-      return Effect.map(ledger.log.read({ ...range, upTo }), (slices) => ({ slices, aborts: slices.length === 0 ? [] : aborts }))
+      return Effect.map(ledger.log.read({ ...range, upTo }), (slices) => ({
+        slices,
+        aborts: slices.length === 0 ? [] : aborts
+      }))
     })
   )

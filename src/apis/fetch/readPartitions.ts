@@ -4,10 +4,10 @@ import type * as Scope from "effect/Scope"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
-import { type CommittedRead, readCommitted } from "./readCommitted.ts"
 import type { Ledger, Partition } from "../../services/log/Topics.ts"
 import { isRefusal } from "../findPartition.ts"
 import type { Wanted } from "./Interest.ts"
+import { type CommittedRead, readCommitted } from "./readCommitted.ts"
 
 export type Resolve = (wanted: Wanted) => Partition | Refusal
 

@@ -10,7 +10,8 @@ type Response = ResponseOf<typeof Fetch>
 type PartitionData = NonNullable<Response["responses"]>[number]["partitions"][number]
 
 const hasNews = ({ highWatermark, ledger, slices, stableOffset, wanted }: Read): boolean =>
-  slices.length > 0 || highWatermark !== wanted.toldHighWatermark || stableOffset !== wanted.toldStableOffset || ledger.log.startOffset !== wanted.toldStartOffset
+  slices.length > 0 || highWatermark !== wanted.toldHighWatermark || stableOffset !== wanted.toldStableOffset ||
+  ledger.log.startOffset !== wanted.toldStartOffset
 
 const partitionData = (result: Read | Unread, isCommittedOnly: boolean): PartitionData =>
   "errorCode" in result ? { partitionIndex: result.wanted.index, errorCode: result.errorCode } : {

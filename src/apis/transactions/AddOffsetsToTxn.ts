@@ -19,7 +19,10 @@ export const addOffsetsToTxn = endpoint(
         Effect.flatMap(() => {
           const index = groups.shardOf(request.groupId)
           const topics = [{ name: OFFSETS_TOPIC, partitions: [index] }]
-          return Effect.map(askToEnlist(coordinator, { ...request, verifyOnly: false, topics }), (verdicts) => verdicts(OFFSETS_TOPIC, index))
+          return Effect.map(
+            askToEnlist(coordinator, { ...request, verifyOnly: false, topics }),
+            (verdicts) => verdicts(OFFSETS_TOPIC, index)
+          )
         }),
         Effect.catch(Effect.succeed),
         Effect.map((refused) => ({ errorCode: codeFor(refused, version >= FENCED_SINCE) })),

@@ -51,7 +51,9 @@ export const addPartitionsToTxn = endpoint(
     return (request, { version }) =>
       Effect.succeed(parked<ResponseOf<typeof AddPartitionsToTxn>>(
         version < BETWEEN_BROKERS_SINCE ? answer({ ...request, verifyOnly: false }, version) : Effect.map(
-          Effect.forEach(request.transactions, (each) => answer(each, version), { concurrency: TRANSACTIONS_AT_ONCE_MAX }),
+          Effect.forEach(request.transactions, (each) => answer(each, version), {
+            concurrency: TRANSACTIONS_AT_ONCE_MAX
+          }),
           (transactions) => ({ transactions })
         )
       ))

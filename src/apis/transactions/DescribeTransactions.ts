@@ -11,7 +11,10 @@ export const describeTransactions = endpoint(
   DescribeTransactions,
   TransactionCoordinator.useSync((coordinator) => ({ transactionalIds }) =>
     Effect.map(
-      askEach(coordinator, transactionalIds, describe, ({ errorCode }, transactionalId) => ({ transactionalId, errorCode })),
+      askEach(coordinator, transactionalIds, describe, ({ errorCode }, transactionalId) => ({
+        transactionalId,
+        errorCode
+      })),
       (answers) => parked(Effect.map(answers, (transactions) => ({ transactions })))
     )
   )

@@ -16,7 +16,11 @@ export const endTxn = endpoint(
     Effect.gen(function*() {
       const raisesEpoch = version >= NEW_EPOCH_SINCE
       const spareId = request.producerEpoch >= EPOCH_MAX ? yield* coordinator.newProducerId : -1
-      return yield* askForIdentity(coordinator, request.transactionalId, (shard) => endTransaction(shard, { ...request, raisesEpoch }, spareId))
+      return yield* askForIdentity(
+        coordinator,
+        request.transactionalId,
+        (shard) => endTransaction(shard, { ...request, raisesEpoch }, spareId)
+      )
     }).pipe(
       Effect.catch((why) => Effect.succeed({ errorCode: codeFor(why, version >= FENCED_SINCE) })),
       (answer) => Effect.succeed(parked(answer))

@@ -12,16 +12,21 @@ import { endpoint } from "../Endpoint.ts"
 export const listTransactions = endpoint(
   ListTransactions,
   TransactionCoordinator.useSync((coordinator) => {
-    const list = Effect.fnUntraced(function*({ idPattern, olderThanMs, ...request }: RequestOf<typeof ListTransactions>) {
-      const pattern = idPattern ? yield* compilePattern(idPattern) : undefined
-      const filter = { states: new Set(request.states), producerIds: new Set(request.producerIds), olderThanMs }
-      const found = yield* Effect.flatten(askAll(coordinator, (shard) => listed(shard, filter)))
-      const matches = pattern && makePacer(pattern)
-      return {
-        unknownStates: [...filter.states].filter((name) => !isStateName(name)),
-        transactions: matches === undefined ? found : yield* Effect.filter(found, ({ transactionalId }) => matches(transactionalId))
+    const list = Effect.fnUntraced(
+      function*({ idPattern, olderThanMs, ...request }: RequestOf<typeof ListTransactions>) {
+        const pattern = idPattern ? yield* compilePattern(idPattern) : undefined
+        const filter = { states: new Set(request.states), producerIds: new Set(request.producerIds), olderThanMs }
+        const found = yield* Effect.flatten(askAll(coordinator, (shard) => listed(shard, filter)))
+        const matches = pattern && makePacer(pattern)
+        return {
+          unknownStates: [...filter.states].filter((name) => !isStateName(name)),
+          transactions: matches === undefined
+            ? found
+            : yield* Effect.filter(found, ({ transactionalId }) => matches(transactionalId))
+        }
       }
-    })
-    return (request) => Effect.succeed(parked(Effect.catch(list(request), ({ errorCode }) => Effect.succeed({ errorCode }))))
+    )
+    return (request) =>
+      Effect.succeed(parked(Effect.catch(list(request), ({ errorCode }) => Effect.succeed({ errorCode }))))
   })
 )

@@ -54,7 +54,10 @@ export const txnOffsetCommit = endpoint(
         Effect.succeed({
           topics: request.topics.map((topic) => ({
             ...topic,
-            partitions: topic.partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode: codeOf(why, version) }))
+            partitions: topic.partitions.map(({ partitionIndex }) => ({
+              partitionIndex,
+              errorCode: codeOf(why, version)
+            }))
           }))
         }))))
   })

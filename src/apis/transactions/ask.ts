@@ -12,7 +12,9 @@ type Coordinator = TransactionCoordinator["Service"]
 
 /** Versions from before PRODUCER_FENCED say INVALID_PRODUCER_EPOCH in its place. */
 export const codeFor = (why: Refusal | undefined, knowsFenced: boolean): ErrorCode =>
-  why?.errorCode === ErrorCode.ProducerFenced && !knowsFenced ? ErrorCode.InvalidProducerEpoch : why?.errorCode ?? ErrorCode.None
+  why?.errorCode === ErrorCode.ProducerFenced && !knowsFenced
+    ? ErrorCode.InvalidProducerEpoch
+    : why?.errorCode ?? ErrorCode.None
 
 export const askForIdentity = (
   coordinator: Coordinator,
@@ -26,6 +28,10 @@ export const askForIdentity = (
 
 export const askToEnlist = (coordinator: Coordinator, request: EnlistRequest): Effect.Effect<Verdicts> =>
   Effect.catch(
-    coordinator.decide(request.transactionalId, (shard) => enlist(shard, request), (verdicts) => verdicts("", 0) === CONCURRENT),
+    coordinator.decide(
+      request.transactionalId,
+      (shard) => enlist(shard, request),
+      (verdicts) => verdicts("", 0) === CONCURRENT
+    ),
     (why) => Effect.succeed(() => why)
   )

@@ -7,4 +7,12 @@ import { listTransactions } from "./ListTransactions.ts"
 import { txnOffsetCommit } from "./TxnOffsetCommit.ts"
 import { writeTxnMarkers } from "./WriteTxnMarkers.ts"
 
-export const transactionEndpoints = [addOffsetsToTxn, addPartitionsToTxn, describeTransactions, endTxn, listTransactions, txnOffsetCommit, writeTxnMarkers]
+export const transactionEndpoints = [
+  addOffsetsToTxn,
+  addPartitionsToTxn,
+  describeTransactions,
+  endTxn,
+  listTransactions,
+  txnOffsetCommit,
+  writeTxnMarkers
+]

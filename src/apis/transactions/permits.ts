@@ -29,7 +29,9 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, TransactionCoordin
       for (const partition of new Set(partitions)) {
         const opened = yield* Effect.result(partition.ledger)
         if (opened._tag === "Failure") permits.set(partition, opened.failure)
-        else if (needsPermit(partition, producerId, producerEpoch)) unsettled.push({ partition, ledger: opened.success })
+        else if (needsPermit(partition, producerId, producerEpoch)) {
+          unsettled.push({ partition, ledger: opened.success })
+        }
       }
 
       for (let asks = 0; asks < ASKS_MAX && unsettled.length > 0; asks++) {
@@ -38,7 +40,13 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, TransactionCoordin
           mentionsBy(unsettled, ({ partition }) => partition.topic.name),
           ([name, ofTopic]) => ({ name, partitions: ofTopic.map(({ partition }) => partition.index) })
         )
-        const verdicts = yield* askToEnlist(coordinator, { transactionalId, producerId, producerEpoch, verifyOnly: !adds, topics })
+        const verdicts = yield* askToEnlist(coordinator, {
+          transactionalId,
+          producerId,
+          producerEpoch,
+          verifyOnly: !adds,
+          topics
+        })
         unsettled = unsettled.filter(({ ledger, partition }, at) => {
           const refused = verdicts(partition.topic.name, partition.index)
           const isVoid = refused === undefined && ledger.producers.isEndedSince(producerId, ends[at])

@@ -21,7 +21,11 @@ type Request = RequestOf<typeof Produce>
 type Outcome = Answer<typeof Produce> | Parked<Answer<typeof Produce>>
 
 /** Appends a request's batches. It is told, for each partition, what the coordinator said. */
-export type Store = (request: Request, call: Call, permitOf?: (partition: Partition) => Permit | undefined) => Effect.Effect<Outcome>
+export type Store = (
+  request: Request,
+  call: Call,
+  permitOf?: (partition: Partition) => Permit | undefined
+) => Effect.Effect<Outcome>
 
 /** The copies of all batches that wait for a coordinator. Past it, a producer is told to try again. */
 export const WAITING_BYTES_MAX = 128 * 2 ** 20
@@ -29,7 +33,10 @@ const ABORTABLE_SINCE = 11
 const ADDS_SINCE = 12
 
 const NO_ID = refusal(ErrorCode.TransactionalIdAuthorizationFailed, "A transactional batch needs a transactional id")
-const MANY_PRODUCERS = refusal(ErrorCode.InvalidProducerIdMapping, "A request's batches must be of one producer and epoch")
+const MANY_PRODUCERS = refusal(
+  ErrorCode.InvalidProducerIdMapping,
+  "A request's batches must be of one producer and epoch"
+)
 /** Every producer retries this code, and none looks for a new leader because of it. */
 const tryAgain = (reason: string | null): Refusal => refusal(ErrorCode.NotEnoughReplicas, reason)
 
@@ -55,7 +62,9 @@ const isTransactional = (records: Uint8Array | null): records is Uint8Array =>
   && BatchHeader.isTransactional(records) && BatchHeader.producerId(records) >= 0
 
 const hasTransactionalBatch = ({ topicData }: Request): boolean => {
-  for (const { partitionData } of topicData) for (const { records } of partitionData) if (isTransactional(records)) return true
+  for (const { partitionData } of topicData) {
+    for (const { records } of partitionData) if (isTransactional(records)) return true
+  }
   return false
 }
 
@@ -63,7 +72,10 @@ const detached = (request: Request): Request => ({
   ...request,
   topicData: request.topicData.map((topic) => ({
     ...topic,
-    partitionData: topic.partitionData.map(({ index, records }) => ({ index, records: records && new Uint8Array(records) }))
+    partitionData: topic.partitionData.map(({ index, records }) => ({
+      index,
+      records: records && new Uint8Array(records)
+    }))
   }))
 })
 
@@ -84,7 +96,11 @@ export const withTransactions = Effect.fnUntraced(function*(
       return partitionData.flatMap(({ index, records }) => {
         const partition = partitionOf(topic, index)
         if (isRefusal(partition) || partition.topic.isInternal || !isTransactional(records)) return []
-        return [{ partition, producerId: BatchHeader.producerId(records), producerEpoch: BatchHeader.producerEpoch(records) }]
+        return [{
+          partition,
+          producerId: BatchHeader.producerId(records),
+          producerEpoch: BatchHeader.producerEpoch(records)
+        }]
       })
     })
 
@@ -111,7 +127,11 @@ export const withTransactions = Effect.fnUntraced(function*(
     yield* Scope.addFinalizer(call.scope, Effect.sync(() => waitingBytes -= bytes))
     const kept = detached(request)
     return parked(Effect.gen(function*() {
-      const permits = yield* getPermits({ transactionalId, producerId, producerEpoch }, partitions, call.version >= ADDS_SINCE)
+      const permits = yield* getPermits(
+        { transactionalId, producerId, producerEpoch },
+        partitions,
+        call.version >= ADDS_SINCE
+      )
       const outcome = yield* store(kept, call, (partition) => {
         const permit = permits.get(partition)
         return permit !== undefined && isRefusal(permit) ? forProducer(permit, call.version) : permit

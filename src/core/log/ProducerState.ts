@@ -168,7 +168,9 @@ export class ProducerState {
         producerId,
         producerEpoch: epoch,
         lastSequence: lastSequenceOf(producer),
-        lastTimestamp: latest !== undefined && latest.baseOffset > marker.offset ? latest.maxTimestamp : marker.timestamp,
+        lastTimestamp: latest !== undefined && latest.baseOffset > marker.offset
+          ? latest.maxTimestamp
+          : marker.timestamp,
         coordinatorEpoch: marker.coordinatorEpoch,
         currentTxnStartOffset: this.transactions.openSince(producerId) ?? -1,
         lastOffset: latest === undefined ? marker.offset : latest.baseOffset + latest.lastOffsetDelta
@@ -195,7 +197,9 @@ export class ProducerState {
       const version = reader.int16()
       if (version < 1 || version > SNAPSHOT_VERSION) return undefined
       const state = new ProducerState()
-      for (let left = reader.int32(); left > 0; left--) state.#producers.set(reader.int64(), readProducer(reader, version))
+      for (let left = reader.int32(); left > 0; left--) {
+        state.#producers.set(reader.int64(), readProducer(reader, version))
+      }
       if (version >= TRANSACTIONS_SINCE) state.transactions.read(reader)
       return state
     } catch (error) {
@@ -213,7 +217,10 @@ export class ProducerState {
     if (enlistment.startsAtZero && sequence > 0 && !this.#producers.has(id)) return outOfOrder(id, sequence, 0)
     return this.transactions.openCount < OPEN_TRANSACTIONS_PER_PARTITION_MAX
       ? undefined
-      : refusal(ErrorCode.PolicyViolation, `A partition holds ${OPEN_TRANSACTIONS_PER_PARTITION_MAX} open transactions at most`)
+      : refusal(
+        ErrorCode.PolicyViolation,
+        `A partition holds ${OPEN_TRANSACTIONS_PER_PARTITION_MAX} open transactions at most`
+      )
   }
 
   /** Longest unseen first. */

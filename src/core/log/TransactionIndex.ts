@@ -85,7 +85,9 @@ export class TransactionIndex {
 
   /** For aborts whose records have left the log. */
   forgetAbortsBefore(offset: number): void {
-    if (this.#aborts.length > 0 && this.#aborts[0].markerOffset < offset) this.#aborts.splice(0, this.#countBefore(offset))
+    if (this.#aborts.length > 0 && this.#aborts[0].markerOffset < offset) {
+      this.#aborts.splice(0, this.#countBefore(offset))
+    }
   }
 
   /** For when the batches that would have ended them are gone. Any that is still open is met again at its next batch. */

@@ -29,7 +29,11 @@ export interface Progress {
 }
 
 /** How far the group has come in each partition of the topics, or why that cannot be told. */
-export const progressOf = (shard: Shard, groupId: string, names: ReadonlyArray<string>): ReadonlyArray<Progress> | string => {
+export const progressOf = (
+  shard: Shard,
+  groupId: string,
+  names: ReadonlyArray<string>
+): ReadonlyArray<Progress> | string => {
   const progress: Array<Progress> = []
   const group = shard.groups.get(groupId)
   if (names.length === 0) return group === undefined ? NO_GROUP : "it reads no topic"

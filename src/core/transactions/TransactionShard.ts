@@ -23,7 +23,8 @@ export interface Change {
 }
 
 /** Its outcome is settled, and its partitions have yet to be told. */
-export const isDecided = ({ state }: Transaction): boolean => state === State.PrepareCommit || state === State.PrepareAbort
+export const isDecided = ({ state }: Transaction): boolean =>
+  state === State.PrepareCommit || state === State.PrepareAbort
 
 export const isUnfinished = (transaction: Transaction): boolean =>
   transaction.state === State.Ongoing || isDecided(transaction)

@@ -24,7 +24,10 @@ export const isStateName = (name: string): boolean => [...STATE_NAMES, "Dead", "
 export const describe = (shard: TransactionShard, transactionalId: string): Description => {
   const known = shard.transactions.get(transactionalId)
   if (known !== undefined) return { ...known, transactionalId, state: STATE_NAMES[known.state] }
-  return { transactionalId, errorCode: transactionalId === "" ? ErrorCode.InvalidRequest : ErrorCode.TransactionalIdNotFound }
+  return {
+    transactionalId,
+    errorCode: transactionalId === "" ? ErrorCode.InvalidRequest : ErrorCode.TransactionalIdNotFound
+  }
 }
 
 export const listed = (shard: TransactionShard, { olderThanMs, producerIds, states }: Filter): Array<Listing> =>

@@ -6,7 +6,18 @@ import type { Marker } from "../../schema/records/marker.ts"
 import { KIP_890, State, type Transaction } from "../../schema/transactions/TransactionRecord.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
-import { type Claim, CONCURRENT, EPOCH_MAX, FENCED, type Identity, identityOf, isCurrent, isOneBehind, lookUp, rotated } from "./identity.ts"
+import {
+  type Claim,
+  CONCURRENT,
+  EPOCH_MAX,
+  FENCED,
+  type Identity,
+  identityOf,
+  isCurrent,
+  isOneBehind,
+  lookUp,
+  rotated
+} from "./identity.ts"
 import { isDecided, type TransactionShard } from "./TransactionShard.ts"
 
 export interface EndRequest extends Claim {
@@ -27,11 +38,25 @@ const atNextEpoch = (transaction: Transaction): Transaction => ({
 })
 
 /** For a timeout, or for InitProducerId. The new epoch stops what is still on its way. */
-export const abortUnasked = (shard: TransactionShard, id: string, transaction: Transaction, holderMayResume: boolean): void =>
-  shard.record(id, { ...atNextEpoch(transaction), state: State.PrepareAbort, ...!holderMayResume && { formerEpoch: -1 } })
+export const abortUnasked = (
+  shard: TransactionShard,
+  id: string,
+  transaction: Transaction,
+  holderMayResume: boolean
+): void =>
+  shard.record(id, {
+    ...atNextEpoch(transaction),
+    state: State.PrepareAbort,
+    ...!holderMayResume && { formerEpoch: -1 }
+  })
 
 /** Answers a request for an outcome that the transaction already has. */
-const repeat = (shard: TransactionShard, request: EndRequest, known: Transaction, spareId: number): Identity | Refusal => {
+const repeat = (
+  shard: TransactionShard,
+  request: EndRequest,
+  known: Transaction,
+  spareId: number
+): Identity | Refusal => {
   if (known.state === State.Empty || isCommit(known) !== request.committed) return WRONG_STATE
   if (isDecided(known)) return CONCURRENT
   if (known.producerEpoch <= EPOCH_MAX) return identityOf(known)

@@ -16,9 +16,15 @@ export interface Claim extends Identity {
   readonly transactionalId: string
 }
 
-export const FENCED = refusal(ErrorCode.ProducerFenced, "A newer producer has taken the transactional id, or the transaction timed out")
+export const FENCED = refusal(
+  ErrorCode.ProducerFenced,
+  "A newer producer has taken the transactional id, or the transaction timed out"
+)
 export const CONCURRENT = refusal(ErrorCode.ConcurrentTransactions, "The transaction before is still being completed")
-export const UNKNOWN_PRODUCER = refusal(ErrorCode.InvalidProducerIdMapping, "The transactional id does not belong to this producer id")
+export const UNKNOWN_PRODUCER = refusal(
+  ErrorCode.InvalidProducerIdMapping,
+  "The transactional id does not belong to this producer id"
+)
 
 export const identityOf = ({ producerEpoch, producerId }: Identity): Identity => ({ producerId, producerEpoch })
 

@@ -3,7 +3,17 @@ import { State, type Transaction } from "../../schema/transactions/TransactionRe
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { abortUnasked } from "./end.ts"
-import { type Claim, CONCURRENT, EPOCH_MAX, FENCED, type Identity, identityOf, isCurrent, isOneBehind, rotated } from "./identity.ts"
+import {
+  type Claim,
+  CONCURRENT,
+  EPOCH_MAX,
+  FENCED,
+  type Identity,
+  identityOf,
+  isCurrent,
+  isOneBehind,
+  rotated
+} from "./identity.ts"
 import { ID_LENGTH_MAX, isDecided, type TransactionShard } from "./TransactionShard.ts"
 
 /** A producer that only wants a new epoch names its own. A new one names -1. */
@@ -11,7 +21,10 @@ export interface InitRequest extends Claim {
   readonly transactionTimeoutMs: number
 }
 
-const objection = (shard: TransactionShard, { transactionalId, transactionTimeoutMs }: InitRequest): Refusal | undefined => {
+const objection = (
+  shard: TransactionShard,
+  { transactionalId, transactionTimeoutMs }: InitRequest
+): Refusal | undefined => {
   const { settings } = shard.world
   if (transactionalId.length > ID_LENGTH_MAX) {
     return refusal(ErrorCode.InvalidRequest, `A transactional id has ${ID_LENGTH_MAX} characters at most`)
@@ -21,7 +34,9 @@ const objection = (shard: TransactionShard, { transactionalId, transactionTimeou
   }
   const isFull = !shard.transactions.has(transactionalId)
     && shard.total(({ transactions }) => transactions.size) >= settings["transactional.id.max.count"]
-  return isFull ? refusal(ErrorCode.PolicyViolation, "The broker has transactional.id.max.count ids already") : undefined
+  return isFull
+    ? refusal(ErrorCode.PolicyViolation, "The broker has transactional.id.max.count ids already")
+    : undefined
 }
 
 const unused = (producerId: number): Transaction => ({

@@ -11,7 +11,10 @@ const INBOX_COMMANDS_MAX = 10_000
 const ROUND_COMMANDS_MAX = 256
 
 /** Clients retry both of these. */
-export const UNAVAILABLE = refusal(ErrorCode.CoordinatorNotAvailable, "The coordinator's records cannot be stored just now.")
+export const UNAVAILABLE = refusal(
+  ErrorCode.CoordinatorNotAvailable,
+  "The coordinator's records cannot be stored just now."
+)
 const BUSY = refusal(ErrorCode.CoordinatorLoadInProgress, "The coordinator has too many requests waiting.")
 
 /**
@@ -65,7 +68,8 @@ export const makeInbox = Effect.fnUntraced(function*<Shard>(now: () => number): 
 
   return {
     submit: (decision) => enqueue((begin) => ({ decide: (shard) => decision(shard, begin()) })),
-    submitErrand: (errand) => enqueue((begin) => ({ errand: (shard, partition) => Effect.map(errand(shard, partition), begin()) })),
+    submitErrand: (errand) =>
+      enqueue((begin) => ({ errand: (shard, partition) => Effect.map(errand(shard, partition), begin()) })),
     notify: (decide) => void Queue.offerUnsafe(commands, { arrivedAt: now(), decide }),
     takeRound: Queue.takeBetween(commands, 1, ROUND_COMMANDS_MAX),
     release: (isStored) => {

@@ -75,7 +75,9 @@ export const tryAppend = Effect.fnUntraced(function*(
   const ledger = yield* partition.ledger
   const outcome = yield* Effect.result(append)
   if (outcome._tag === "Success") return undefined
-  return partition.openedLedger === ledger && ledger.log.isServing ? outcome.failure : yield* Effect.fail(outcome.failure)
+  return partition.openedLedger === ledger && ledger.log.isServing
+    ? outcome.failure
+    : yield* Effect.fail(outcome.failure)
 })
 
 export interface Stored {

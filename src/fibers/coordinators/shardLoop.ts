@@ -73,7 +73,10 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
   const load = Effect.gen(function*() {
     const partition = yield* host.partition(index)
     const servingSince = (): number => lostAt === undefined ? host.startedAt : now()
-    return loaded = { ...yield* Scope.provide(machine.load({ partition, inbox, times, servingSince }), lifetime), partition }
+    return loaded = {
+      ...yield* Scope.provide(machine.load({ partition, inbox, times, servingSince }), lifetime),
+      partition
+    }
   })
 
   const playRound = Effect.fnUntraced(function*(round: ReadonlyArray<Command<Shard>>) {

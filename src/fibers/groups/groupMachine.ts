@@ -34,7 +34,10 @@ export const groupMachine = (
     })
     Object.assign(shard, times())
     finishLoading(shard, servingSince())
-    yield* Effect.acquireRelease(Effect.sync(() => world.shards.add(shard)), () => Effect.sync(() => world.shards.delete(shard)))
+    yield* Effect.acquireRelease(
+      Effect.sync(() => world.shards.add(shard)),
+      () => Effect.sync(() => world.shards.delete(shard))
+    )
     return {
       shard,
       decide: (arrivedAt, decision) => {
@@ -47,7 +50,9 @@ export const groupMachine = (
       afterRound: (isStored) => {
         const rebalances = shard.takeRebalances()
         // A decision that was not stored has been taken back.
-        return isStored && rebalances.length > 0 ? Effect.forEach(rebalances, logRebalance, { discard: true }) : Effect.void
+        return isStored && rebalances.length > 0
+          ? Effect.forEach(rebalances, logRebalance, { discard: true })
+          : Effect.void
       }
     }
   })

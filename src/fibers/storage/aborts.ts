@@ -10,34 +10,45 @@ import type { Ledger } from "../../services/log/Topics.ts"
 const STEP_BYTES = 256 * 1024
 
 /** Follows each transaction that has one of `batches` until its marker, or until `limit`. */
-const findInLog = Effect.fnUntraced(function*(log: PartitionLog, batches: ReadonlyArray<Uint8Array>, upTo: number, limit: number) {
-  const found: Array<Abort> = []
-  const firstOffsets = new Map<number, number>()
-  while (batches.length > 0) {
-    for (const batch of batches.filter((each) => Header.isTransactional(each) && Header.baseOffset(each) < limit)) {
-      const [producerId, at] = [Header.producerId(batch), Header.baseOffset(batch)]
-      const firstOffset = firstOffsets.get(producerId)
-      if (Header.isControl(batch)) {
-        if (firstOffset !== undefined && !outcomeOf(batch).committed) found.push({ producerId, firstOffset, markerOffset: at })
-        firstOffsets.delete(producerId)
-      } else if (at < upTo && firstOffset === undefined) firstOffsets.set(producerId, at)
+const findInLog = Effect.fnUntraced(
+  function*(log: PartitionLog, batches: ReadonlyArray<Uint8Array>, upTo: number, limit: number) {
+    const found: Array<Abort> = []
+    const firstOffsets = new Map<number, number>()
+    while (batches.length > 0) {
+      for (const batch of batches.filter((each) => Header.isTransactional(each) && Header.baseOffset(each) < limit)) {
+        const [producerId, at] = [Header.producerId(batch), Header.baseOffset(batch)]
+        const firstOffset = firstOffsets.get(producerId)
+        if (Header.isControl(batch)) {
+          if (firstOffset !== undefined && !outcomeOf(batch).committed) {
+            found.push({ producerId, firstOffset, markerOffset: at })
+          }
+          firstOffsets.delete(producerId)
+        } else if (at < upTo && firstOffset === undefined) firstOffsets.set(producerId, at)
+      }
+      const next = Header.lastOffset(batches.at(-1)!) + 1
+      if (firstOffsets.size === 0 || next >= limit) break
+      batches = yield* Effect.andThen(Effect.yieldNow, log.readBatches(next, STEP_BYTES))
     }
-    const next = Header.lastOffset(batches.at(-1)!) + 1
-    if (firstOffsets.size === 0 || next >= limit) break
-    batches = yield* Effect.andThen(Effect.yieldNow, log.readBatches(next, STEP_BYTES))
+    return found
   }
-  return found
-})
+)
 
 /** The aborts in the index that reach into the range. */
-export const indexedAborts = ({ log, producers: { transactions } }: Ledger, from: number, upTo: number): Array<Abort> => {
+export const indexedAborts = (
+  { log, producers: { transactions } }: Ledger,
+  from: number,
+  upTo: number
+): Array<Abort> => {
   // Compaction has removed their records, and may remove their markers: listed, one would hide all that follows it.
   transactions.forgetAbortsBefore(Math.max(log.startOffset, log.cleaned.upTo))
   return transactions.abortsIn(from, upTo)
 }
 
 /** Every abort that covers any of these batches, which follow each other in the log. */
-export const abortsAmong = (ledger: Ledger, batches: ReadonlyArray<Uint8Array>): Effect.Effect<ReadonlyArray<Abort>, StorageError> =>
+export const abortsAmong = (
+  ledger: Ledger,
+  batches: ReadonlyArray<Uint8Array>
+): Effect.Effect<ReadonlyArray<Abort>, StorageError> =>
   Effect.suspend(() => {
     if (!batches.some((batch) => Header.isTransactional(batch))) return Effect.succeed([])
     const [from, upTo] = [Header.baseOffset(batches[0]), Header.lastOffset(batches.at(-1)!) + 1]
@@ -52,8 +63,13 @@ export const abortsAmong = (ledger: Ledger, batches: ReadonlyArray<Uint8Array>):
 export const undisturbed = <A, E, R>(log: PartitionLog, reading: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.suspend(() => {
     const { cleaned: { upTo }, startOffset } = log
-    return Effect.flatMap(reading, (result) =>
-      log.cleaned.upTo === upTo && log.startOffset === startOffset ? Effect.succeed(result) : undisturbed(log, reading))
+    return Effect.flatMap(
+      reading,
+      (result) =>
+        log.cleaned.upTo === upTo && log.startOffset === startOffset
+          ? Effect.succeed(result)
+          : undisturbed(log, reading)
+    )
   })
 
 /** What became of a batch. One that is outside any transaction counts as committed. */

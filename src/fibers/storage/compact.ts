@@ -14,9 +14,9 @@ import { filterBatch } from "../../schema/records/filterBatch.ts"
 import type { LogRecord } from "../../schema/records/readRecords.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
 import type { Ledger } from "../../services/log/Topics.ts"
 import { type JudgedBatch, readJudged } from "./aborts.ts"
-import type { StorageError } from "../../services/log/StorageError.ts"
 import { makeWalk, type Walk } from "./walkRecords.ts"
 
 /** How much is read between two turns of the event loop. */
@@ -55,7 +55,8 @@ const learnKeys = Effect.fnUntraced(function*(ledger: Ledger, { dirty, keyBytesM
   }
   yield* Stream.runForEachWhile(
     batchesIn(ledger, dirty),
-    ({ batch, fate }) => fate === "Committed" ? Effect.map(walk(batch, learn), () => !latest.isFull) : Effect.succeed(true)
+    ({ batch, fate }) =>
+      fate === "Committed" ? Effect.map(walk(batch, learn), () => !latest.isFull) : Effect.succeed(true)
   )
   return { latest, learnedUpTo }
 })

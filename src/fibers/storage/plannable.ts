@@ -2,4 +2,9 @@ import type { CompactedLog } from "../../core/storage/compaction.ts"
 import type { Ledger } from "../../services/log/Topics.ts"
 
 /** A partition as it is now, for the plans of retention and compaction. */
-export const plannable = ({ log: { cleaned, segments, startOffset }, stableOffset }: Ledger): CompactedLog => ({ segments, startOffset, stableOffset, cleaned })
+export const plannable = ({ log: { cleaned, segments, startOffset }, stableOffset }: Ledger): CompactedLog => ({
+  segments,
+  startOffset,
+  stableOffset,
+  cleaned
+})

@@ -18,13 +18,19 @@ const SETTLED: ReadonlySet<ErrorCode> = new Set([
   ErrorCode.InvalidProducerEpoch
 ])
 
-export const writeMarkers = (markers: Markers["Service"], marker: Marker, topics: ReadonlyArray<TopicPartitions>): Effect.Effect<unknown> =>
+export const writeMarkers = (
+  markers: Markers["Service"],
+  marker: Marker,
+  topics: ReadonlyArray<TopicPartitions>
+): Effect.Effect<unknown> =>
   Effect.suspend(() => {
     let left = topics
     const attempt = Effect.map(Effect.suspend(() => markers.write(marker, left)), (outcomes) => {
       left = outcomes.map(({ name, partitions }) => ({
         name,
-        partitions: partitions.flatMap(({ errorCode, partitionIndex }) => SETTLED.has(errorCode) ? [] : [partitionIndex])
+        partitions: partitions.flatMap(({ errorCode, partitionIndex }) =>
+          SETTLED.has(errorCode) ? [] : [partitionIndex]
+        )
       })).filter(({ partitions }) => partitions.length > 0)
     })
     return Effect.repeat(attempt, { schedule: patiently, while: () => left.length > 0 })

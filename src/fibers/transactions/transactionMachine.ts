@@ -33,7 +33,9 @@ const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, partit
   return refused
 })
 
-export const transactionMachine = ({ finishing, markers, supervise, world }: TransactionHost): Machine<TransactionShard> => ({
+export const transactionMachine = (
+  { finishing, markers, supervise, world }: TransactionHost
+): Machine<TransactionShard> => ({
   subject: "Transactions",
   topic: () => transactionsTopic(world.settings),
   isEager: true,
@@ -44,7 +46,10 @@ export const transactionMachine = ({ finishing, markers, supervise, world }: Tra
       const record = decodeTransactionRecord(bytes)
       if (record !== undefined) shard.apply(record)
     })
-    yield* Effect.acquireRelease(Effect.sync(() => world.shards.add(shard)), () => Effect.sync(() => world.shards.delete(shard)))
+    yield* Effect.acquireRelease(
+      Effect.sync(() => world.shards.add(shard)),
+      () => Effect.sync(() => world.shards.delete(shard))
+    )
     /** A completion that is taken back makes its transaction decided anew, and its markers must not be written twice at once. */
     const started = new WeakSet<Transaction>()
 
@@ -79,7 +84,11 @@ export const transactionMachine = ({ finishing, markers, supervise, world }: Tra
       store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, partition) : Effect.undefined),
       nextDeadline: () => nextDeadline(shard),
       afterRound: () =>
-        Effect.forEach(shard.takeDecided(), ([id, decided]) => started.has(decided) ? Effect.void : finish(id, decided), { discard: true })
+        Effect.forEach(
+          shard.takeDecided(),
+          ([id, decided]) => started.has(decided) ? Effect.void : finish(id, decided),
+          { discard: true }
+        )
     }
   })
 })

@@ -11,8 +11,8 @@ import { groupMachine } from "../../fibers/groups/groupMachine.ts"
 import { makeRebalanceLog } from "../../fibers/groups/rebalanceLog.ts"
 import { randomId } from "../../fibers/randomId.ts"
 import { storedAcl } from "../../schema/access/stored.ts"
-import { Catalog } from "../../services/log/Catalog.ts"
 import { type Decision, GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import type { Client } from "../../services/network/Router.ts"
@@ -26,7 +26,9 @@ const makeWorld = Effect.gen(function*() {
   let topicsVersion = 0
   topics.onChange(() => topicsVersion++)
   // A pattern matches only the topics that its subscriber may see.
-  catalog.onChange((change) => change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++)
+  catalog.onChange((change) =>
+    change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++
+  )
   return {
     get settings() {
       return settings.current
@@ -84,7 +86,10 @@ const make = Effect.gen(function*() {
     holdOffsets: Effect.fnUntraced(function*(index, producer, enlistment, propose) {
       const ticket = (yield* shards.inboxOf(index)).submitErrand((shard, partition) => {
         const { offsets, response } = propose(shard)
-        return Effect.map(holdOffsets(producer, enlistment, offsets)(shard, partition), (refused) => refused ?? response)
+        return Effect.map(
+          holdOffsets(producer, enlistment, offsets)(shard, partition),
+          (refused) => refused ?? response
+        )
       })
       const answer = yield* ticket.answer
       return "errorCode" in answer ? yield* Effect.fail(answer) : answer

@@ -10,7 +10,10 @@ const PATTERNS_CACHED_MAX = 32
 
 /** With the verdicts kept, a new topic costs one match rather than one for every topic. */
 const lookup = (pattern: string) =>
-  Effect.map(compilePattern(pattern), (compiled) => ({ matches: makePacer(compiled), verdicts: new WeakMap<KnownTopic, boolean>() }))
+  Effect.map(compilePattern(pattern), (compiled) => ({
+    matches: makePacer(compiled),
+    verdicts: new WeakMap<KnownTopic, boolean>()
+  }))
 
 export const makeTopicMatcher = (world: World): Effect.Effect<(pattern: string) => Effect.Effect<Matched, Refusal>> =>
   Effect.map(

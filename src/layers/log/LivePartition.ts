@@ -5,12 +5,19 @@ import * as Semaphore from "effect/Semaphore"
 import type { Enlistment, ProducerSummary } from "../../core/log/ProducerState.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildMarker, type Marker } from "../../schema/records/marker.ts"
-import { replayLedger } from "./replayLedger.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
-import { type Appended, LEADER_EPOCH, type Ledger, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
+import {
+  type Appended,
+  LEADER_EPOCH,
+  type Ledger,
+  type LiveTopic,
+  type Partition,
+  type Traffic
+} from "../../services/log/Topics.ts"
 import type { Settings } from "../../services/Settings.ts"
+import { replayLedger } from "./replayLedger.ts"
 
 /** The most that a restart replays to learn a partition's producers. */
 const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024

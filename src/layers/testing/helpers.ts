@@ -4,8 +4,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { askAll } from "../../apis/askShards.ts"
 import { sweep } from "../../core/groups/offsets/expiry.ts"
 import { isUpkeepDue, progressOf, topicsOfGroup, unstable } from "../../core/testing/obstacles.ts"
+import { expireIds } from "../../core/transactions/upkeep.ts"
+import { plannable } from "../../fibers/storage/plannable.ts"
 import { waitUntil } from "../../fibers/testing/realTime.ts"
 import { toText } from "../../schema/embedding/payload.ts"
 import { LagInput, Millis, Name, ReadInput, SeedInput, StableInput, TopicInput } from "../../schema/testing/inputs.ts"
@@ -18,16 +21,16 @@ import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
 import { Settings } from "../../services/Settings.ts"
 import type { TestBroker } from "../../services/testing/TestBroker.ts"
+import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { cannot } from "../embedding/refused.ts"
 import type { Calendar } from "./Calendar.ts"
-import { hasRecordsFrom } from "./hasRecordsFrom.ts"
-import { plannable } from "../../fibers/storage/plannable.ts"
-import { expireIds } from "../../core/transactions/upkeep.ts"
-import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
-import { askAll } from "../../apis/askShards.ts"
 import { checked } from "./checked.ts"
+import { hasRecordsFrom } from "./hasRecordsFrom.ts"
 
-type Running = Effect.Effect<Context.Context<LocalClient | GroupCoordinator | TransactionCoordinator | LogStore | Settings>, BrokerError>
+type Running = Effect.Effect<
+  Context.Context<LocalClient | GroupCoordinator | TransactionCoordinator | LogStore | Settings>,
+  BrokerError
+>
 type Helpers = Omit<TestBroker["Service"], "bootstrap" | "inject" | "stop" | "restart">
 
 const asText = (
@@ -50,7 +53,11 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     return yield* Effect.forEach(
       held,
       (partition) =>
-        Effect.map(cannot(`open ${partition.topic.name}`)(partition.ledger), (ledger) => ({ ledger, log: ledger.log, topic: partition.topic }))
+        Effect.map(cannot(`open ${partition.topic.name}`)(partition.ledger), (ledger) => ({
+          ledger,
+          log: ledger.log,
+          topic: partition.topic
+        }))
     )
   })
 

@@ -34,14 +34,20 @@ const make = Effect.gen(function*() {
   })
 
   const write: Markers["Service"]["write"] = Effect.fnUntraced(function*(marker, wanted) {
-    const commits = yield* Effect.forEach(wanted, ({ name, partitions }) => Effect.forEach(partitions, (index) => append(marker, name, index)))
+    const commits = yield* Effect.forEach(
+      wanted,
+      ({ name, partitions }) => Effect.forEach(partitions, (index) => append(marker, name, index))
+    )
     const outcomes: Array<TopicOutcomes> = []
     for (const [at, { name, partitions }] of wanted.entries()) {
       const errorCodes = yield* Effect.forEach(
         commits[at],
         Effect.match({ onFailure: ({ errorCode }) => errorCode, onSuccess: () => ErrorCode.None })
       )
-      outcomes.push({ name, partitions: partitions.map((partitionIndex, each) => ({ partitionIndex, errorCode: errorCodes[each] })) })
+      outcomes.push({
+        name,
+        partitions: partitions.map((partitionIndex, each) => ({ partitionIndex, errorCode: errorCodes[each] }))
+      })
     }
     return outcomes
   })

@@ -53,4 +53,7 @@ const make = Effect.gen(function*() {
 
 type Needs = Markers | Topics | LogStore | Catalog | Settings | Supervision
 
-export const TransactionCoordinatorLive: Layer.Layer<TransactionCoordinator, never, Needs> = Layer.effect(TransactionCoordinator, make)
+export const TransactionCoordinatorLive: Layer.Layer<TransactionCoordinator, never, Needs> = Layer.effect(
+  TransactionCoordinator,
+  make
+)

@@ -2,11 +2,11 @@
  * The records of `__consumer_offsets`, in Kafka's formats. The last record of each key is all that matters, so the
  * topic is compacted.
  */
+import { readVersioned, type RecordBytes, writePrefixed } from "../coordinators/recordBytes.ts"
 import type { Decoded, Fields } from "../wire/Field.ts"
 import { type Message, message } from "../wire/Message.ts"
 import { Reader } from "../wire/Reader.ts"
 import { array, arrayOf, bytes, int32, int64, int8, string, uuid } from "../wire/types.ts"
-import { readVersioned, type RecordBytes, writePrefixed } from "../coordinators/recordBytes.ts"
 
 interface Format<Key extends Fields, Value extends Fields> {
   readonly type: number
@@ -122,7 +122,10 @@ export const encodeGroupRecord = (record: GroupRecord): RecordBytes => {
   const { key, type, value, version: latest } = formats[record._tag]
   const expires = record._tag === "Offset" && record.value?.expiresAtMs !== -1
   const version = expires ? EXPIRING_OFFSET_VERSION : latest
-  return { key: writePrefixed(type, key, 0, record), value: record.value && writePrefixed(version, value, version, record.value) }
+  return {
+    key: writePrefixed(type, key, 0, record),
+    value: record.value && writePrefixed(version, value, version, record.value)
+  }
 }
 
 /** Undefined for a type of record that is not kept here. Throws `Malformed`. */
@@ -131,5 +134,9 @@ export const decodeGroupRecord = (stored: RecordBytes): GroupRecord | undefined 
   const _tag = tagsByType.get(keyReader.int16())
   if (_tag === undefined) return undefined
   const { key, value, version: latest } = formats[_tag]
-  return { _tag, ...key.codec(0).read(keyReader), value: stored.value && readVersioned(stored.value, value, latest) } as GroupRecord
+  return {
+    _tag,
+    ...key.codec(0).read(keyReader),
+    value: stored.value && readVersioned(stored.value, value, latest)
+  } as GroupRecord
 }

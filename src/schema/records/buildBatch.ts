@@ -1,6 +1,15 @@
 /** Makes a batch as a producer would: at offset 0, and ready to append. */
 import { Writer } from "../wire/Writer.ts"
-import { Attribute, HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Position, writeInt16, writeInt32, writeInt64 } from "./BatchHeader.ts"
+import {
+  Attribute,
+  HEADER_BYTES,
+  MAGIC,
+  NO_PRODUCER_ID,
+  Position,
+  writeInt16,
+  writeInt32,
+  writeInt64
+} from "./BatchHeader.ts"
 import { CodecId, type CodecName } from "./Compression.ts"
 import type { RecordHeader } from "./readRecords.ts"
 import { assembleBatch, writeField, writeRecord, writeVarint } from "./RecordWriter.ts"

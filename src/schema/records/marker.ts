@@ -27,7 +27,10 @@ const versioned = (write: (writer: Writer) => void): Uint8Array => {
   return writer.toBytes()
 }
 
-export const buildMarker = ({ committed, coordinatorEpoch, producerEpoch, producerId }: Marker, timestamp: number): Uint8Array => {
+export const buildMarker = (
+  { committed, coordinatorEpoch, producerEpoch, producerId }: Marker,
+  timestamp: number
+): Uint8Array => {
   const key = versioned((writer) => writer.int16(committed ? Type.Commit : Type.Abort))
   const value = versioned((writer) => writer.int32(coordinatorEpoch))
   return buildBatch([{ timestamp, key, value }], { producerId, producerEpoch, transactional: true, control: true })

@@ -14,18 +14,21 @@ import type { Client } from "../network/Router.ts"
 export type { Ticket }
 export type Decision<A> = ShardDecision<Shard, A>
 
-export class GroupCoordinator extends Context.Service<GroupCoordinator, Omit<Shards<Shard>, "submit"> & {
-  /** Never waits. `member` is the connection of a member, whose closing may end its session. */
-  readonly submit: <A>(shardIndex: number, decision: Decision<A>, member?: Client) => Effect.Effect<Ticket<A>>
-  /** Stores offsets within the producer's transaction. */
-  readonly holdOffsets: (
-    shardIndex: number,
-    producer: Identity,
-    enlistment: Enlistment | undefined,
-    propose: (shard: Shard) => Proposal
-  ) => Effect.Effect<Proposal["response"], Refusal>
-  /** Writes the marker that puts those offsets in force, or drops them. */
-  readonly endOffsets: (shardIndex: number, marker: Marker) => Effect.Effect<Ticket<Refusal | undefined>>
-  /** The topics whose whole name fits a pattern in RE2's syntax. It gives way to other work as it goes. */
-  readonly matchTopics: (pattern: string) => Effect.Effect<Matched, Refusal>
-}>()("effect-broker/GroupCoordinator") {}
+export class GroupCoordinator extends Context.Service<
+  GroupCoordinator,
+  Omit<Shards<Shard>, "submit"> & {
+    /** Never waits. `member` is the connection of a member, whose closing may end its session. */
+    readonly submit: <A>(shardIndex: number, decision: Decision<A>, member?: Client) => Effect.Effect<Ticket<A>>
+    /** Stores offsets within the producer's transaction. */
+    readonly holdOffsets: (
+      shardIndex: number,
+      producer: Identity,
+      enlistment: Enlistment | undefined,
+      propose: (shard: Shard) => Proposal
+    ) => Effect.Effect<Proposal["response"], Refusal>
+    /** Writes the marker that puts those offsets in force, or drops them. */
+    readonly endOffsets: (shardIndex: number, marker: Marker) => Effect.Effect<Ticket<Refusal | undefined>>
+    /** The topics whose whole name fits a pattern in RE2's syntax. It gives way to other work as it goes. */
+    readonly matchTopics: (pattern: string) => Effect.Effect<Matched, Refusal>
+  }
+>()("effect-broker/GroupCoordinator") {}

@@ -16,5 +16,8 @@ export interface TopicOutcomes {
 
 export class Markers extends Context.Service<Markers, {
   /** Returns once each marker is committed or refused. */
-  readonly write: (marker: Marker, topics: ReadonlyArray<TopicPartitions>) => Effect.Effect<ReadonlyArray<TopicOutcomes>>
+  readonly write: (
+    marker: Marker,
+    topics: ReadonlyArray<TopicPartitions>
+  ) => Effect.Effect<ReadonlyArray<TopicOutcomes>>
 }>()("effect-broker/Markers") {}

@@ -66,7 +66,13 @@ const checkCommitter = (shard: Shard, request: CommitRequest, caller: Caller): E
     : checkConsumerMember(shard, group.consumer, request, caller.version)
 }
 
-export const offsetRecord = (shard: Shard, groupId: string, topic: KnownTopic, commit: Commit, retentionTimeMs: number): OffsetRecord | ErrorCode => {
+export const offsetRecord = (
+  shard: Shard,
+  groupId: string,
+  topic: KnownTopic,
+  commit: Commit,
+  retentionTimeMs: number
+): OffsetRecord | ErrorCode => {
   const metadata = commit.committedMetadata ?? ""
   if (metadata.length > shard.world.settings["offset.metadata.max.bytes"]) return ErrorCode.OffsetMetadataTooLarge
   const value: Stored<"Offset"> = {

@@ -47,7 +47,9 @@ export const proposeOffsets = (shard: Shard, request: Request, version: number):
     const record = offsetRecord(shard, request.groupId, topic, commit, -1)
     if (typeof record === "number") return record
     bytes += recordBytes(record) + request.groupId.length + topic.name.length
-    if (bytes > TRANSACTIONAL_COMMIT_BYTES_MAX || !shard.hasRoom(request.groupId, bytes)) return ErrorCode.InvalidCommitOffsetSize
+    if (bytes > TRANSACTIONAL_COMMIT_BYTES_MAX || !shard.hasRoom(request.groupId, bytes)) {
+      return ErrorCode.InvalidCommitOffsetSize
+    }
     offsets.push(record)
     return ErrorCode.None
   })

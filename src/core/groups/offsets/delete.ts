@@ -27,7 +27,9 @@ export const deleteOffsets = (
     const missing = missingPartitionCode(shard.world.topicsByName.get(name), partition, 0)
     if (missing !== ErrorCode.None) return missing
     if (inUse === undefined || inUse.has(name)) return ErrorCode.GroupSubscribedToTopic
-    if (offsets.get(name)?.has(partition) || shard.pending.has(groupId, name, partition)) eraseOffset(shard, groupId, name, partition)
+    if (offsets.get(name)?.has(partition) || shard.pending.has(groupId, name, partition)) {
+      eraseOffset(shard, groupId, name, partition)
+    }
     return ErrorCode.None
   }
   return {

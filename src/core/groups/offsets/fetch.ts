@@ -39,12 +39,19 @@ type IsUnstable = (topic: string, partition: number) => boolean
 const everyOffset = (shard: Shard, group: Group | undefined, isUnstable: IsUnstable): GroupOffsets["topics"] =>
   [...group?.offsets ?? []].flatMap(([name, offsets]) => {
     const topic = shard.world.topicsByName.get(name)
-    const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map(([index, offset]) => isUnstable(name, index) ? noOffset(index, ErrorCode.UnstableOffsetCommit) : found(index, offset))
+    const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map(([index, offset]) =>
+      isUnstable(name, index) ? noOffset(index, ErrorCode.UnstableOffsetCommit) : found(index, offset)
+    )
     return partitions.length === 0 ? [] : [{ name, topicId: topic?.id, partitions }]
   })
 
 /** With `requireStable`, an offset that an open transaction may yet replace is withheld, and the client asks again. */
-export const fetchOffsets = (shard: Shard, query: GroupQuery, version: number, requireStable: boolean = false): GroupOffsets => {
+export const fetchOffsets = (
+  shard: Shard,
+  query: GroupQuery,
+  version: number,
+  requireStable: boolean = false
+): GroupOffsets => {
   const { groupId } = query
   const group = shard.groups.get(groupId)
   const errorCode = checkReader(group, query)

@@ -8,4 +8,12 @@ import { ListTransactions } from "./ListTransactions.ts"
 import { TxnOffsetCommit } from "./TxnOffsetCommit.ts"
 import { WriteTxnMarkers } from "./WriteTxnMarkers.ts"
 
-export const transactionApis: ReadonlyArray<Api> = [AddOffsetsToTxn, AddPartitionsToTxn, DescribeTransactions, EndTxn, ListTransactions, TxnOffsetCommit, WriteTxnMarkers]
+export const transactionApis: ReadonlyArray<Api> = [
+  AddOffsetsToTxn,
+  AddPartitionsToTxn,
+  DescribeTransactions,
+  EndTxn,
+  ListTransactions,
+  TxnOffsetCommit,
+  WriteTxnMarkers
+]
