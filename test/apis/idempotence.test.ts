@@ -34,11 +34,9 @@ describe("InitProducerId", () => {
       expect(new Set(ids).size).toBe(12)
     }))
 
-  it.effect("refuses a transactional id, and half of an identity", () =>
+  it.effect("refuses an empty transactional id, and half of an identity", () =>
     Effect.gen(function*() {
       const { client } = yield* startBroker()
-      expect(yield* client.call(InitProducerId, { transactionalId: "tx" }))
-        .toMatchObject({ errorCode: ErrorCode.UnsupportedVersion, producerId: -1 })
       for (const request of [{ transactionalId: "" }, { producerId: 3 }, { producerEpoch: 0 }]) {
         expect((yield* client.call(InitProducerId, request)).errorCode).toBe(ErrorCode.InvalidRequest)
       }

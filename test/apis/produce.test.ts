@@ -79,7 +79,7 @@ describe("Produce", () => {
     ["null records", null, ErrorCode.InvalidRecord],
     ["half a batch", good.subarray(0, 30), ErrorCode.InvalidRecord],
     ["two batches", Buffer.concat([good, good]), ErrorCode.InvalidRecord],
-    ["a transaction's batch", withAttribute(good, 0x10), ErrorCode.InvalidTxnState],
+    ["a transactional batch of no producer", withAttribute(good, 0x10), ErrorCode.InvalidRecord],
     ["zstd before version 7", zeros(1, "zstd"), ErrorCode.UnsupportedCompressionType, 6],
     ["a batch over max.message.bytes", zeros(1000, "uncompressed"), ErrorCode.MessageTooLarge]
   ])("fails only the partition that has %s", ([, bad, errorCode, version]) =>

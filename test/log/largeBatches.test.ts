@@ -3,6 +3,7 @@ import { assert, it, layer } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { makeFindByTime } from "../../src/apis/findByTime.ts"
+import { ProducerState } from "../../src/core/log/ProducerState.ts"
 import { compact } from "../../src/fibers/storage/compact.ts"
 import { BatchWorkLive, IN_PLACE_BYTES_MAX } from "../../src/layers/storage/BatchWorkLive.ts"
 import { MemoryStorage } from "../../src/layers/storage/MemoryStorage.ts"
@@ -73,7 +74,7 @@ it.effect("compaction steps through a small batch of very many records", () =>
       producersLastOffsets: new Set()
     }
     const { turns } = yield* turnsDuring(
-      Effect.provideService(compact(log, pass), BatchWork, { run: counted(work.run), expand: counted(work.expand) })
+      Effect.provideService(compact({ log, producers: new ProducerState() }, pass), BatchWork, { run: counted(work.run), expand: counted(work.expand) })
     )
     assert.isAbove(turns - waitingTurns, 2 * COUNT / 2048)
     assert.deepEqual((yield* S.recordsOf(log)).map(({ offset }) => offset), [COUNT - 2, COUNT - 1])

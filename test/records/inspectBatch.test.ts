@@ -20,7 +20,7 @@ import {
   withBody
 } from "./fixtures.ts"
 
-const { CorruptMessage, InvalidRecord, InvalidTxnState } = ErrorCode
+const { CorruptMessage, InvalidRecord } = ErrorCode
 const good = buildBatch([record(), record()])
 const oneRecord = Buffer.from(buildBatch([record()]).subarray(HEADER_BYTES))
 const int32At = (position: number, value: number) => altered(good, (copy) => copy.writeInt32BE(value, position))
@@ -36,14 +36,14 @@ describe("faults", () => {
     ["format 3", unsealed(Position.magic, 3), CorruptMessage],
     ["format 1", unsealed(Position.magic, 1), InvalidRecord],
     ["two batches", Buffer.concat([good, good]), InvalidRecord],
-    ["zeros after the batch", Buffer.concat([good, Buffer.alloc(12)]), CorruptMessage],
-    ["a transactional batch", withAttribute(good, Attribute.transactional), InvalidTxnState]
+    ["zeros after the batch", Buffer.concat([good, Buffer.alloc(12)]), CorruptMessage]
   ])("%s is one of framing", ([, records, errorCode]) => {
     expect(inspect(records)).toMatchObject({ faultStage: "framing", errorCode })
   })
 
   // A record is: length, attributes, timestamp, offset, key length, value length, headers. Zigzag doubles each number.
   it.for([
+    ["a transactional batch of no producer", withAttribute(good, Attribute.transactional), InvalidRecord],
     ["a flipped bit", unsealed(good.length - 2, 0), CorruptMessage],
     ["half a header", altered(good.subarray(0, 30), () => {}), CorruptMessage],
     [

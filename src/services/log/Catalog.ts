@@ -11,7 +11,10 @@ export class Catalog extends Context.Service<Catalog, {
   /** By resource. */
   readonly overrides: ReadonlyMap<string, Overrides>
   readonly producerIdsReserved: number
-  /** Stores all of the changes or none, and returns once they would survive a power cut. */
+  /**
+   * Stores all of the changes or none, and returns once they would survive a power cut. Call it in the same step as the
+   * reads that decided it: in a cluster it fails with "Stale" if another commit has touched the same things since.
+   */
   readonly commit: (changes: ReadonlyArray<CatalogChange>) => Effect.Effect<void, StorageError>
   /** Calls `listener` after each change has taken effect, whichever broker made it. */
   readonly onChange: (listener: (change: CatalogChange) => void) => void

@@ -92,11 +92,12 @@ export interface PartitionLog {
 export class LogStore extends Context.Service<LogStore, {
   /**
    * Opens a partition, empty if it is new, until it is removed or the store closes. Each is opened once.
-   * `settings` gives the topic's settings as they are now.
+   * `settings` gives the topic's settings as they are now. In a cluster only the partition's leader may open it, and
+   * may do so again once its log has closed.
    */
   readonly open: (key: PartitionKey, settings: () => TopicSettings) => Effect.Effect<PartitionLog, StorageError>
   /** False if nothing was ever stored for the partition, which then need not be opened to find that out. */
   readonly holds: (key: PartitionKey) => boolean
-  /** Closes and deletes every partition whose topic id fails `keep`, opened or not. */
+  /** Closes and deletes every partition whose topic id fails `keep`, opened or not. In a cluster it only closes. */
   readonly prune: (keep: (topicId: string) => boolean) => Effect.Effect<void, StorageError>
 }>()("effect-broker/LogStore") {}

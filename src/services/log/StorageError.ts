@@ -13,6 +13,8 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
     "Damaged",
     /** A later leader epoch has written to the partition. */
     "Fenced",
+    /** Another broker changed what this commit was decided on. Nothing changed, and the Catalog has caught up. */
+    "Stale",
     /** The partition was deleted, or the store has closed. */
     "Closed",
     /** The data folder cannot be used: it is locked, foreign, or of a later format. */
