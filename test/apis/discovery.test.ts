@@ -42,8 +42,14 @@ describe("ApiVersions", () => {
       const { client } = yield* startBroker()
       expect((yield* client.call(ApiVersions, software, 3)).supportedFeatures).toEqual([])
       expect(yield* client.call(ApiVersions, software, 4)).toMatchObject({
-        supportedFeatures: [{ name: "group.version", minVersion: 0, maxVersion: 1 }, { name: "transaction.version", minVersion: 0, maxVersion: 2 }],
-        finalizedFeatures: [{ name: "group.version", maxVersionLevel: 1 }, { name: "transaction.version", maxVersionLevel: 2 }]
+        supportedFeatures: [
+          { name: "group.version", minVersion: 0, maxVersion: 1 },
+          { name: "transaction.version", minVersion: 0, maxVersion: 2 }
+        ],
+        finalizedFeatures: [
+          { name: "group.version", maxVersionLevel: 1 },
+          { name: "transaction.version", maxVersionLevel: 2 }
+        ]
       })
     }))
 

@@ -74,7 +74,10 @@ it.effect("compaction steps through a small batch of very many records", () =>
       producersLastOffsets: new Set()
     }
     const { turns } = yield* turnsDuring(
-      Effect.provideService(compact({ log, producers: new ProducerState() }, pass), BatchWork, { run: counted(work.run), expand: counted(work.expand) })
+      Effect.provideService(compact({ log, producers: new ProducerState() }, pass), BatchWork, {
+        run: counted(work.run),
+        expand: counted(work.expand)
+      })
     )
     assert.isAbove(turns - waitingTurns, 2 * COUNT / 2048)
     assert.deepEqual((yield* S.recordsOf(log)).map(({ offset }) => offset), [COUNT - 2, COUNT - 1])

@@ -1,7 +1,7 @@
 /** A transactional producer that does only what it is told. Its methods yield the name of the error, or "None". */
+import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { FindCoordinator } from "../../src/schema/messages/groups/FindCoordinator.ts"
 import { OffsetFetch } from "../../src/schema/messages/groups/OffsetFetch.ts"
-import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { InitProducerId } from "../../src/schema/messages/InitProducerId.ts"
 import { Produce } from "../../src/schema/messages/Produce.ts"
 import { AddOffsetsToTxn } from "../../src/schema/messages/transactions/AddOffsetsToTxn.ts"
@@ -57,7 +57,10 @@ export class WireProducer {
   }
 
   async add(partitions = [0], version = 3) {
-    const { topics } = await this.client.send(AddPartitionsToTxn, { ...this.claim, topics: [{ name: this.topic, partitions }] }, version)
+    const { topics } = await this.client.send(AddPartitionsToTxn, {
+      ...this.claim,
+      topics: [{ name: this.topic, partitions }]
+    }, version)
     return topics[0].partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex).map(nameOf).join(" ")
   }
 
@@ -66,7 +69,10 @@ export class WireProducer {
     const pairs = text.split(" ").map((record) => [record.split("=")[0], record.split("=").at(-1)])
     const baseSequence = this.sequences[index] ?? 0
     const batch = keyedBatch(pairs, this.timestamp, { ...this.claim, baseSequence, transactional: true, ...options })
-    const request = { transactionalId: this.transactionalId, ...produceRequest({ name: this.topic }, batch, { acks, index }) }
+    const request = {
+      transactionalId: this.transactionalId,
+      ...produceRequest({ name: this.topic }, batch, { acks, index })
+    }
     const result = resultOf(await this.client.send(Produce, request, version))
     if (result.errorCode === 0) this.sequences[index] = baseSequence + pairs.length
     return nameOf(result)
@@ -80,12 +86,18 @@ export class WireProducer {
 
   async sendOffset(committedOffset, member = {}, version = this.protocol.offsets) {
     const topics = [{ name: this.topic, partitions: [{ partitionIndex: 0, committedOffset }] }]
-    return nameOf(firstPartition(await this.client.send(TxnOffsetCommit, { ...this.claim, groupId: this.topic, topics, ...member }, version)))
+    return nameOf(
+      firstPartition(
+        await this.client.send(TxnOffsetCommit, { ...this.claim, groupId: this.topic, topics, ...member }, version)
+      )
+    )
   }
 
   async putOffset(offset, member = {}) {
     await this.client.send(FindCoordinator, { key: this.topic, keyType: 0 }, 3)
-    const added = this.protocol === OLDER ? nameOf(await this.client.send(AddOffsetsToTxn, { ...this.claim, groupId: this.topic }, 3)) : "None"
+    const added = this.protocol === OLDER
+      ? nameOf(await this.client.send(AddOffsetsToTxn, { ...this.claim, groupId: this.topic }, 3))
+      : "None"
     return added === "None" ? this.sendOffset(offset, member) : added
   }
 
@@ -116,7 +128,9 @@ export class WireProducer {
   /** Every batch, with markers spelt out. */
   async log(partition = 0, fetchOffset = 0) {
     const { records } = await this.fetch({ isolationLevel: 0, partition, fetchOffset })
-    return batchesIn(records).map((batch) => Header.isControl(batch) ? outcomeOf(batch).committed ? "COMMIT" : "ABORT" : valuesOf(batch).join(" ") || "()").join(" ")
+    return batchesIn(records).map((batch) =>
+      Header.isControl(batch) ? outcomeOf(batch).committed ? "COMMIT" : "ABORT" : valuesOf(batch).join(" ") || "()"
+    ).join(" ")
   }
 
   /** What a consumer of committed records gets, by the way that Kafka's own drops aborted ones. */

@@ -26,5 +26,8 @@ it.effect("skipping time expires a transactional id, and leaves an open transact
     const [idle, busy] = ["idle", "busy"].map((id) => new WireProducer(client, undefined, id))
     yield* Effect.promise(() => Promise.all([idle.init(), busy.init().then(() => busy.put("a"))]))
     yield* broker.skipTime("8 days")
-    expect(yield* Effect.promise(() => Promise.all([idle.state(), busy.end(true)]))).toEqual(["TransactionalIdNotFound", "None"])
+    expect(yield* Effect.promise(() => Promise.all([idle.state(), busy.end(true)]))).toEqual([
+      "TransactionalIdNotFound",
+      "None"
+    ])
   }))

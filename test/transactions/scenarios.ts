@@ -27,7 +27,13 @@ const another = async (p, transactionalId = `${p.transactionalId}-other`) => {
 }
 
 const marker = async (p, fields) => {
-  const markers = [{ ...p.claim, committed: false, coordinatorEpoch: 0, topics: [{ name: p.topic, partitions: [0] }], ...fields }]
+  const markers = [{
+    ...p.claim,
+    committed: false,
+    coordinatorEpoch: 0,
+    topics: [{ name: p.topic, partitions: [0] }],
+    ...fields
+  }]
   return nameOf((await p.client.send(WriteTxnMarkers, { markers })).markers[0].topics[0].partitions[0])
 }
 
@@ -75,7 +81,11 @@ const inBoth = {
     await is(zombie.send("b", { index: 1 }), "InvalidProducerEpoch")
     await is(zombie.sendOffset(2), "InvalidProducerEpoch")
     await is(Promise.all([zombie.add(), zombie.add([0], 1)]), ["ProducerFenced", "InvalidProducerEpoch"])
-    await is(Promise.all([zombie.end(true), zombie.end(false), zombie.end(true, 1)]), ["ProducerFenced", "ProducerFenced", "InvalidProducerEpoch"])
+    await is(Promise.all([zombie.end(true), zombie.end(false), zombie.end(true, 1)]), [
+      "ProducerFenced",
+      "ProducerFenced",
+      "InvalidProducerEpoch"
+    ])
     await is(Promise.all([zombie.init(), zombie.init(60_000, 3)]), ["ProducerFenced", "InvalidProducerEpoch"])
     await is(Promise.all([p.log(), p.offset()]), ["a ABORT", -1])
   },
@@ -113,7 +123,10 @@ const inBoth = {
 
   "refuses a producer id that is not the transactional id's": async (p) => {
     const stranger = p.copy({ producerId: p.producerId + 100_000 })
-    await is(Promise.all([stranger.add(), stranger.send("a"), stranger.end(true)]), Array(3).fill("InvalidProducerIdMapping"))
+    await is(
+      Promise.all([stranger.add(), stranger.send("a"), stranger.end(true)]),
+      Array(3).fill("InvalidProducerIdMapping")
+    )
     await is(p.copy({ transactionalId: "nobody" }).end(true), "InvalidProducerIdMapping")
     await is(p.copy({ transactionalId: "" }).end(true), "InvalidRequest")
     await is(p.init(0), "InvalidTransactionTimeout")
@@ -152,11 +165,15 @@ const inBoth = {
 
   "describes and lists a transaction, and its producer": async (p) => {
     const list = async (filter) => {
-      const { errorCode, transactions, unknownStates } = await p.client.send(ListTransactions, { producerIds: [p.producerId], ...filter })
+      const { errorCode, transactions, unknownStates } = await p.client.send(ListTransactions, {
+        producerIds: [p.producerId],
+        ...filter
+      })
       return [errorCode, ...unknownStates, ...transactions.map(({ state }) => state)]
     }
     const producers = async () =>
-      (await p.client.send(DescribeProducers, { topics: [{ name: p.topic, partitionIndexes: [0] }] })).topics[0].partitions[0].activeProducers
+      (await p.client.send(DescribeProducers, { topics: [{ name: p.topic, partitionIndexes: [0] }] })).topics[0]
+        .partitions[0].activeProducers
     expect(await p.describe()).toMatchObject({ state: "Empty", startedAtMs: -1, timeoutMs: 60_000, topics: [] })
     await ok(p.put("a b"))
     expect(await p.describe()).toMatchObject({ state: "Ongoing", topics: [{ name: p.topic, partitions: [0] }] })
@@ -164,11 +181,18 @@ const inBoth = {
     await is(list({ states: ["Ongoing", "Odd"] }), [0, "Odd", "Ongoing"])
     await is(list({ states: ["Empty"] }), [0])
     await is(list({ olderThanMs: 3_600_000 }), [0])
-    await is(Promise.all([list({ idPattern: `${p.transactionalId[0]}.*` }), list({ idPattern: "." })]), [[0, "Ongoing"], [0]])
+    await is(Promise.all([list({ idPattern: `${p.transactionalId[0]}.*` }), list({ idPattern: "." })]), [
+      [0, "Ongoing"],
+      [0]
+    ])
     await is(list({ idPattern: "(" }), [128])
     await finish(p, true)
     expect(await p.describe()).toMatchObject({ state: "CompleteCommit", topics: [] })
-    expect(await producers()).toMatchObject([{ producerEpoch: p.producerEpoch, coordinatorEpoch: 0, currentTxnStartOffset: -1 }])
+    expect(await producers()).toMatchObject([{
+      producerEpoch: p.producerEpoch,
+      coordinatorEpoch: 0,
+      currentTxnStartOffset: -1
+    }])
     await is(p.copy({ transactionalId: "nobody" }).state(), "TransactionalIdNotFound")
   }
 }
@@ -202,7 +226,10 @@ const older = {
     await ok(p.add([1]))
     const transactions = [{ ...p.claim, verifyOnly: true, topics: [{ name: p.topic, partitions: [0, 1] }] }]
     const { partitions } = (await p.client.send(AddPartitionsToTxn, { transactions })).transactions[0].topics[0]
-    await is(partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex).map(nameOf), ["TransactionAbortable", "None"])
+    await is(partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex).map(nameOf), [
+      "TransactionAbortable",
+      "None"
+    ])
   },
 
   "refuses the marker of a former coordinator or epoch": async (p) => {
@@ -246,6 +273,6 @@ const kip890 = {
   }
 }
 
-export const scenarios = [[OLDER, { ...inBoth, ...older }], [KIP_890, { ...inBoth, ...kip890 }]].flatMap(([protocol, plays]) =>
-  Object.entries(plays).map(([name, play]) => ({ name: `${name}, under ${protocol.name}`, protocol, play }))
-)
+export const scenarios = [[OLDER, { ...inBoth, ...older }], [KIP_890, { ...inBoth, ...kip890 }]].flatMap((
+  [protocol, plays]
+) => Object.entries(plays).map(([name, play]) => ({ name: `${name}, under ${protocol.name}`, protocol, play })))

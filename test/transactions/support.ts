@@ -33,7 +33,8 @@ export const scripted = (script) => () =>
         return made
       }
       const coordinator = Context.get(broker.services, TransactionCoordinator)
-      const inShard = (decide) => run(Effect.flatMap(coordinator.submit(0, (shard, reply) => reply(decide(shard))), ({ answer }) => answer))
+      const inShard = (decide) =>
+        run(Effect.flatMap(coordinator.submit(0, (shard, reply) => reply(decide(shard))), ({ answer }) => answer))
       const partitionOf = (topic) => broker.topics.byName.get(topic).partitions[0]
       /** Closes the segment that takes appends. */
       const roll = (topic = "t") => run(Effect.flatMap(partitionOf(topic).log, (log) => log.roll))
