@@ -78,7 +78,7 @@ export class FakeDisk {
   /** The path of every sync that has ended. */
   syncs = []
   /** Called before each change, and at both ends of a sync. */
-  onStep = () => {}
+  onStep = (_call, _path) => {}
   /** Whether this call is to fail. A failed write leaves half of its bytes. */
   fails = (_call, _path) => false
   /** What a sync waits for. */
@@ -122,14 +122,14 @@ export class FakeDisk {
   }
 
   #step(call, path) {
-    this.onStep()
+    this.onStep(call, path)
     if (this.fails(call, path)) throw failed(`Cannot ${call} ${path}`)
   }
 
   /** `capture` notes what there is to sync as the call starts, and returns what makes that safe. */
   #sync(path, capture) {
     return Effect.uninterruptible(Effect.suspend(() => {
-      this.onStep()
+      this.onStep("sync", path)
       const finish = capture()
       return Effect.flatMap(this.syncDelay(path), () => {
         this.syncs.push(path)
@@ -137,7 +137,7 @@ export class FakeDisk {
           return Effect.fail(new StorageError({ reason: "UnknownOutcome", message: `Cannot sync ${path}` }))
         }
         finish()
-        return Effect.sync(() => this.onStep())
+        return Effect.sync(() => this.onStep("synced", path))
       })
     }))
   }
@@ -172,7 +172,7 @@ export class FakeDisk {
         return bytes
       }),
       write: whileOpen((position, bytes) => {
-        this.onStep()
+        this.onStep("write", path)
         const room = this.capacityBytes === Infinity ? Infinity : Math.max(0, this.capacityBytes - this.usedBytes)
         const length = Math.min(bytes.length >> Number(this.fails("write", path)), file.bytes.length + room - position)
         if (length > 0) {

@@ -1,0 +1,91 @@
+/**
+ * Real clients in a pipeline, while faults strike the brokers. Each stage is a group with a Java member, which speaks
+ * KIP-890's protocol, and a librdkafka member, which speaks the older one.
+ *
+ *     feeders → input → classic group → middle → KIP-848 group → output
+ */
+import { randomInt } from "node:crypto"
+import { setTimeout as sleep } from "node:timers/promises"
+import type { History } from "../../test/simulation/checker/History.ts"
+import { createTopics } from "../support/admin.ts"
+import type { Broker } from "../support/broker.ts"
+import { eventually } from "../support/process.ts"
+import { anyOf, type Fault } from "./faults.ts"
+import { programs, Worker } from "./Worker.ts"
+
+const PARTITIONS = 4
+const SESSION_MS = 6000
+/** Longer than a session and a transaction's timeout, either of which may hold work up. */
+const QUIET_MS = 12_000
+
+export const TOPICS = ["input", "middle", "output"]
+const STAGES = [
+  { group: "first", protocol: "classic", from: "input", to: "middle" },
+  { group: "second", protocol: "consumer", from: "middle", to: "output" }
+]
+
+/** Give these to every broker, so that a dead member is soon replaced. */
+export const brokerSettings = {
+  "group.initial.rebalance.delay.ms": 0,
+  "group.consumer.session.timeout.ms": SESSION_MS,
+  "group.consumer.min.session.timeout.ms": SESSION_MS,
+  "group.consumer.heartbeat.interval.ms": 500,
+  "group.consumer.min.heartbeat.interval.ms": 500
+}
+
+export interface Chaos {
+  readonly brokers: ReadonlyArray<Broker>
+  readonly faults: ReadonlyArray<Fault>
+  readonly count: number
+  readonly onFault?: (number: number, name: string) => void
+}
+
+const now = () => Number(process.hrtime.bigint() / 1000n)
+
+export const runChaos = async ({ brokers, count, faults, onFault }: Chaos): Promise<History> => {
+  const bootstrap = brokers.map((broker) => broker.bootstrap).join(",")
+  const commands = { java: await programs.java(), librdkafka: await programs.librdkafka() }
+  await createTopics(brokers[0].bootstrap, TOPICS, PARTITIONS)
+
+  const history = []
+  const inEachLibrary = (role, argsFor) =>
+    Object.entries(commands).map(([library, command]) => {
+      const id = `${library}-${role}`
+      return new Worker(id, command, (name) => argsFor(name, id), history)
+    })
+  const feeders = inEachLibrary("feeder", (name) => ["feed", bootstrap, name, TOPICS[0], `${PARTITIONS}`])
+  const transformers = STAGES.flatMap(({ from, group, protocol, to }) =>
+    inEachLibrary(group, (name, id) => ["transform", bootstrap, name, id, group, protocol, from, to])
+  )
+
+  /** No fault is wasted on clients that are still reconnecting, and one from which they never recover fails the run. */
+  const allCommit = () => {
+    const since = now()
+    const waiting = () => transformers.filter(({ progressAt }) => progressAt < since)
+    return eventually(() => `a commit from ${waiting().map((worker) => worker.describe()).join("\n")}`, () => {
+      for (const worker of [...feeders, ...transformers]) worker.assertRunning()
+      return waiting().length === 0
+    })
+  }
+
+  const weighted = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault))
+  await allCommit()
+  for (let number = 1; number <= count; number++) {
+    await sleep(randomInt(500))
+    const fault = anyOf(weighted)
+    history.push({ at: now(), type: "Fault", fault: fault.name })
+    await fault.strike({ brokers, transformers })
+    await allCommit()
+    onFault?.(number, fault.name)
+  }
+
+  await Promise.all(feeders.map((worker) => worker.finish()))
+  await eventually(
+    "the pipeline to drain",
+    () => now() - history.findLast(({ type }) => type === "Send").at > QUIET_MS * 1000
+  )
+  await Promise.all(transformers.map((worker) => worker.finish()))
+  const audit = ["audit", bootstrap, ...STAGES.map(({ from, group }) => `${group}:${from}`), ...TOPICS]
+  await new Worker("auditor", commands.java, () => audit, history).finish()
+  return history.sort((a, b) => a.at - b.at)
+}

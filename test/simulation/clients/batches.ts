@@ -1,0 +1,70 @@
+/** Writing records, for every kind of producer. */
+import { buildBatch } from "../../../src/schema/records/buildBatch.ts"
+import { range } from "../../log/support.ts"
+
+const KEYS = 12
+
+/** What a producer knows of itself. A new epoch needs a new one, since its sequences start again. */
+export class Identity {
+  #sequences = new Map()
+
+  constructor({ producerEpoch, producerId }) {
+    this.fields = { producerId, producerEpoch }
+  }
+
+  /** The header fields of its next batch. */
+  next(partition, count) {
+    const baseSequence = this.#sequences.get(partition) ?? 0
+    this.#sequences.set(partition, baseSequence + count)
+    return { ...this.fields, baseSequence }
+  }
+}
+
+export const someRecords = ({ dice }) => range(dice.between(1, 3)).map(() => ({}))
+
+/** Notes the records as sent, and yields the Produce request and a function to note its answer. */
+export const prepareBatch = (
+  world,
+  partition,
+  records,
+  { acks = -1, identity, producer, transaction, transactionalId }
+) => {
+  const { dice } = world
+  const sends = records.map((record) => ({
+    type: "Send",
+    id: world.uniqueName("r"),
+    producer,
+    partition: partition.name,
+    key: `k${dice.between(1, KEYS)}`,
+    isTombstone: partition.compacts && dice.chance(0.1),
+    transaction,
+    ...record
+  }))
+  for (const send of sends) world.note(send)
+  const batch = buildBatch(
+    sends.map(({ id, isTombstone, key }) => ({
+      timestamp: world.nowMs,
+      key: Buffer.from(key),
+      value: isTombstone ? null : Buffer.alloc(dice.between(0, 300), id),
+      headers: [{ key: "id", value: Buffer.from(id) }]
+    })),
+    { ...identity?.next(partition, sends.length), transactional: transaction !== undefined }
+  )
+  const { index, topic: name, topicId } = partition
+  return {
+    request: {
+      transactionalId,
+      acks,
+      timeoutMs: 1000,
+      topicData: [{ name, topicId, partitionData: [{ index, records: batch }] }]
+    },
+    /** Yields whether the answer is an acknowledgement. */
+    onAnswer: ({ responses: [{ partitionResponses: [{ baseOffset, errorCode }] }] }) => {
+      if (errorCode !== 0) return false
+      sends.forEach(({ id }, delta) =>
+        world.note({ type: "Ack", id, offset: baseOffset + delta, isUnsynced: acks === 1 })
+      )
+      return true
+    }
+  }
+}
