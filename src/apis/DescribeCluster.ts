@@ -5,9 +5,9 @@ import { OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Catalog } from "../services/log/Catalog.ts"
 import { Settings } from "../services/Settings.ts"
+import { clusterOperations } from "./access/clusterOperations.ts"
 import { advertisedNode } from "./advertisedNode.ts"
 import { endpoint } from "./Endpoint.ts"
-import { CLUSTER_OPERATIONS } from "./operations.ts"
 
 export const describeCluster = endpoint(
   DescribeCluster,
@@ -15,7 +15,7 @@ export const describeCluster = endpoint(
     const { clusterId } = yield* Catalog
     const settings = yield* Settings
 
-    return ({ endpointType, includeClusterAuthorizedOperations }, { client }) => {
+    return ({ endpointType, includeClusterAuthorizedOperations }, { client, rights }) => {
       if (endpointType === EndpointType.Controllers) {
         return Effect.succeed({
           errorCode: ErrorCode.MismatchedEndpointType,
@@ -33,7 +33,9 @@ export const describeCluster = endpoint(
         clusterId,
         controllerId: nodeId,
         brokers: [{ brokerId: nodeId, host, port }],
-        clusterAuthorizedOperations: includeClusterAuthorizedOperations ? CLUSTER_OPERATIONS : OPERATIONS_NOT_ASKED
+        clusterAuthorizedOperations: includeClusterAuthorizedOperations
+          ? clusterOperations(rights)
+          : OPERATIONS_NOT_ASKED
       })
     }
   })

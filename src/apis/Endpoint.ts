@@ -1,10 +1,11 @@
 /** The shape of each file in this folder: an API, and how to answer it. */
 import * as Effect from "effect/Effect"
+import { isTagged } from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import type { Rights } from "../core/access/Rights.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
-import type { Client, Parked, Reply } from "../services/network/Router.ts"
+import { type Client, type Parked, parked, type Reply } from "../services/network/Router.ts"
 
 /** What a request brings beside its body. */
 export interface Call {
@@ -22,7 +23,20 @@ export interface Call {
 /** A response body, or one of the replies that carry none. */
 export type Answer<A extends Api> = ResponseOf<A> | Exclude<Reply<never>, { readonly _tag: "Send" }>
 
-export type Serve<A extends Api> = (request: RequestOf<A>, call: Call) => Effect.Effect<Answer<A> | Parked<Answer<A>>>
+export type Served<A extends Api> = Answer<A> | Parked<Answer<A>>
+
+export type Serve<A extends Api> = (request: RequestOf<A>, call: Call) => Effect.Effect<Served<A>>
+
+/** A body may have a tag of its own: a `Refusal` is a whole response to some APIs. */
+export const isBody = <A extends Api>(answer: Answer<A>): answer is ResponseOf<A> =>
+  !(isTagged(answer, "NoOp") || isTagged(answer, "Close"))
+
+/** Changes an answer, now or once it is ready. `change` must not keep the request's frame. */
+export const mapAnswer = <A extends Api, B>(served: Served<A>, change: (answer: Answer<A>) => B): B | Parked<B> => {
+  if (!isTagged(served, "Parked")) return change(served as Answer<A>)
+  const { answer, hurry } = served as Parked<Answer<A>>
+  return parked(Effect.map(answer, change), hurry)
+}
 
 export interface Endpoint<R> {
   readonly api: Api

@@ -1,5 +1,6 @@
 /** Metadata 0–13. Unlike Kafka, it answers with a topic that it has just created, so a first send needs no retry. */
 import * as Effect from "effect/Effect"
+import type { Rights } from "../core/access/Rights.ts"
 import { isInternalTopic, topicNameFault } from "../core/log/topicNames.ts"
 import { Metadata, OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
@@ -9,15 +10,22 @@ import { Catalog } from "../services/log/Catalog.ts"
 import { LEADER_EPOCH, type LiveTopic, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
+import { clusterOperations } from "./access/clusterOperations.ts"
+import { sift } from "./access/sift.ts"
 import { advertisedNode } from "./advertisedNode.ts"
 import { type Call, endpoint } from "./Endpoint.ts"
-import { CLUSTER_OPERATIONS, TOPIC_OPERATIONS } from "./operations.ts"
 
 type Request = RequestOf<typeof Metadata>
 type Response = ResponseOf<typeof Metadata>
 type Described = Response["topics"][number]
 
 const BY_ID_SINCE = 12
+const DENIED = ErrorCode.TopicAuthorizationFailed
+
+const withOperations = (topic: Described, rights: Rights): Described =>
+  topic.errorCode === DENIED || topic.name === null
+    ? topic
+    : { ...topic, topicAuthorizedOperations: rights.operationsOn("Topic", topic.name) }
 
 export const metadata = endpoint(
   Metadata,
@@ -49,9 +57,10 @@ export const metadata = endpoint(
       return described
     }
 
-    const byId = (topicId: string): Described => {
+    const byId = (topicId: string, rights: Rights): Described => {
       const topic = topics.byId.get(topicId)
-      return topic === undefined ? { errorCode: ErrorCode.UnknownTopicId, name: null, topicId } : describe(topic)
+      if (topic === undefined) return { errorCode: ErrorCode.UnknownTopicId, name: null, topicId }
+      return rights.may("Describe", "Topic", topic.name) ? describe(topic) : { errorCode: DENIED, name: null, topicId }
     }
 
     const byName = (name: string, errorCode: ErrorCode = ErrorCode.UnknownTopicOrPartition): Described => {
@@ -76,23 +85,25 @@ export const metadata = endpoint(
       })
     }
 
-    const respond = (request: Request, { client }: Call, described: ReadonlyArray<Described>): Response => ({
+    const respond = (request: Request, { client, rights }: Call, described: ReadonlyArray<Described>): Response => ({
       brokers: [advertisedNode(settings.current, client)],
       clusterId,
       controllerId: nodeId,
       topics: request.includeTopicAuthorizedOperations
-        ? described.map((topic) => ({ ...topic, topicAuthorizedOperations: TOPIC_OPERATIONS }))
+        ? described.map((topic) => withOperations(topic, rights))
         : described,
       clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
-        ? CLUSTER_OPERATIONS
+        ? clusterOperations(rights)
         : OPERATIONS_NOT_ASKED
     })
 
     return (request, call) => {
+      const { rights } = call
       const asked = request.topics
       const answer = (described: ReadonlyArray<Described>): Response => respond(request, call, described)
       if (asked === null || (asked.length === 0 && call.version === 0)) {
-        return Effect.succeed(answer(Array.from(topics.byName.values(), describe)))
+        const visible = [...topics.byName.values()].filter(({ name }) => rights.has("Describe", "Topic", name))
+        return Effect.succeed(answer(visible.map(describe)))
       }
 
       const ids = new Set(asked.map(({ topicId }) => topicId).filter((topicId) => topicId !== NO_UUID))
@@ -101,14 +112,20 @@ export const metadata = endpoint(
         return Effect.succeed({ brokers: [], topics: refused })
       }
       // As in Kafka, one id makes the whole request one by id.
-      if (ids.size > 0) return Effect.succeed(answer(Array.from(ids, byId)))
+      if (ids.size > 0) return Effect.succeed(answer(Array.from(ids, (id) => byId(id, rights))))
 
       const names = [...new Set(asked.map(({ name }) => name ?? ""))]
       const mayCreate = request.allowAutoTopicCreation && settings.current["auto.create.topics.enable"]
+      const isAllowed = (name: string): boolean =>
+        rights.may("Describe", "Topic", name) && (!mayCreate || topics.byName.has(name)
+          || rights.has("Create", "Cluster") || rights.may("Create", "Topic", name))
+      const { allowed, denied } = sift(names, isAllowed)
+      const answerAll = (described: ReadonlyArray<Described>): Response =>
+        answer([...described, ...denied.map((name) => ({ errorCode: DENIED, name }))])
       return Effect.succeed(
-        mayCreate && names.some(isCreatable)
-          ? parked(Effect.map(Effect.forEach(names, createIfMissing), answer))
-          : answer(names.map((name) => byName(name)))
+        mayCreate && allowed.some(isCreatable)
+          ? parked(Effect.map(Effect.forEach(allowed, createIfMissing), answerAll))
+          : answerAll(allowed.map((name) => byName(name)))
       )
     }
   })

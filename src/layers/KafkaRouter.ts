@@ -1,45 +1,76 @@
-/** Routes a request to the endpoint of its API key, and puts the answer in the envelope that the request came in. */
+/**
+ * Routes a request past its client's quotas and its API's guard to the endpoint, and puts the answer in the envelope that
+ * the request came in. With no quotas and no ACLs, that is two comparisons more than calling the endpoint.
+ */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { isTagged } from "effect/Predicate"
-import type { Answer, Endpoint, Serve } from "../apis/Endpoint.ts"
+import { makeDenialLog } from "../apis/access/denialLog.ts"
+import { Gate, type Guard } from "../apis/access/Guard.ts"
+import { guards } from "../apis/access/guards.ts"
+import { metered } from "../apis/access/metered.ts"
+import { type Answer, type Endpoint, isBody, mapAnswer, type Serve, type Served } from "../apis/Endpoint.ts"
 import { endpoints } from "../apis/endpoints.ts"
 import { UNRESTRICTED } from "../core/access/Rights.ts"
 import { apis } from "../schema/messages/apis.ts"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
 import type { Api } from "../schema/wire/Api.ts"
-import { type Parked, parked, type Reply, Router, type Routes } from "../services/network/Router.ts"
+import { Authorizer } from "../services/access/Authorizer.ts"
+import { Quotas } from "../services/access/Quotas.ts"
+import { Topics } from "../services/log/Topics.ts"
+import { type Reply, Router, type Routes } from "../services/network/Router.ts"
+import { AuthorizerLive } from "./access/AuthorizerLive.ts"
+import { QuotasLive } from "./access/QuotasLive.ts"
 
 type Needs = Effect.Services<typeof endpoints[number]["make"]>
 type Header = Omit<KafkaResponse, "body">
-
-/** A body may have a tag of its own: a `Refusal` is a whole response to some APIs. */
-const isBody = (answer: Answer<Api>): boolean => !(isTagged(answer, "NoOp") || isTagged(answer, "Close"))
+type KafkaRoutes = Routes<KafkaRequest, KafkaResponse>
 
 const toReply = ({ apiKey, correlationId, version }: Header, answer: Answer<Api>): Reply<KafkaResponse> =>
-  isBody(answer) ? { _tag: "Send", response: { apiKey, version, correlationId, body: answer } } : answer as Reply<never>
+  isBody(answer) ? { _tag: "Send", response: { apiKey, version, correlationId, body: answer } } : answer
 
 /** It takes the header apart from the request, so that parked work does not keep the request's frame. */
-const replyWith = (header: Header) => (answer: Answer<Api> | Parked<Answer<Api>>) => {
-  if (!isTagged(answer, "Parked")) return toReply(header, answer as Answer<Api>)
-  const waiting = answer as Parked<Answer<Api>>
-  return parked(Effect.map(waiting.answer, (later) => toReply(header, later)), waiting.hurry)
-}
+const replyWith = (header: Header) => (served: Served<Api>) => mapAnswer(served, (answer) => toReply(header, answer))
+
+const UNGUARDED: Guard["check"] = () => Effect.succeed({ _tag: "Close", reason: "its API has no guard" })
+
+const makeServe = Effect.fnUntraced(function*(api: Api) {
+  const [topics, endpoint] = [
+    yield* Topics,
+    (endpoints as ReadonlyArray<Endpoint<Needs>>).find((each) => each.api === api)
+  ]
+  const check = guards.find((each) => each.api === api)?.check ?? UNGUARDED
+  if (endpoint === undefined) return yield* Effect.die(new Error(`${api.name} is advertised, and has no endpoint`))
+  const serve = yield* endpoint.make
+  const guarded: Serve<Api> = (request, call) => check(request, new Gate(api, serve, topics, call))
+  return { serve, guarded }
+})
 
 const make = Effect.gen(function*() {
-  const serveByKey: Array<Serve<Api>> = []
-  for (const each of endpoints as ReadonlyArray<Endpoint<Needs>>) serveByKey[each.api.key] = yield* each.make
-  const unserved = apis.find(({ key }) => serveByKey[key] === undefined)
-  if (unserved !== undefined) return yield* Effect.die(new Error(`${unserved.name} is advertised, and has no endpoint`))
+  const [authorizer, quotas, clock, logDenial] = yield* Effect.all([Authorizer, Quotas, Clock.Clock, makeDenialLog])
+  const byKey: Array<{ readonly serve: Serve<Api>; readonly guarded: Serve<Api> }> = []
+  for (const api of apis) byKey[api.key] = yield* makeServe(api)
 
-  const routes: Routes<KafkaRequest, KafkaResponse> = {
-    route: ({ apiKey, body, clientId, correlationId, inspections = [], version }, client, scope) =>
-      Effect.map(
-        serveByKey[apiKey](body as never, { version, clientId, client, rights: UNRESTRICTED, inspections, scope }),
-        replyWith({ apiKey, version, correlationId })
-      )
+  const authorised: KafkaRoutes["route"] = (request, client, scope) => {
+    const { apiKey, body, clientId, correlationId, inspections = [], version } = request
+    const rights = authorizer.rightsOf(client)
+    const call = { version, clientId, client, rights, inspections, scope }
+    const served = rights === UNRESTRICTED
+      ? byKey[apiKey].serve(body as never, call)
+      : Effect.tap(byKey[apiKey].guarded(body as never, call), () => logDenial(apiKey, call))
+    return Effect.map(served, replyWith({ apiKey, version, correlationId }))
+  }
+
+  const routes: KafkaRoutes = {
+    route: (request, client, scope) =>
+      quotas.all.size === 0
+        ? authorised(request, client, scope)
+        : metered(quotas, clock, request, client, (each) => authorised(each, client, scope))
   }
   return routes
 })
 
-export const KafkaRouter: Layer.Layer<Router, never, Needs> = Layer.effect(Router, make)
+export const KafkaRouter: Layer.Layer<Router, never, Exclude<Needs, Authorizer | Quotas>> = Layer.effect(Router, make)
+  .pipe(
+    Layer.provide([AuthorizerLive, QuotasLive])
+  )

@@ -1,29 +1,34 @@
 /** DescribeTopicPartitions 0. Topics come in the order of their names, a page of partitions at a time. */
 import * as Effect from "effect/Effect"
+import type { Rights } from "../../core/access/Rights.ts"
 import { DescribeTopicPartitions } from "../../schema/messages/admin/DescribeTopicPartitions.ts"
+import { OPERATIONS_NOT_ASKED } from "../../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../../schema/wire/types.ts"
 import { LEADER_EPOCH, type LiveTopic, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
-import { TOPIC_OPERATIONS } from "../operations.ts"
 import { missingTopic } from "./lookup.ts"
 
 type Request = RequestOf<typeof DescribeTopicPartitions>
 type Response = ResponseOf<typeof DescribeTopicPartitions>
 type Entry = Response["topics"][number]
 
-const refused = (name: string, errorCode: ErrorCode): Entry => ({
+const refused = (
+  name: string,
+  errorCode: ErrorCode,
+  topicAuthorizedOperations: number = OPERATIONS_NOT_ASKED
+): Entry => ({
   name,
   errorCode,
   topicId: NO_UUID,
   isInternal: false,
   partitions: [],
-  topicAuthorizedOperations: TOPIC_OPERATIONS
+  topicAuthorizedOperations
 })
 
-const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number): Entry => ({
+const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number, rights: Rights): Entry => ({
   name: topic.name,
   topicId: topic.id,
   isInternal: topic.isInternal,
@@ -34,7 +39,7 @@ const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number)
     replicaNodes: [nodeId],
     isrNodes: [nodeId]
   })),
-  topicAuthorizedOperations: TOPIC_OPERATIONS
+  topicAuthorizedOperations: rights.operationsOn("Topic", topic.name)
 })
 
 export const describeTopicPartitions = endpoint(
@@ -43,16 +48,15 @@ export const describeTopicPartitions = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
 
-    const page = (request: Request): Response => {
+    const page = (request: Request, rights: Rights): Response => {
       const asked = new Set(request.topics.map(({ name }) => name))
       const { cursor } = request
       if (cursor !== null && (cursor.partitionIndex < 0 || (asked.size > 0 && !asked.has(cursor.topicName)))) {
         return { topics: Array.from(asked, (name) => refused(name, ErrorCode.InvalidRequest)) }
       }
 
-      const names = [...asked.size > 0 ? asked : topics.byName.keys()].filter((name) =>
-        name >= (cursor?.topicName ?? "")
-      )
+      const visible = () => [...topics.byName.keys()].filter((name) => rights.has("Describe", "Topic", name))
+      const names = [...asked.size > 0 ? asked : visible()].filter((name) => name >= (cursor?.topicName ?? ""))
       const entries: Array<Entry> = []
       let room = Math.max(
         1,
@@ -60,14 +64,18 @@ export const describeTopicPartitions = endpoint(
       )
       for (const topicName of names.toSorted()) {
         if (room === 0) return { topics: entries, nextCursor: { topicName, partitionIndex: 0 } }
+        if (!rights.may("Describe", "Topic", topicName)) {
+          entries.push(refused(topicName, ErrorCode.TopicAuthorizationFailed))
+          continue
+        }
         const topic = topics.byName.get(topicName)
         if (topic === undefined) {
-          entries.push(refused(topicName, missingTopic(topicName).errorCode))
+          entries.push(refused(topicName, missingTopic(topicName).errorCode, rights.operationsOn("Topic", topicName)))
           continue
         }
         const from = topicName === cursor?.topicName ? cursor.partitionIndex : 0
         const upTo = from + room
-        const entry = described(topic, from, upTo, settings.current["node.id"])
+        const entry = described(topic, from, upTo, settings.current["node.id"], rights)
         entries.push(entry)
         if (upTo < topic.partitions.length) return { topics: entries, nextCursor: { topicName, partitionIndex: upTo } }
         room -= entry.partitions.length
@@ -75,6 +83,6 @@ export const describeTopicPartitions = endpoint(
       return { topics: entries }
     }
 
-    return (request) => Effect.sync(() => page(request))
+    return (request, { rights }) => Effect.sync(() => page(request, rights))
   })
 )

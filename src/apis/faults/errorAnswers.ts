@@ -1,4 +1,7 @@
 /** How each API says "no" to a whole request. The protocol has no common way: each response has its own place for it. */
+import { AlterClientQuotas } from "../../schema/messages/access/AlterClientQuotas.ts"
+import { CreateAcls } from "../../schema/messages/access/CreateAcls.ts"
+import { DeleteAcls } from "../../schema/messages/access/DeleteAcls.ts"
 import { AlterConfigs } from "../../schema/messages/admin/AlterConfigs.ts"
 import { CreatePartitions } from "../../schema/messages/admin/CreatePartitions.ts"
 import { DeleteRecords } from "../../schema/messages/admin/DeleteRecords.ts"
@@ -15,11 +18,14 @@ import { DeleteGroups } from "../../schema/messages/groups/DeleteGroups.ts"
 import { DescribeGroups } from "../../schema/messages/groups/DescribeGroups.ts"
 import { FindCoordinator } from "../../schema/messages/groups/FindCoordinator.ts"
 import { OffsetCommit } from "../../schema/messages/groups/OffsetCommit.ts"
+import { OffsetDelete } from "../../schema/messages/groups/OffsetDelete.ts"
 import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
 import { ListOffsets } from "../../schema/messages/ListOffsets.ts"
+import { OPERATIONS_NOT_ASKED } from "../../schema/messages/Metadata.ts"
 import { OffsetForLeaderEpoch } from "../../schema/messages/OffsetForLeaderEpoch.ts"
 import { Produce } from "../../schema/messages/Produce.ts"
 import type { Api, RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../../schema/wire/types.ts"
 
 type Answer = (request: never, errorCode: number) => object
@@ -95,7 +101,7 @@ const answers: ReadonlyMap<number, Answer> = new Map([
       topicId: NO_UUID,
       isInternal: false,
       partitions: [],
-      topicAuthorizedOperations: 0
+      topicAuthorizedOperations: OPERATIONS_NOT_ASKED
     })
   })),
   answer(DescribeLogDirs, (_, errorCode) => ({ errorCode, results: [{ errorCode, logDir: "", topics: [] }] })),
@@ -104,9 +110,23 @@ const answers: ReadonlyMap<number, Answer> = new Map([
   answer(IncrementalAlterConfigs, ({ resources }, errorCode) => ({ responses: each(resources, { errorCode }) })),
   answer(DescribeGroups, ({ groupIds }, errorCode) => ({ groups: eachGroup(groupIds, errorCode) })),
   answer(ConsumerGroupDescribe, ({ groupIds }, errorCode) => ({ groups: eachGroup(groupIds, errorCode) })),
-  answer(DeleteGroups, ({ groupIds }, errorCode) => ({ results: eachGroup(groupIds, errorCode) }))
+  answer(DeleteGroups, ({ groupIds }, errorCode) => ({ results: eachGroup(groupIds, errorCode) })),
+  answer(OffsetDelete, ({ topics }, errorCode) =>
+    errorCode === ErrorCode.TopicAuthorizationFailed
+      ? { errorCode: ErrorCode.None, topics: eachPartition(topics, { errorCode }) }
+      : { errorCode }),
+  answer(CreateAcls, ({ creations }, errorCode) => ({ results: creations.map(() => ({ errorCode })) })),
+  answer(DeleteAcls, ({ filters }, errorCode) => ({ results: filters.map(() => ({ errorCode })) })),
+  answer(AlterClientQuotas, ({ entries }, errorCode) => ({ entries: each(entries, { errorCode }) }))
 ])
 
 /** The other APIs have one error code at the top, and their other fields take their defaults. */
 export const errorAnswer = (apiKey: number, request: unknown, errorCode: number): object =>
   answers.get(apiKey)?.(request as never, errorCode) ?? { errorCode }
+
+/** One response, from that to the part of a request that was served and that to the part that was refused. */
+export const joined = <Body extends object>(served: Body, refused: object): Body => {
+  const lists = Object.entries(refused).filter((entry): entry is [string, Array<unknown>] => Array.isArray(entry[1]))
+  const own = served as Readonly<Record<string, ReadonlyArray<unknown> | undefined>>
+  return { ...served, ...Object.fromEntries(lists.map(([name, list]) => [name, [...own[name] ?? [], ...list]])) }
+}

@@ -7,7 +7,7 @@ import { Metadata } from "../../schema/messages/Metadata.ts"
 import { Produce } from "../../schema/messages/Produce.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 import type { TopicRef } from "./describeRequest.ts"
-import { errorAnswer } from "./errorAnswers.ts"
+import { errorAnswer, joined } from "./errorAnswers.ts"
 import { mapReply, type Outcome, type Route } from "./outcome.ts"
 
 type Choice = (topic: TopicRef) => boolean
@@ -59,12 +59,6 @@ const narrowed = (request: KafkaRequest, keep: Choice): KafkaRequest => {
       ...request.apiKey === Fetch.key && { maxWaitMs: 0 }
     }
   }
-}
-
-const joined = (served: Body, refused: Body): Body => {
-  const lists = Object.entries(refused).filter((entry): entry is [string, Array<unknown>] => Array.isArray(entry[1]))
-  const sums = lists.map(([name, list]) => [name, [...(served[name] ?? []) as Array<unknown>, ...list]] as const)
-  return { ...served, ...Object.fromEntries(sums) }
 }
 
 /** As in Kafka, a producer that asked for no acknowledgement learns of an error only by losing its connection. */

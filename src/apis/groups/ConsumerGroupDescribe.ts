@@ -9,10 +9,10 @@ import { withOperations } from "./operations.ts"
 
 export const consumerGroupDescribeEndpoint = endpoint(
   ConsumerGroupDescribe,
-  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request) {
+  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request, { rights }) {
     const described = yield* ask.each(
       request.groupIds,
-      (shard, groupId) => withOperations(describeConsumer(shard, groupId), request.includeAuthorizedOperations),
+      (shard, groupId) => withOperations(describeConsumer(shard, groupId), request, rights),
       ({ errorCode }, groupId) => ({ groupId, errorCode })
     )
     return parked(Effect.map(described, (groups) => ({ groups })))

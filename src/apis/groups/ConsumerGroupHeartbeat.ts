@@ -22,7 +22,9 @@ export const consumerGroupHeartbeatEndpoint = endpoint(
     const answer = Effect.gen(function*() {
       let outcome = yield* first.answer
       while ("unmatchedPattern" in outcome) {
-        const again = yield* beat(yield* matchTopics(outcome.unmatchedPattern))
+        const matched = yield* matchTopics(outcome.unmatchedPattern)
+        const topicNames = matched.topicNames.filter((name) => call.rights.has("Describe", "Topic", name))
+        const again = yield* beat({ ...matched, topicNames })
         outcome = yield* again.answer
       }
       return outcome

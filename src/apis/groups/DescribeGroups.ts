@@ -9,10 +9,10 @@ import { withOperations } from "./operations.ts"
 
 export const describeGroupsEndpoint = endpoint(
   DescribeGroups,
-  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request, { version }) {
+  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request, { rights, version }) {
     const described = yield* ask.each(
       request.groupIds,
-      (shard, groupId) => withOperations(describeClassic(shard, groupId, version), request.includeAuthorizedOperations),
+      (shard, groupId) => withOperations(describeClassic(shard, groupId, version), request, rights),
       ({ errorCode }, groupId) => ({ groupId, errorCode })
     )
     return parked(Effect.map(described, (groups) => ({ groups })))

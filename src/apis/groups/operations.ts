@@ -1,7 +1,11 @@
-/** With no authorizer, anyone may do all that can be done to a group. Each operation is a bit, by its ACL code. */
-const Operation = { Read: 3, Delete: 6, Describe: 8, DescribeConfigs: 10, AlterConfigs: 11 }
+import type { Rights } from "../../core/access/Rights.ts"
 
-const GROUP_OPERATIONS = Object.values(Operation).reduce((bits, code) => bits | 1 << code, 0)
-
-export const withOperations = <G extends { readonly errorCode: number }>(group: G, isAsked: boolean): G =>
-  isAsked && group.errorCode === 0 ? { ...group, authorizedOperations: GROUP_OPERATIONS } : group
+/** Adds to a group's description what the client may do to it, if the client has asked. */
+export const withOperations = <G extends { readonly errorCode: number; readonly groupId: string }>(
+  group: G,
+  request: { readonly includeAuthorizedOperations: boolean },
+  rights: Rights
+): G =>
+  request.includeAuthorizedOperations && group.errorCode === 0
+    ? { ...group, authorizedOperations: rights.operationsOn("Group", group.groupId) }
+    : group

@@ -24,6 +24,7 @@ export const CreateTopics = api({
       topicId: uuid.since(7).or(NO_UUID),
       errorCode: int16.or(0),
       errorMessage: string.nullable().or(null),
+      topicConfigErrorCode: int16.since(5).tagged(0),
       numPartitions: int32.since(5).or(-1),
       replicationFactor: int16.since(5).or(-1),
       configs: array({

@@ -56,6 +56,10 @@ export class Reader {
     return this.#bytes.readInt32BE(at) * 2 ** 32 + this.#bytes.readUInt32BE(at + 4)
   }
 
+  float64(): number {
+    return this.#bytes.readDoubleBE(this.skip(8))
+  }
+
   unsignedVarint(): number {
     let value = 0
     for (let index = 0; index < VARINT_BYTES_MAX; index++) {

@@ -44,6 +44,11 @@ export class Writer {
     this.int32(isLargest ? -1 : value | 0)
   }
 
+  float64(value: number): void {
+    const at = this.#claim(8)
+    this.#bytes.writeDoubleBE(value, at)
+  }
+
   unsignedVarint(value: number): void {
     for (; value >= 0x80; value >>>= 7) this.int8(value | 0x80)
     this.int8(value)

@@ -19,6 +19,7 @@ export const int8 = fixed(0, (reader) => reader.int8(), (writer, value) => write
 export const int16 = fixed(0, (reader) => reader.int16(), (writer, value) => writer.int16(value))
 export const int32 = fixed(0, (reader) => reader.int32(), (writer, value) => writer.int32(value))
 export const int64 = fixed(0, (reader) => reader.int64(), (writer, value) => writer.int64(value))
+export const float64 = fixed(0, (reader) => reader.float64(), (writer, value) => writer.float64(value))
 export const boolean = fixed(false, (reader) => reader.int8() !== 0, (writer, value) => writer.int8(value ? 1 : 0))
 export const uuid = fixed(
   NO_UUID,

@@ -1,0 +1,80 @@
+/** Who may see and change the broker: its settings, its ACLs and its quotas. */
+import * as Effect from "effect/Effect"
+import type { Rights } from "../../../core/access/Rights.ts"
+import { AlterClientQuotas } from "../../../schema/messages/access/AlterClientQuotas.ts"
+import { CreateAcls } from "../../../schema/messages/access/CreateAcls.ts"
+import { DeleteAcls } from "../../../schema/messages/access/DeleteAcls.ts"
+import { DescribeAcls } from "../../../schema/messages/access/DescribeAcls.ts"
+import { DescribeClientQuotas } from "../../../schema/messages/access/DescribeClientQuotas.ts"
+import { AlterConfigs } from "../../../schema/messages/admin/AlterConfigs.ts"
+import { DescribeConfigs } from "../../../schema/messages/admin/DescribeConfigs.ts"
+import { DescribeLogDirs } from "../../../schema/messages/admin/DescribeLogDirs.ts"
+import { IncrementalAlterConfigs } from "../../../schema/messages/admin/IncrementalAlterConfigs.ts"
+import { ListConfigResources } from "../../../schema/messages/admin/ListConfigResources.ts"
+import { ListPartitionReassignments } from "../../../schema/messages/admin/ListPartitionReassignments.ts"
+import { ApiVersions } from "../../../schema/messages/ApiVersions.ts"
+import { DescribeCluster } from "../../../schema/messages/DescribeCluster.ts"
+import { type ResourceName, ResourceType } from "../../admin/resources.ts"
+import { amend, DENIED, type Guard, guard, guardedWithin, onCluster, open } from "../Guard.ts"
+
+type Owner = "Topic" | "Group" | "Cluster"
+
+const ownerOf = ({ resourceType }: ResourceName): Owner => {
+  if (resourceType === ResourceType.Topic) return "Topic"
+  return resourceType === ResourceType.Group ? "Group" : "Cluster"
+}
+
+const mayOnSettings = (rights: Rights, operation: "DescribeConfigs" | "AlterConfigs", asked: ResourceName): boolean => {
+  const owner = ownerOf(asked)
+  return owner === "Cluster" ? rights.may(operation, owner) : rights.may(operation, owner, asked.resourceName)
+}
+
+/** Each type of resource is denied with a code of its own, so the request goes through a sieve for each. */
+const onSettings = (
+  api: typeof DescribeConfigs | typeof AlterConfigs | typeof IncrementalAlterConfigs,
+  operation: "DescribeConfigs" | "AlterConfigs"
+): Guard =>
+  guard(api, (request, gate) => {
+    type Step = (rest: typeof request) => ReturnType<typeof gate.pass>
+    const sieve = (owner: Owner, next?: Step): Step => (rest) =>
+      gate.passAllowed(
+        rest,
+        "resources",
+        DENIED[owner],
+        (asked) => ownerOf(asked) !== owner || mayOnSettings(gate.rights, operation, asked),
+        next
+      )
+    return sieve("Topic", sieve("Group", sieve("Cluster")))(request)
+  })
+
+export const clusterGuards: ReadonlyArray<Guard> = [
+  open(ApiVersions),
+  guardedWithin(DescribeCluster),
+  onCluster(ListPartitionReassignments, "Describe"),
+
+  guard(DescribeLogDirs, (request, gate) => {
+    if (!gate.rights.may("Describe", "Cluster")) return Effect.succeed({ errorCode: DENIED.Cluster, results: [] })
+    return amend(gate.pass(request), ({ results }) => ({
+      results: results.map((folder) => ({ ...folder, topics: folder.topics.filter(({ name }) => gate.sees(name)) }))
+    }))
+  }),
+
+  onSettings(DescribeConfigs, "DescribeConfigs"),
+  onSettings(AlterConfigs, "AlterConfigs"),
+  onSettings(IncrementalAlterConfigs, "AlterConfigs"),
+
+  guard(ListConfigResources, (request, gate) => {
+    const { rights } = gate
+    if (!rights.may("DescribeConfigs", "Cluster")) return gate.refuse(request, DENIED.Cluster)
+    const isSeen = (listed: ResourceName): boolean =>
+      ownerOf(listed) !== "Topic" || gate.sees(listed.resourceName)
+      || rights.has("DescribeConfigs", "Topic", listed.resourceName)
+    return amend(gate.pass(request), (body) => ({ ...body, configResources: body.configResources.filter(isSeen) }))
+  }),
+
+  onCluster(DescribeAcls, "Describe"),
+  onCluster(CreateAcls, "Alter"),
+  onCluster(DeleteAcls, "Alter"),
+  onCluster(DescribeClientQuotas, "DescribeConfigs"),
+  onCluster(AlterClientQuotas, "AlterConfigs")
+]

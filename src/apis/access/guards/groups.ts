@@ -1,0 +1,104 @@
+/** Who may join, describe and delete groups. */
+import { CONSUMER_PROTOCOL_TYPE, topicsOfSubscription } from "../../../schema/groups/subscription.ts"
+import { ConsumerGroupDescribe } from "../../../schema/messages/groups/ConsumerGroupDescribe.ts"
+import { ConsumerGroupHeartbeat } from "../../../schema/messages/groups/ConsumerGroupHeartbeat.ts"
+import { DeleteGroups } from "../../../schema/messages/groups/DeleteGroups.ts"
+import { DescribeGroups } from "../../../schema/messages/groups/DescribeGroups.ts"
+import { FindCoordinator } from "../../../schema/messages/groups/FindCoordinator.ts"
+import { Heartbeat } from "../../../schema/messages/groups/Heartbeat.ts"
+import { JoinGroup } from "../../../schema/messages/groups/JoinGroup.ts"
+import { LeaveGroup } from "../../../schema/messages/groups/LeaveGroup.ts"
+import { ListGroups } from "../../../schema/messages/groups/ListGroups.ts"
+import { SyncGroup } from "../../../schema/messages/groups/SyncGroup.ts"
+import { sharesOf } from "../../../schema/observability/assignment.ts"
+import type { ResponseOf } from "../../../schema/wire/Api.ts"
+import { amend, DENIED, type Guard, guard } from "../Guard.ts"
+
+type ClassicGroup = ResponseOf<typeof DescribeGroups>["groups"][number]
+type ConsumerGroup = ResponseOf<typeof ConsumerGroupDescribe>["groups"][number]
+type Sees = (topic: string) => boolean
+
+const TRANSACTION_KEY_TYPE = 1
+const KEY_LISTS_SINCE = 4
+const NO_BYTES = new Uint8Array(0)
+
+const forMembers = (api: typeof JoinGroup | typeof SyncGroup | typeof Heartbeat | typeof LeaveGroup): Guard =>
+  guard(
+    api,
+    (request, gate) =>
+      gate.rights.may("Read", "Group", request.groupId) ? gate.pass(request) : gate.refuse(request, DENIED.Group)
+  )
+
+const findCoordinator = guard(FindCoordinator, (request, gate) => {
+  const type = request.keyType === TRANSACTION_KEY_TYPE ? "TransactionalId" : "Group"
+  const isAllowed = (key: string): boolean => gate.rights.may("Describe", type, key)
+  if (gate.call.version >= KEY_LISTS_SINCE) return gate.passAllowed(request, "coordinatorKeys", DENIED[type], isAllowed)
+  return isAllowed(request.key) ? gate.pass(request) : gate.refuse(request, DENIED[type])
+})
+
+/** A member that reads an unseen topic is shown as it is during a rebalance: with no subscription and no assignment. */
+const classicAsSeen = (group: ClassicGroup, sees: Sees): ClassicGroup =>
+  group.protocolType !== CONSUMER_PROTOCOL_TYPE ? group : {
+    ...group,
+    members: group.members?.map((member) => {
+      const isSeen = sharesOf(CONSUMER_PROTOCOL_TYPE, member.assignment).every(({ topic }) => sees(topic))
+        && (topicsOfSubscription(member.metadata) ?? []).every(sees)
+      return isSeen ? member : { ...member, metadata: NO_BYTES, assignment: NO_BYTES }
+    })
+  }
+
+const consumerAsSeen = (group: ConsumerGroup, sees: Sees): ConsumerGroup => {
+  const { groupId, members = [] } = group
+  const isSeen = members.every(({ assignment, targetAssignment }) =>
+    [...assignment.topicPartitions, ...targetAssignment.topicPartitions].every(({ topicName }) => sees(topicName))
+  )
+  if (!isSeen) {
+    return { groupId, errorCode: DENIED.Topic, errorMessage: "The group reads a topic that you may not see." }
+  }
+  return {
+    ...group,
+    members: members.map((member) => ({ ...member, subscribedTopicNames: member.subscribedTopicNames.filter(sees) }))
+  }
+}
+
+export const groupGuards: ReadonlyArray<Guard> = [
+  findCoordinator,
+  forMembers(JoinGroup),
+  forMembers(SyncGroup),
+  forMembers(Heartbeat),
+  forMembers(LeaveGroup),
+
+  // Its endpoint leaves unseen topics out of what a pattern matches.
+  guard(ConsumerGroupHeartbeat, (request, gate) => {
+    if (!gate.rights.may("Read", "Group", request.groupId)) return gate.refuse(request, DENIED.Group)
+    const seesAll = (request.subscribedTopicNames ?? []).every((name) => gate.mayOnTopic("Describe", { name }))
+    return seesAll ? gate.pass(request) : gate.refuse(request, DENIED.Topic)
+  }),
+
+  guard(DescribeGroups, (request, gate) =>
+    amend(
+      gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Describe", "Group", id)),
+      ({ groups }) => ({ groups: groups.map((group) => classicAsSeen(group, gate.sees)) })
+    )),
+
+  guard(ConsumerGroupDescribe, (request, gate) =>
+    amend(
+      gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Describe", "Group", id)),
+      ({ groups }) => ({ groups: groups.map((group) => consumerAsSeen(group, gate.sees)) })
+    )),
+
+  guard(ListGroups, (request, gate) => {
+    const { rights } = gate
+    if (rights.has("Describe", "Cluster")) return gate.pass(request)
+    return amend(gate.pass(request), (body) => ({
+      ...body,
+      groups: body.groups.filter(({ groupId }) => rights.has("Describe", "Group", groupId))
+    }))
+  }),
+
+  guard(
+    DeleteGroups,
+    (request, gate) =>
+      gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Delete", "Group", id))
+  )
+]

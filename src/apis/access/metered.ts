@@ -1,0 +1,82 @@
+/** Holds a client to its quotas. A request is charged once it is served, and its reply says how long to wait. */
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type { KafkaRequest, KafkaResponse } from "../../schema/messages/envelope.ts"
+import { Fetch } from "../../schema/messages/Fetch.ts"
+import { Produce } from "../../schema/messages/Produce.ts"
+import { byteLengthOf } from "../../schema/Slice.ts"
+import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import type { Meter, Quotas } from "../../services/access/Quotas.ts"
+import type { Client } from "../../services/network/Router.ts"
+import { type KafkaReply, mapReply, type Outcome, type Route } from "../faults/outcome.ts"
+
+/** No longer than a client waits for an answer. What is still owed is added to the next wait. */
+export const THROTTLE_MS_MAX = 30_000
+/** A consumer that owes this much has not waited, perhaps by connecting anew, and is given no records. */
+export const FETCH_DEBT_MS_MAX = 10_000
+
+const producedBytes = ({ topicData }: RequestOf<typeof Produce>): number => {
+  let bytes = 0
+  for (const { partitionData } of topicData) for (const { records } of partitionData) bytes += records?.length ?? 0
+  return bytes
+}
+
+const fetchedBytes = ({ responses = [] }: ResponseOf<typeof Fetch>): number => {
+  let bytes = 0
+  for (const { partitions } of responses) {
+    for (const { records } of partitions) {
+      bytes += records instanceof Uint8Array ? records.length : byteLengthOf(records ?? [])
+    }
+  }
+  return bytes
+}
+
+const throttled = (reply: KafkaReply, owedMs: number): KafkaReply => {
+  if (owedMs === 0 || reply._tag === "Close") return reply
+  const throttleMs = Math.min(owedMs, THROTTLE_MS_MAX)
+  if (reply._tag === "NoOp") return { _tag: "NoOp", throttleMs }
+  const body = { ...reply.response.body as object, throttleTimeMs: throttleMs }
+  return { _tag: "Send", response: { ...reply.response, body }, throttleMs }
+}
+
+const routeFetch = (request: KafkaRequest, bytes: Meter, route: Route): Effect.Effect<Outcome> => {
+  const { apiKey, correlationId, version } = request
+  const fetch = request.body as RequestOf<typeof Fetch>
+  if (bytes.charge(0) <= FETCH_DEBT_MS_MAX) {
+    // A second's worth at a time, so that the waits are short and even.
+    return route({ ...request, body: { ...fetch, maxBytes: Math.min(fetch.maxBytes, bytes.perSecond) } })
+  }
+  // Its session has not seen this request, so the consumer must start another.
+  const body = fetch.sessionEpoch > 0 ? { errorCode: ErrorCode.FetchSessionIdNotFound } : {}
+  return Effect.succeed({ _tag: "Send", response: { apiKey, version, correlationId, body } satisfies KafkaResponse })
+}
+
+/** Apart from the request, so that parked work does not keep its frame. */
+const settle = (isFetch: boolean, bytes: Meter | undefined, time: Meter | undefined) => (reply: KafkaReply) => {
+  const sent = isFetch && reply._tag === "Send" ? fetchedBytes(reply.response.body as ResponseOf<typeof Fetch>) : 0
+  return throttled(reply, Math.max(bytes?.charge(sent) ?? 0, time?.charge(0) ?? 0))
+}
+
+export const metered = (
+  quotas: Quotas["Service"],
+  clock: Clock.Clock,
+  request: KafkaRequest,
+  { principal }: Client,
+  route: Route
+): Effect.Effect<Outcome> => {
+  const { apiKey, body, clientId } = request
+  const [isProduce, isFetch] = [apiKey === Produce.key, apiKey === Fetch.key]
+  const time = quotas.meterOf("request_percentage", principal, clientId)
+  const bytes = isProduce || isFetch
+    ? quotas.meterOf(isFetch ? "consumer_byte_rate" : "producer_byte_rate", principal, clientId)
+    : undefined
+  if (time === undefined && bytes === undefined) return route(request)
+
+  if (isProduce) bytes?.charge(producedBytes(body as RequestOf<typeof Produce>))
+  const startedAt = clock.monotonicTimeNanosUnsafe()
+  return Effect.map(isFetch && bytes !== undefined ? routeFetch(request, bytes, route) : route(request), (outcome) => {
+    time?.charge(Number(clock.monotonicTimeNanosUnsafe() - startedAt) / 1e6)
+    return mapReply(outcome, settle(isFetch, bytes, time))
+  })
+}

@@ -1,0 +1,41 @@
+/** ACLs that are kept in the Catalog. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { AclIndex } from "../../core/access/AclIndex.ts"
+import { RightsByAcl, UNRESTRICTED } from "../../core/access/Rights.ts"
+import { removal, storedAcl } from "../../schema/access/stored.ts"
+import { splitPrincipals, STANDARD_AUTHORIZER } from "../../schema/settings/accessTable.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { refusal } from "../../schema/wire/Refusal.ts"
+import { ACLS_MAX, Authorizer } from "../../services/access/Authorizer.ts"
+import type { Catalog } from "../../services/log/Catalog.ts"
+import { Settings } from "../../services/Settings.ts"
+import { catalogView } from "./catalogView.ts"
+
+const TOO_MANY = refusal(ErrorCode.PolicyViolation, `The broker keeps ${ACLS_MAX} ACLs at most`)
+
+const make = Effect.gen(function*() {
+  const { current } = yield* Settings
+  const isOn = current["authorizer.class.name"] === STANDARD_AUTHORIZER
+  const superUsers = new Set(splitPrincipals(current["super.users"]))
+  const index = new AclIndex(current["allow.everyone.if.no.acl.found"])
+  const { change, entries } = yield* catalogView(storedAcl, index)
+  if (!isOn && entries.size > 0) {
+    yield* Effect.logWarning(`The stored ACLs are not in force: set authorizer.class.name=${STANDARD_AUTHORIZER}`)
+  }
+
+  return Authorizer.of({
+    isOn,
+    rightsOf: (subject) => !isOn || superUsers.has(subject.principal) ? UNRESTRICTED : new RightsByAcl(index, subject),
+    acls: () => entries.values(),
+    add: (acls) =>
+      change(() => {
+        const distinct = new Map(acls.map((acl) => [storedAcl.resourceOf(acl), acl]))
+        const changes = [...distinct].flatMap(([resource, acl]) => entries.has(resource) ? [] : storedAcl.put(acl))
+        return entries.size + changes.length > ACLS_MAX ? Effect.fail(TOO_MANY) : Effect.succeed(changes)
+      }),
+    remove: (acls) => change(() => Effect.succeed(acls.map((acl) => removal(storedAcl.resourceOf(acl)))))
+  })
+})
+
+export const AuthorizerLive: Layer.Layer<Authorizer, never, Catalog | Settings> = Layer.effect(Authorizer, make)
