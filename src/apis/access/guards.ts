@@ -5,11 +5,13 @@ import { groupGuards } from "./guards/groups.ts"
 import { offsetGuards } from "./guards/offsets.ts"
 import { recordGuards } from "./guards/records.ts"
 import { topicGuards } from "./guards/topics.ts"
+import { transactionGuards } from "./guards/transactions.ts"
 
 export const guards: ReadonlyArray<Guard> = [
   ...recordGuards,
   ...topicGuards,
   ...groupGuards,
   ...offsetGuards,
+  ...transactionGuards,
   ...clusterGuards
 ]

@@ -6,7 +6,7 @@ import type { Topics } from "../../services/log/Topics.ts"
 export interface TopicRef {
   readonly name?: string | null
   readonly topic?: string
-  readonly topicId?: string
+  readonly topicId?: string | undefined
 }
 
 interface WithTopics {

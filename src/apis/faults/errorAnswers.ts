@@ -24,6 +24,10 @@ import { ListOffsets } from "../../schema/messages/ListOffsets.ts"
 import { OPERATIONS_NOT_ASKED } from "../../schema/messages/Metadata.ts"
 import { OffsetForLeaderEpoch } from "../../schema/messages/OffsetForLeaderEpoch.ts"
 import { Produce } from "../../schema/messages/Produce.ts"
+import { AddPartitionsToTxn } from "../../schema/messages/transactions/AddPartitionsToTxn.ts"
+import { DescribeTransactions } from "../../schema/messages/transactions/DescribeTransactions.ts"
+import { TxnOffsetCommit } from "../../schema/messages/transactions/TxnOffsetCommit.ts"
+import { WriteTxnMarkers } from "../../schema/messages/transactions/WriteTxnMarkers.ts"
 import type { Api, RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../../schema/wire/types.ts"
@@ -50,6 +54,11 @@ const eachIndex = <T extends { readonly partitionIndexes: ReadonlyArray<number> 
     ...topic,
     partitions: topic.partitionIndexes.map((partitionIndex) => ({ partitionIndex, ...fields }))
   }))
+
+const eachNumbered = (
+  topics: ReadonlyArray<{ readonly name: string; readonly partitions: ReadonlyArray<number> }>,
+  errorCode: number
+) => eachIndex(topics.map(({ name, partitions }) => ({ name, partitionIndexes: partitions })), { errorCode })
 
 const eachGroup = (groupIds: ReadonlyArray<string>, errorCode: number) =>
   groupIds.map((groupId) => ({ groupId, errorCode }))
@@ -115,6 +124,14 @@ const answers: ReadonlyMap<number, Answer> = new Map([
     errorCode === ErrorCode.TopicAuthorizationFailed
       ? { errorCode: ErrorCode.None, topics: eachPartition(topics, { errorCode }) }
       : { errorCode }),
+  answer(AddPartitionsToTxn, ({ topics }, errorCode) => ({ errorCode, topics: eachNumbered(topics, errorCode) })),
+  answer(TxnOffsetCommit, ({ topics }, errorCode) => ({ topics: eachPartition(topics, { errorCode }) })),
+  answer(WriteTxnMarkers, ({ markers }, errorCode) => ({
+    markers: markers.map(({ producerId, topics }) => ({ producerId, topics: eachNumbered(topics, errorCode) }))
+  })),
+  answer(DescribeTransactions, ({ transactionalIds }, errorCode) => ({
+    transactions: transactionalIds.map((transactionalId) => ({ transactionalId, errorCode }))
+  })),
   answer(CreateAcls, ({ creations }, errorCode) => ({ results: creations.map(() => ({ errorCode })) })),
   answer(DeleteAcls, ({ filters }, errorCode) => ({ results: filters.map(() => ({ errorCode })) })),
   answer(AlterClientQuotas, ({ entries }, errorCode) => ({ entries: each(entries, { errorCode }) }))

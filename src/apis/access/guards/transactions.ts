@@ -1,0 +1,82 @@
+/** Who may run and inspect transactions. */
+import * as Effect from "effect/Effect"
+import { AddOffsetsToTxn } from "../../../schema/messages/transactions/AddOffsetsToTxn.ts"
+import { AddPartitionsToTxn, BETWEEN_BROKERS_SINCE } from "../../../schema/messages/transactions/AddPartitionsToTxn.ts"
+import { DescribeTransactions } from "../../../schema/messages/transactions/DescribeTransactions.ts"
+import { EndTxn } from "../../../schema/messages/transactions/EndTxn.ts"
+import { ListTransactions } from "../../../schema/messages/transactions/ListTransactions.ts"
+import { TxnOffsetCommit } from "../../../schema/messages/transactions/TxnOffsetCommit.ts"
+import { WriteTxnMarkers } from "../../../schema/messages/transactions/WriteTxnMarkers.ts"
+import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
+import { joined } from "../../faults/errorAnswers.ts"
+import { amend, DENIED, type Guard, guard } from "../Guard.ts"
+import { sift } from "../sift.ts"
+
+const addPartitions = guard(AddPartitionsToTxn, (request, gate) => {
+  const { rights } = gate
+  if (gate.call.version >= BETWEEN_BROKERS_SINCE) {
+    return rights.may("ClusterAction", "Cluster") ? gate.pass(request) : Effect.succeed({ errorCode: DENIED.Cluster })
+  }
+  if (!rights.may("Write", "TransactionalId", request.transactionalId)) {
+    return gate.refuse(request, DENIED.TransactionalId)
+  }
+  const { allowed, denied } = sift(request.topics, (topic) => gate.mayOnTopic("Write", topic))
+  if (denied.length === 0) return gate.pass(request)
+  // They are added all together or not at all.
+  return Effect.succeed(joined(
+    gate.refusal({ ...request, topics: allowed }, ErrorCode.OperationNotAttempted),
+    gate.refusal({ ...request, topics: denied }, DENIED.Topic)
+  ))
+})
+
+export const transactionGuards: ReadonlyArray<Guard> = [
+  addPartitions,
+
+  guard(AddOffsetsToTxn, (request, gate) => {
+    const { groupId, transactionalId } = request
+    if (!gate.rights.may("Write", "TransactionalId", transactionalId)) {
+      return gate.refuse(request, DENIED.TransactionalId)
+    }
+    return gate.rights.may("Read", "Group", groupId) ? gate.pass(request) : gate.refuse(request, DENIED.Group)
+  }),
+
+  guard(TxnOffsetCommit, (request, gate) => {
+    const { groupId, transactionalId } = request
+    if (!gate.rights.may("Write", "TransactionalId", transactionalId)) {
+      return gate.refuse(request, DENIED.TransactionalId)
+    }
+    if (!gate.rights.may("Read", "Group", groupId)) return gate.refuse(request, DENIED.Group)
+    return gate.passAllowed(request, "topics", DENIED.Topic, (topic) => gate.mayOnTopic("Read", topic))
+  }),
+
+  guard(EndTxn, (request, gate) =>
+    gate.rights.may("Write", "TransactionalId", request.transactionalId)
+      ? gate.pass(request)
+      : gate.refuse(request, DENIED.TransactionalId)),
+
+  guard(
+    WriteTxnMarkers,
+    (request, gate) =>
+      gate.rights.has("ClusterAction", "Cluster") || gate.rights.may("Alter", "Cluster")
+        ? gate.pass(request)
+        : gate.refuse(request, DENIED.Cluster)
+  ),
+
+  guard(DescribeTransactions, (request, gate) => {
+    const isAllowed = (id: string): boolean => gate.rights.may("Describe", "TransactionalId", id)
+    return amend(gate.passAllowed(request, "transactionalIds", DENIED.TransactionalId, isAllowed), (body) => ({
+      transactions: body.transactions.map((each) => ({
+        ...each,
+        topics: each.topics?.filter(({ name }) => gate.sees(name))
+      }))
+    }))
+  }),
+
+  guard(ListTransactions, (request, gate) =>
+    amend(gate.pass(request), (body) => ({
+      ...body,
+      transactions: body.transactions?.filter((each) =>
+        gate.rights.has("Describe", "TransactionalId", each.transactionalId)
+      )
+    })))
+]
