@@ -68,7 +68,8 @@ export const start = Effect.fnUntraced(function*(layer) {
     const all = { ...defaultTopicSettings, ...settings }
     return Effect.provide(store.open(key, () => all), logger)
   }
-  return { context, store, catalog: Context.get(context, Catalog), open, stop, logged }
+  const logging = Effect.provide(logger)
+  return { context, store, catalog: Context.get(context, Catalog), open, stop, logged, logging }
 })
 
 /** Appends each batch, and waits for the commit of all. */

@@ -168,6 +168,8 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
       // A sync that is under way may be about to open one of them.
       this.syncing.withPermit(Effect.sync(() => segments.forEach((segment) => segment.retire()))),
       this.folder.remove(segments.flatMap(({ baseOffset }) => segmentFileNames(baseOffset))),
+      // Or a power cut could bring one back without the tail that only the journal had.
+      this.folder.syncNames,
       this.folder.data.reserve.refill
     ], { discard: true })
   }

@@ -1,0 +1,139 @@
+/** A real PostgreSQL and a real SeaweedFS on loopback, from conda-forge. Each can be stopped and started again. */
+import * as S3 from "@aws-sdk/client-s3"
+import * as PgConnection from "@effect/sql-pg/PgConnection"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import { randomBytes } from "node:crypto"
+import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { cached } from "../../interop/support/cache.ts"
+import { type Child, eventually, run, start } from "../../interop/support/process.ts"
+import { freePort, scratchFolder } from "../../interop/support/scratch.ts"
+
+export const HOST = "127.0.0.1"
+export const PASSWORD = "postgres-test-password"
+export const BUCKET = "records"
+export const REGION = "us-east-1"
+export const CREDENTIALS = { accessKeyId: "test-key", secretAccessKey: "test-secret" }
+
+const micromamba = (root: string, args: ReadonlyArray<string>) =>
+  run({ argv: ["micromamba", ...args, "-y", "-q", "-r", root], env: { CONDA_PKGS_DIRS: join(root, "pkgs") } })
+
+/** The cache keeps the packages. An environment cannot be moved, so one is linked from them into `home` each time. */
+const install = async (spec: string, home: string) => {
+  const root = await cached(spec.replace("=", "-"), [], async (root) => {
+    await micromamba(root, ["create", "-n", "first", "-c", "conda-forge", spec])
+    const list = await run({ argv: ["micromamba", "env", "export", "--explicit", "-r", root, "-n", "first"] })
+    writeFileSync(join(root, "packages.txt"), list)
+    rmSync(join(root, "envs"), { recursive: true })
+  })
+  await micromamba(root, ["create", "--offline", "-p", home, "-f", join(root, "packages.txt")])
+  return home
+}
+
+const answers = (what: string, server: Child, ask: () => Promise<unknown>) =>
+  eventually(() => `${what}\n${server.stderr().slice(-2000)}`, () => {
+    if (server.hasExited()) throw new Error(`${what} exited\n${server.stderr().slice(-2000)}`)
+    return ask().then(() => true, () => false)
+  })
+
+export const databaseUrl = (port: number, name: string) => `postgres://postgres:${PASSWORD}@${HOST}:${port}/${name}`
+
+/** Runs one statement on a connection of its own. */
+export const query = (url: string, sql: string, params = []) =>
+  PgConnection.make({ url: Redacted.make(url) }).pipe(
+    Effect.flatMap((connection) => connection.query(sql, params)),
+    Effect.map(({ rows }) => rows),
+    Effect.scoped
+  )
+
+/** Yields the name of a new, empty database. */
+export const createDatabase = async (port: number) => {
+  const name = `test_${randomBytes(6).toString("hex")}`
+  await Effect.runPromise(query(databaseUrl(port, "postgres"), `create database ${name}`))
+  return name
+}
+
+export const startPostgres = async () => {
+  const folder = scratchFolder()
+  const home = await install("postgresql=18", join(folder, "env"))
+  // It refuses to run as root.
+  const isRoot = process.getuid?.() === 0
+  chmodSync(folder, 0o711)
+  const asUser = isRoot ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] : []
+  const program = (name: string) => ({ argv: [...asUser, join(home, "bin", name)] })
+  const [data, passwordFile, port] = [join(folder, "data"), join(folder, "password"), await freePort()]
+  mkdirSync(data)
+  writeFileSync(passwordFile, PASSWORD)
+  if (isRoot) await run({ argv: ["chown", "65534:65534", data, passwordFile] })
+  const identity = ["-U", "postgres", "-A", "scram-sha-256", `--pwfile=${passwordFile}`]
+  await run(program("initdb"), ["-D", data, ...identity, "-E", "UTF8", "--no-locale", "--no-sync"], { cwd: folder })
+
+  let server: Child
+  const postgres = {
+    port,
+    start: async () => {
+      server = start(program("postgres"), ["-D", data, "-h", HOST, "-p", String(port), "-k", ""], { cwd: folder })
+      await answers("PostgreSQL", server, () => Effect.runPromise(query(databaseUrl(port, "postgres"), "select 1")))
+    },
+    /** With no checkpoint, as in a crash. */
+    stop: () => server.stop("SIGQUIT")
+  }
+  await postgres.start()
+  return postgres
+}
+
+/** Endpoint, region and credentials are all given, so that the client looks for none of them. */
+export const s3Options = (port: number) => ({
+  endpoint: `http://${HOST}:${port}`,
+  region: REGION,
+  credentials: CREDENTIALS
+})
+
+export const s3Client = (port: number) => new S3.S3Client({ ...s3Options(port), forcePathStyle: true })
+
+export const startSeaweed = async () => {
+  const weed = { argv: [join(await install("seaweedfs=4.18", join(scratchFolder(), "env")), "bin", "weed")] }
+  const folder = scratchFolder()
+  const ports = new Set<number>()
+  while (ports.size < 8) ports.add(await freePort())
+  const portFlags = ["s3", "master", "volume", "filer"].flatMap((part) => [`${part}.port`, `${part}.port.grpc`])
+  const [port] = ports
+  const credentials = [{ accessKey: CREDENTIALS.accessKeyId, secretKey: CREDENTIALS.secretAccessKey }]
+  writeFileSync(
+    join(folder, "s3.json"),
+    JSON.stringify({ identities: [{ name: "test", credentials, actions: ["Admin"] }] })
+  )
+  const flags = {
+    ...Object.fromEntries([...ports].map((each, index) => [portFlags[index], each])),
+    "dir": folder,
+    "ip": HOST,
+    "ip.bind": HOST,
+    "s3": true,
+    "s3.config": join(folder, "s3.json"),
+    "s3.port.iceberg": 0,
+    "s3.localSocket": join(folder, "s3.sock"),
+    "filer.localSocket": join(folder, "filer.sock"),
+    "master.telemetry": false,
+    "master.electionTimeout": "500ms",
+    "master.volumeSizeLimitMB": 256,
+    "volume.max": 64
+  }
+
+  let server: Child
+  const seaweed = {
+    port,
+    start: async () => {
+      const args = Object.entries(flags).map(([name, value]) => `-${name}=${value}`)
+      server = start(weed, ["server", ...args], { cwd: folder })
+      const client = s3Client(port)
+      await answers("SeaweedFS", server, async () => {
+        await client.send(new S3.CreateBucketCommand({ Bucket: BUCKET })).catch(() => {})
+        await client.send(new S3.PutObjectCommand({ Bucket: BUCKET, Key: "ready", Body: "yes" }))
+      }).finally(() => client.destroy())
+    },
+    stop: () => server.stop("SIGKILL")
+  }
+  await seaweed.start()
+  return seaweed
+}

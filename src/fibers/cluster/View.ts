@@ -1,0 +1,52 @@
+/** All that this broker knows of the cluster, and whether it may act on it. The lease and follow loops keep it current. */
+import type * as Clock from "effect/Clock"
+import { CatalogCopy } from "../../core/cluster/CatalogCopy.ts"
+import { Layout } from "../../core/cluster/Layout.ts"
+import type { Placement } from "../../schema/cluster/rows.ts"
+import { monotonicMs } from "../monotonicMs.ts"
+
+export interface Lease {
+  readonly session: number
+  /** Counted from before the request was sent, so that it ends here no later than in the database. */
+  readonly untilMs: number
+  /** The database's time when it was last renewed. */
+  readonly databaseTimeMs: number
+}
+
+export class View {
+  readonly catalog: CatalogCopy = new CatalogCopy()
+  readonly layout: Layout = new Layout()
+  /** Called in the order in which they were added. */
+  readonly listeners: Array<() => void> = []
+  /** It may have run out. */
+  lastLease: Lease | undefined
+  readonly #clock: Clock.Clock
+
+  constructor(clock: Clock.Clock) {
+    this.#clock = clock
+  }
+
+  get nowMs(): number {
+    return monotonicMs(this.#clock)
+  }
+
+  /** It reads the clock, since a process that thaws may serve a request before any timer fires. */
+  get lease(): Lease | undefined {
+    return this.lastLease !== undefined && this.nowMs < this.lastLease.untilMs ? this.lastLease : undefined
+  }
+
+  leads(placement: Placement): boolean {
+    return placement.session === this.lease?.session
+      && this.layout.placementOf(placement.topicId, placement.index) === placement
+  }
+
+  setLease(lease: Lease | undefined): void {
+    const isNews = lease?.session !== this.lastLease?.session
+    this.lastLease = lease
+    if (isNews) this.notify()
+  }
+
+  notify(): void {
+    for (const listener of this.listeners) listener()
+  }
+}

@@ -1,0 +1,49 @@
+/** Stores a stream of batches as a segment that no log has yet. One that is never installed is swept in time. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { BatchPack, concat, PACK_BYTES_MAX } from "../../core/cluster/pack.ts"
+import { extend, type SharedSegment, timeOf } from "../../core/cluster/SharedSegment.ts"
+import type { Commits } from "../../fibers/cluster/commits.ts"
+import { failed } from "../../fibers/cluster/within.ts"
+import * as Sql from "../../schema/cluster/statements.ts"
+import type { Database } from "../../services/cluster/Database.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
+
+export interface Drafting {
+  readonly database: Database["Service"]
+  readonly commits: Commits
+  readonly session: number
+  readonly logId: number
+  /** Stands in for the timestamps of records that have none. */
+  readonly writtenAtMs: number
+}
+
+export const writeDraft = Effect.fnUntraced(function*<E>(
+  { commits, database, logId, session, writtenAtMs }: Drafting,
+  draft: SharedSegment,
+  batches: Stream.Stream<Uint8Array, E>
+): Effect.fn.Return<void, E | StorageError> {
+  let pack = new BatchPack()
+
+  const flush = Effect.gen(function*() {
+    const isNew = pack.sizeBytes === draft.sizeBytes
+    const stowed = yield* commits.stow(concat(pack.batches))
+    const [{ isDone }] = yield* database.run(Sql.extendDraft, [
+      session,
+      logId,
+      draft.id,
+      isNew,
+      pack.extents,
+      ...stowed
+    ])
+    if (!isDone) return yield* failed("PostgreSQL refused a compacted segment, since it came too late")
+    pack = new BatchPack()
+  })
+
+  yield* Stream.runForEach(batches, (batch) => {
+    extend(draft, batch, timeOf(batch, writtenAtMs))
+    pack.add(logId, draft.id, batch)
+    return pack.sizeBytes >= PACK_BYTES_MAX ? flush : Effect.void
+  })
+  if (pack.sizeBytes > 0) yield* flush
+})

@@ -1,0 +1,42 @@
+/** The live brokers, and which of them leads each partition. Reads are from memory. docs/cluster.md has the protocol. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Address } from "../../schema/settings/listeners.ts"
+import type { StorageError } from "../log/StorageError.ts"
+
+export interface Member {
+  readonly nodeId: number
+  /** As advertised. */
+  readonly listeners: ReadonlyArray<Address>
+}
+
+export interface Leader {
+  readonly nodeId: number
+  /** It grows each time that the partition is given to a broker, even to the same one again. */
+  readonly epoch: number
+}
+
+/** Since the broker started, failed ones included. */
+export interface StorageTraffic {
+  sqlStatementsTotal: number
+  objectRequestsTotal: number
+}
+
+export class Cluster extends Context.Service<Cluster, {
+  readonly nodeId: number
+  /** In order of node id. This broker is among them while it has joined and holds its lease. */
+  readonly members: ReadonlyArray<Member>
+  /** `undefined` while the partition has no live leader. If it names this broker, the LogStore will open the log. */
+  readonly leaderOf: (topicId: string, index: number) => Leader | undefined
+  /** Calls `listener` after members or leaders have changed. The logs that this broker lost are closed by then. */
+  readonly onChange: (listener: () => void) => void
+  /**
+   * Makes this broker a member, with its share of the partitions, until the Scope closes. It then finishes its commits
+   * and hands them over. It waits out the lease of a dead process with this node id, and is "Unusable" beside a live one.
+   */
+  readonly join: (listeners: ReadonlyArray<Address>) => Effect.Effect<void, StorageError, Scope.Scope>
+  /** Returns once this service and the Catalog show all that any broker had committed when it began. */
+  readonly refresh: Effect.Effect<void, StorageError>
+  readonly traffic: Readonly<StorageTraffic>
+}>()("effect-broker/Cluster") {}
