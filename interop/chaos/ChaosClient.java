@@ -101,8 +101,9 @@ public class ChaosClient {
     long askedAt = now();
     var found = consumer.committed(Set.of(partition)).get(partition);
     long offset = found == null ? -1 : found.offset();
+    // confluent-kafka ends the metadata that it commits with a NUL, which `trim` removes.
     note("Position", "group", group, "partition", partition.toString(), "offset", offset,
-        "id", found == null ? null : found.metadata(), "askedAt", askedAt, "isFinal", isFinal);
+        "id", found == null ? null : found.metadata().trim(), "askedAt", askedAt, "isFinal", isFinal);
     return Math.max(0, offset);
   }
 

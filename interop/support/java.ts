@@ -1,4 +1,4 @@
-/** Kafka 4.4's jars, from Maven: the broker, the clients, the tools and Connect. */
+/** Kafka 4.4's jars, from Maven: the broker, the clients, the tools, Connect and Streams. */
 import { basename, delimiter, join } from "node:path"
 import { cached } from "./cache.ts"
 import { type Command, run, type RunOptions } from "./process.ts"

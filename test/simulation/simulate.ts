@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Random from "effect/Random"
 import { check, tally } from "./checker/check.ts"
-import { plainConsumer, transformer } from "./clients/consumers.ts"
+import { offsetWatcher, plainConsumer, transformer } from "./clients/consumers.ts"
 import { classicMember, consumerMember } from "./clients/membership.ts"
 import { fetchPosition } from "./clients/offsets.ts"
 import { hastyProducer, idempotentProducer, transactionalProducer } from "./clients/producers.ts"
@@ -30,8 +30,9 @@ const castOf = (world) => {
   return [
     ...named(["idempotent-a", "idempotent-b"], idempotentProducer),
     ...named(["hasty"], hastyProducer),
-    ...named(["writer-a", "writer-b", "writer-c"], transactionalProducer),
-    ...named(["transformer-a", "transformer-b"], transformer, GROUPS[0], first),
+    ...named(["writer-a", "writer-b"], transactionalProducer),
+    ...named(["transformer-a", "transformer-b", "transformer-c"], transformer, GROUPS[0], first),
+    ...named(["watcher"], offsetWatcher, GROUPS[0]),
     ...named(["consumer-a", "consumer-b"], plainConsumer, GROUPS[1], second),
     ...named(["reader-a", "reader-b"], reader)
   ]

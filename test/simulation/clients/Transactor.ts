@@ -136,7 +136,7 @@ export const withSuccessors = (world, transactionalId, prepare) => {
   return Effect.gen(function*() {
     if (current === undefined || current.transactor.isFenced) yield* succeed
     const { step, transactor } = current
-    if (!world.isStormy || !world.dice.chance(0.08)) return yield* step
+    if (!world.isStormy || !world.dice.chance(0.05)) return yield* step
     const haunt = Effect.suspend(() => transactor.isFenced || !world.isStormy ? Effect.void : Effect.ignore(step))
     world.inBackground(Effect.replicateEffect(haunt, world.dice.between(1, 3)))
     yield* Effect.sleep(world.dice.between(1, 40))

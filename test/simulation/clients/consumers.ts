@@ -33,10 +33,20 @@ export const transformer = (world, transactionalId, group, join) =>
           if (outputs.length > 0) yield* transactor.write(dice.pick(topics.get("output")), outputs)
           if (dice.chance(0.3)) yield* transactor.write(topics.get("table")[0], someRecords(world))
           yield* transactor.advance(polled.member, polled.partition, polled.upTo)
+          if (dice.chance(0.2)) yield* Effect.sleep(dice.between(1, 200))
           return dice.chance(0.85)
         }))
     )
   })
+
+/** Watches a group's offsets from outside, and so also asks while a transaction is open or ending. */
+export const offsetWatcher = (world, name, group) => {
+  const link = new Link(world, name)
+  return Effect.as(
+    Effect.forEach(world.topics.get("input"), (partition) => fetchPosition(link, group, partition), { concurrency: 3 }),
+    true
+  )
+}
 
 /** Commits its offsets outside any transaction. */
 export const plainConsumer = (world, name, group, join) => {

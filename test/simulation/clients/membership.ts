@@ -9,8 +9,8 @@ import { JoinGroup } from "../../../src/schema/messages/groups/JoinGroup.ts"
 import { SyncGroup } from "../../../src/schema/messages/groups/SyncGroup.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
 
-const SESSION_MS = 900
-const REBALANCE_MS = 400
+export const SESSION_MS = 500
+const REBALANCE_MS = 250
 
 export const classicMember = (link, groupId) => {
   const all = link.world.topics.get("input")

@@ -14,7 +14,7 @@ const chooseWeather = (dice) => ({
   reset: dice.pick([0, 0.01, 0.05]),
   slowSync: dice.pick([0, 0.01, 0.05]),
   failingDisk: dice.pick([0, 0.5]),
-  stall: dice.pick([0.005, 0.03]),
+  stall: dice.pick([0.01, 0.05]),
   uptimeMsMax: dice.pick([600, 1500, 4000])
 })
 

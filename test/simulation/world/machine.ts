@@ -14,6 +14,7 @@ import { toGiven } from "../../../src/schema/settings/BrokerSettings.ts"
 import { Startup } from "../../../src/services/embedding/Startup.ts"
 import { FakeDisk } from "../../log/FakeDisk.ts"
 import { onFakeDisk } from "../../log/support.ts"
+import { SESSION_MS } from "../clients/membership.ts"
 import { Port } from "./Port.ts"
 
 /** Short times and small segments, so that in seconds every log rolls and is compacted, the internal ones too. */
@@ -31,8 +32,8 @@ const chooseSettings = (dice) => ({
   "log.cleaner.dedupe.buffer.size": dice.pick([400, 2 ** 20]),
   "group.initial.rebalance.delay.ms": 0,
   "group.min.session.timeout.ms": 1,
-  "group.consumer.session.timeout.ms": 900,
-  "group.consumer.min.session.timeout.ms": 900,
+  "group.consumer.session.timeout.ms": SESSION_MS,
+  "group.consumer.min.session.timeout.ms": SESSION_MS,
   "group.consumer.heartbeat.interval.ms": 100,
   "group.consumer.min.heartbeat.interval.ms": 100,
   "offsets.topic.num.partitions": dice.between(1, 2),
