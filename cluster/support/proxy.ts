@@ -26,6 +26,7 @@ export const startProxy = async (targetPort: number) => {
       new Promise<void>((resolve) => {
         upstream.once("data", () => resolve()).once("close", () => resolve())
         upstream.write(Buffer.concat(held))
+        sprung = undefined
       })
     client.on("data", (bytes) => {
       if (armed !== undefined && bytes.includes(armed.marker)) {

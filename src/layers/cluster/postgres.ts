@@ -40,8 +40,7 @@ const fromSqlError = ({ reason }: SqlError): StorageError =>
 
 /** A password with a bare `/`, `?` or `#` would be taken for a host or a database, and so be shown in errors. */
 const isWellFormed = (url: string): boolean =>
-  /^postgres(ql)?:\/\//.test(url) && URL.canParse(url) && !/^[^/]*\/\/[^/?#@]*[/?#][^=]*@/.test(url)
-  && !/^[^/]*\/\/[^/?#]*@[^/?#]*[/?#][^=]*@/.test(url)
+  /^postgres(ql)?:\/\//.test(url) && URL.canParse(url) && !/^[^/]*\/\/[^/?#]*[/?#][^=]*@/.test(url)
 
 export const connect = Effect.fnUntraced(function*(
   url: Redacted.Redacted,
