@@ -61,7 +61,7 @@ export default defineConfig([
   bundle("program", { main: "src/main.ts" }, dependencies),
   bundle(
     "worker",
-    { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/schema/messages/kafkaProtocol.ts" },
+    { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/layers/authentication/guardedProtocol.ts" },
     dependencies
   ),
   bundle("batch", { batchWorker: "src/batchWorker.ts" }, dependencies),

@@ -10,7 +10,7 @@ import { SupervisionLive } from "./layers/SupervisionLive.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import { fromBytes } from "./schema/embedding/payload.ts"
 import type { Protocol } from "./schema/network/Protocol.ts"
-import { resolveSettings, type SettingError, type SettingsInput } from "./schema/settings/BrokerSettings.ts"
+import { resolveSettings, SettingError, type SettingsInput } from "./schema/settings/BrokerSettings.ts"
 import { Acceptor } from "./services/network/Acceptor.ts"
 import { parked, type Reply, Router, type Routes } from "./services/network/Router.ts"
 import type { ListenError, Peer } from "./services/network/Transport.ts"
@@ -108,6 +108,9 @@ export class Server extends Context.Service<Server, {
       Server,
       Effect.gen(function*() {
         const settings = yield* Effect.fromResult(resolveSettings(givenBy(options)))
+        if (settings["listeners"].some(({ sasl, tls }) => sasl || tls)) {
+          return yield* new SettingError({ message: "TLS and SASL are for Kafka's protocol: give a Server PLAINTEXT listeners" })
+        }
         const module = { locate: () => new URL(protocol.url), options: undefined, make: protocol }
         const services = yield* NetworkLive(module, networkOptionsOf(settings)).pipe(
           Layer.provide(Layer.effect(Router, routerOf(options.handle))),

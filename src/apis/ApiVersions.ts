@@ -38,6 +38,16 @@ const listing = (version: number): ResponseOf<typeof ApiVersions> => ({
   }))
 })
 
+/** The answer to a client that names no broker. A Processor gives it too, before SASL. */
+export const greet = (request: RequestOf<typeof ApiVersions>, version: number): ResponseOf<typeof ApiVersions> => {
+  if (isTooNewApiVersions(ApiVersions.key, version)) {
+    return { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [rangeOf(ApiVersions)] }
+  }
+  const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) && SOFTWARE_NAME.test(request.clientSoftwareVersion)
+  const isInvalid = (version >= 3 && !isNamed) || (request.clusterId === null) !== (request.nodeId === -1)
+  return isInvalid ? { errorCode: ErrorCode.InvalidRequest } : listing(version)
+}
+
 export const apiVersions = endpoint(
   ApiVersions,
   Effect.gen(function*() {
@@ -45,17 +55,10 @@ export const apiVersions = endpoint(
     const settings = yield* Settings
 
     const answer = (request: RequestOf<typeof ApiVersions>, version: number): ResponseOf<typeof ApiVersions> => {
-      if (isTooNewApiVersions(ApiVersions.key, version)) {
-        return { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [rangeOf(ApiVersions)] }
-      }
-      const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) &&
-        SOFTWARE_NAME.test(request.clientSoftwareVersion)
-      if ((version >= 3 && !isNamed) || (request.clusterId === null) !== (request.nodeId === -1)) {
-        return { errorCode: ErrorCode.InvalidRequest }
-      }
+      const greeting = greet(request, version)
       const isMeant = request.clusterId === null
         || (request.clusterId === clusterId && request.nodeId === settings.current["node.id"])
-      return isMeant ? listing(version) : { errorCode: ErrorCode.RebootstrapRequired }
+      return isMeant || greeting.errorCode !== ErrorCode.None ? greeting : { errorCode: ErrorCode.RebootstrapRequired }
     }
 
     return (request, { version }) => Effect.succeed(answer(request, version))

@@ -134,7 +134,9 @@ export const readCommandLine = Effect.fnUntraced(function*(
   const flags = tokens.filter((token) => token.kind === "option")
   const adjustments = yield* Effect.fromResult(Result.all(flags.map(readFlag)))
   if (positionals.length <= 1) return { _tag: "Serve", file: positionals.at(0), adjustments }
+  // What follows an equals sign may be a password, from a JAAS line that lacks its quotes.
+  const unexpected = positionals[1].replace(/=.+/s, "=...")
   return yield* new UsageError({
-    message: `Unexpected argument ${quoted(positionals[1])}: give one settings file, and --override before each setting`
+    message: `Unexpected argument ${quoted(unexpected)}: give one settings file, and --override before each setting`
   })
 })

@@ -24,7 +24,7 @@ const troubleWith = (error: unknown): string => {
   }
 }
 
-const readProperties = (file: string): Effect.Effect<Overrides, SettingError> =>
+export const readProperties = (file: string): Effect.Effect<Overrides, SettingError> =>
   Effect.tryPromise({
     try: async () => getProperties(await readFile(file, "utf8")),
     catch: (error) =>

@@ -21,8 +21,13 @@ export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Ca
     if (settings["http.port"] === null) return { url: undefined }
     // A broker with no HTTP port never loads the code for one.
     const { serveHttp } = yield* Effect.promise(() => import("./observability/serveHttp.ts"))
-    const url = yield* serveHttp(settings["http.host"], settings["http.port"])
-    yield* Effect.logInfo(`The console is at ${url}`)
+    // The console shows every record to whoever asks, so it would be a way around authentication.
+    const hasConsole = settings["http.console.enable"]
+      ?? !settings["listeners"].some(({ sasl, tls }) => sasl || (tls && tls.clientAuth !== "none"))
+    const url = yield* serveHttp(settings["http.host"], settings["http.port"], hasConsole)
+    yield* Effect.logInfo(
+      hasConsole ? `The console is at ${url}` : `Health and metrics are at ${url}. The console is off: see http.console.enable`
+    )
     return { url }
   })
 )

@@ -1,5 +1,5 @@
 /** What the three stages take from the settings: Kafka's protocol, and their limits. */
-import makeKafkaProtocol, { type KafkaProtocolOptions } from "../schema/messages/kafkaProtocol.ts"
+import makeGuardedProtocol, { type GuardedProtocolOptions } from "./authentication/guardedProtocol.ts"
 import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
@@ -8,10 +8,13 @@ import { locateKafkaProtocol } from "./locateKafkaProtocol.ts"
 /** Kafka turns these limits off with any value below 1. */
 const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
 
-export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
+export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<GuardedProtocolOptions> => ({
   locate: locateKafkaProtocol,
-  options: { expandedBytesMax: settings["max.decompressed.batch.bytes"] },
-  make: makeKafkaProtocol
+  options: {
+    expandedBytesMax: settings["max.decompressed.batch.bytes"],
+    doors: settings["listeners"].flatMap(({ mappingRules, name, sasl, tls }) => sasl || tls ? [{ listener: name, mappingRules, sasl }] : [])
+  },
+  make: makeGuardedProtocol
 })
 
 export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
@@ -22,6 +25,7 @@ export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
   responseBudgetBytes: settings["queued.max.response.bytes"],
   frameBytesMax: settings["socket.request.max.bytes"],
   idleMs: orUnlimited(settings["connections.max.idle.ms"]),
+  handshakesMs: settings["connection.authentication.timeout.ms"],
   timesRequests: settings["http.port"] !== null,
   drainMs: settings["shutdown.timeout.ms"],
   listeners: settings["listeners"],

@@ -1,9 +1,10 @@
 /** The parts of a broker that an application may wrap or replace, each as the settings describe it. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { Startup } from "../services/embedding/Startup.ts"
-import type { Catalog } from "../services/log/Catalog.ts"
+import { Catalog } from "../services/log/Catalog.ts"
 import type { LogStore } from "../services/log/LogStore.ts"
 import type { StorageError } from "../services/log/StorageError.ts"
 import type { Acceptor } from "../services/network/Acceptor.ts"
@@ -12,6 +13,7 @@ import type { Processor } from "../services/network/Processor.ts"
 import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import type { Supervision } from "../services/Supervision.ts"
+import { warnIfExposed } from "./authentication/warnIfExposed.ts"
 import { AcceptorLive } from "./network/AcceptorLive.ts"
 import { HandlerLive } from "./network/HandlerLive.ts"
 import { ProcessorLive } from "./network/ProcessorLive.ts"
@@ -29,11 +31,22 @@ const bySettings = <A, E, R>(
 ): Layer.Layer<A, E, R | Startup> => Layer.unwrap(Effect.map(Startup, make))
 
 export const acceptor: Layer.Layer<Acceptor, ListenError, Processor | Groundwork> = bySettings((settings) =>
-  Layer.provide(AcceptorLive(networkOptionsOf(settings)), TcpTransport)
+  AcceptorLive(networkOptionsOf(settings)).pipe(Layer.provide(TcpTransport), Layer.tap(() => warnIfExposed(settings)))
 )
 
+/** Every part but the storage is built above the Catalog, though its type, which hosts rely on, does not ask for it. */
+const credentialsOf = Effect.fnUntraced(function*(settings: BrokerSettings) {
+  if (settings["sasl.first.user"] === null && !settings["listeners"].some(({ sasl }) => sasl)) return undefined
+  const { openCredentials } = yield* Effect.promise(() => import("./authentication/credentials.ts"))
+  return yield* openCredentials(settings, Option.getOrThrow(yield* Effect.serviceOption(Catalog)))
+})
+
 export const processor: Layer.Layer<Processor, never, Handler | Groundwork> = bySettings((settings) =>
-  Layer.provide(ProcessorLive(kafkaProtocolOf(settings), networkOptionsOf(settings)), TcpTransport)
+  credentialsOf(settings).pipe(
+    Effect.map((consult) => ProcessorLive({ ...kafkaProtocolOf(settings), consult }, networkOptionsOf(settings))),
+    Layer.unwrap,
+    Layer.provide(TcpTransport)
+  )
 )
 
 export const handler: Layer.Layer<Handler, never, Router | Groundwork> = bySettings((settings) =>

@@ -8,11 +8,11 @@ import type { Settings } from "../../services/Settings.ts"
 
 export const Source = { Topic: 1, Broker: 2, Cluster: 3, Given: 4, Default: 5, Group: 8 } as const
 
-const TYPE_CODE: Record<ValueType, number> = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 }
+const TYPE_CODE: Record<ValueType, number> = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7, password: 9 }
 
 export interface Synonym {
   readonly name: string
-  readonly value: string
+  readonly value: string | null
   readonly source: number
 }
 
@@ -37,7 +37,7 @@ const describe = (
   value: synonyms.at(0)?.value ?? otherwise,
   readOnly: false,
   configSource: synonyms.at(0)?.source ?? Source.Default,
-  isSensitive: false,
+  isSensitive: type === "password",
   synonyms,
   configType: TYPE_CODE[type]
 })

@@ -1,6 +1,9 @@
 /** Runs one subcommand against a broker, with the options that they all have. */
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
+import { readClientSecurity } from "../../schema/settings/clientSecurity.ts"
+import type { SettingError } from "../../schema/settings/SettingError.ts"
+import { readProperties } from "../gatherSettings.ts"
 import { PORT_MAX } from "../../schema/settings/listeners.ts"
 import { int, type Kind } from "../../schema/settings/Setting.ts"
 import type { SubcommandName, UsageError } from "../commandLine.ts"
@@ -16,11 +19,13 @@ export const SUBCOMMANDS: Readonly<Record<SubcommandName, Subcommand>> = { topic
 
 export const COMMON_FLAGS: Flags = {
   "bootstrap": { type: "string", short: "b" },
+  "command-config": { type: "string" },
   "json": { type: "boolean" },
   "help": { type: "boolean", short: "h" }
 }
 
 const COMMON_HELP = `  -b, --bootstrap ADDR  The broker's HOST:PORT (default 127.0.0.1:9092)
+  --command-config FILE Kafka's client properties, for TLS and SASL
   --json                Print JSON
   -h, --help            Show this help`
 
@@ -39,15 +44,17 @@ const address: Kind<typeof DEFAULT_ADDRESS> = {
 export const runSubcommand = Effect.fnUntraced(function*(
   name: SubcommandName,
   given: ReadonlyArray<string>
-): Effect.fn.Return<void, UsageError | CommandError> {
+): Effect.fn.Return<void, UsageError | CommandError | SettingError> {
   const { flags, help, plan } = SUBCOMMANDS[name]
   const args = yield* readArguments(given, { ...flags, ...COMMON_FLAGS })
   if (args.options.has("help")) return yield* Console.log(`${help}\n${COMMON_HELP}`)
 
   const work = yield* plan(args)
   const { host, port } = (yield* option(args, "bootstrap", address)) ?? DEFAULT_ADDRESS
+  const file = args.options.get("command-config")?.at(-1)
+  const security = file === undefined ? {} : yield* Effect.fromResult(readClientSecurity(yield* readProperties(file)))
   yield* work.pipe(
-    Effect.provideServiceEffect(Client, openClient(host, port)),
+    Effect.provideServiceEffect(Client, openClient({ host, port, security })),
     Effect.provideService(Output, outputTo(process.stdout, args.options.has("json"))),
     Effect.scoped
   )

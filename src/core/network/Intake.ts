@@ -16,6 +16,9 @@ export const RUN_BYTES_MAX = 512 * 1024
 const PROGRESS_BYTES_MIN = 16 * 1024
 const LOOKS_PER_FRAME_MAX = 60
 
+/** Less than this between two looks is a trickle, which no real client's network is slow enough to cause. */
+export const TRICKLE_BYTES = 1024
+
 export interface IntakeHost {
   readonly protocol: Protocol
   readonly frames: FramePool
@@ -27,6 +30,8 @@ export class Intake {
   readonly inbox: Inbox
   /** How many frames the next run may have. */
   runFramesMax: number = RUN_FRAMES_MAX
+  /** Lower than the host's until the client has shown who it is. */
+  frameBytesMax: number
   readonly #host: IntakeHost
   readonly #onGranted: () => void
   /** The bytes at the front of the inbox that are paid for, read or not. They end where a frame ends. */
@@ -34,9 +39,12 @@ export class Intake {
   #lane = 0
   #claim: Claim | undefined
   #progressBytes = Infinity
+  /** The size of the inbox at `mark`, unless it has since given up a frame or been granted memory. */
+  #markedBytes: number | undefined
 
   constructor(host: IntakeHost, onGranted: () => void) {
     this.inbox = new Inbox(host.frames)
+    this.frameBytesMax = host.frameBytesMax
     this.#host = host
     this.#onGranted = onGranted
   }
@@ -50,7 +58,7 @@ export class Intake {
   }
 
   isLegal(frameBytes: number): boolean {
-    return frameBytes > 0 && frameBytes <= this.#host.frameBytesMax
+    return frameBytes > 0 && frameBytes <= this.frameBytesMax
   }
 
   append(chunk: Uint8Array): void {
@@ -95,6 +103,7 @@ export class Intake {
   #waitFor(bytes: number): void {
     const grant = (): void => {
       this.#claim = undefined
+      this.#markedBytes = undefined
       this.#paidUpTo(bytes)
       this.#onGranted()
     }
@@ -106,6 +115,7 @@ export class Intake {
   cut(end: number): { readonly buffer: Buffer; readonly charge: Charge | undefined } {
     const bytes = Math.min(end, this.#paidBytes)
     this.#paidBytes -= bytes
+    this.#markedBytes = undefined
     return { buffer: this.inbox.cut(end), charge: bytes > 0 ? { lane: this.#lane, bytes } : undefined }
   }
 
@@ -125,10 +135,24 @@ export class Intake {
       && this.#progressBytes < Math.max(PROGRESS_BYTES_MIN, this.#paidBytes / LOOKS_PER_FRAME_MAX)
   }
 
-  close(): void {
-    if (this.#claim !== undefined) this.#host.requestBudget.withdraw(this.#claim)
-    const { buffer, charge } = this.cut(Infinity)
+  mark(): void {
+    this.#markedBytes = this.inbox.size
+  }
+
+  /** Whether the frame that was unfinished at `mark` has hardly grown, though it was free to. */
+  get isTrickling(): boolean {
+    return this.#markedBytes !== undefined && !this.isWaiting && this.inbox.size - this.#markedBytes < TRICKLE_BYTES
+  }
+
+  /** Frees the frames before `end`, which go no further. */
+  drop(end: number): void {
+    const { buffer, charge } = this.cut(end)
     this.#host.frames.giveBack(buffer)
     if (charge !== undefined) this.#host.requestBudget.release(charge)
+  }
+
+  close(): void {
+    if (this.#claim !== undefined) this.#host.requestBudget.withdraw(this.#claim)
+    this.drop(Infinity)
   }
 }

@@ -8,15 +8,21 @@ export interface Framed {
   readonly fault?: string | undefined
 }
 
+const prefixFor = (content: ReadonlyArray<Slice>): Buffer => {
+  const prefix = Buffer.allocUnsafe(PREFIX_BYTES)
+  prefix.writeInt32BE(byteLengthOf(content))
+  return prefix
+}
+
+export const framedAs = <A extends Slice>(content: ReadonlyArray<A>): Array<A | Buffer> => [prefixFor(content), ...content]
+
 /** Encodes the responses of a run, each behind its length. */
 export const frameResponses = (protocol: Protocol, responses: ReadonlyArray<unknown>): Framed => {
   const slices: Array<Slice> = []
   try {
     for (const response of responses) {
       const content = protocol.encode(response)
-      const prefix = Buffer.allocUnsafe(PREFIX_BYTES)
-      prefix.writeInt32BE(byteLengthOf(content))
-      slices.push(prefix)
+      slices.push(prefixFor(content))
       for (const slice of content) slices.push(slice)
     }
   } catch (defect) {

@@ -7,6 +7,7 @@ export type MuteState =
   | "Unmuted"
   /** It has a whole frame, and waits for its turn to be decoded. */
   | "Queued"
+  /** Its request is with a Handler, or its session has claimed the frame. */
   | "Handling"
   | "Sending"
   /** Its response is written, and it waits out the rest of a throttle. */
@@ -15,10 +16,10 @@ export type MuteState =
   | "Parting"
   | "Closed"
 
-export type MuteEvent = "FrameRead" | "Decoded" | "Answered" | "Written" | "Throttle" | "Released" | "Part" | "Close"
+export type MuteEvent = "FrameRead" | "Claimed" | "Decoded" | "Answered" | "Written" | "Throttle" | "Released" | "Part" | "Close"
 
 const TRANSITIONS: Record<MuteState, Partial<Record<MuteEvent, MuteState>>> = {
-  Unmuted: { FrameRead: "Queued", Part: "Parting", Close: "Closed" },
+  Unmuted: { FrameRead: "Queued", Claimed: "Handling", Part: "Parting", Close: "Closed" },
   Queued: { Decoded: "Handling", Close: "Closed" },
   Handling: { Answered: "Sending", Close: "Closed" },
   Sending: { Written: "Unmuted", Throttle: "Throttled", Close: "Closed" },

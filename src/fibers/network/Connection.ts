@@ -1,4 +1,5 @@
 /** One connection on its Processor. It turns the wire's events into steps of the mute machine. */
+import * as Effect from "effect/Effect"
 import { decodeRun } from "../../core/network/decodeRun.ts"
 import { frameResponses } from "../../core/network/frameResponses.ts"
 import { PREFIX_BYTES } from "../../core/network/Inbox.ts"
@@ -7,11 +8,13 @@ import { type MuteState, next } from "../../core/network/mute.ts"
 import type { Phases, TimedRun } from "../../core/network/Phases.ts"
 import type { ResponseBudget } from "../../core/network/ResponseBudget.ts"
 import type { FromProcessor, Requests, Responses } from "../../schema/network/Mail.ts"
+import type { Session } from "../../schema/network/Session.ts"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
+import type { Reception } from "./Reception.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
-import type { Timers } from "./Timers.ts"
+import type { Tasks } from "./Tasks.ts"
 
 /** What the connections of one Processor share. */
 export interface ConnectionHost extends IntakeHost {
@@ -20,7 +23,9 @@ export interface ConnectionHost extends IntakeHost {
   readonly idleDeadlines: Deadlines<Connection>
   readonly sendDeadlines: Deadlines<Connection>
   readonly partingDeadlines: Deadlines<Connection>
-  readonly throttles: Timers<Connection>
+  readonly trickleDeadlines: Deadlines<Connection>
+  readonly tasks: Tasks
+  readonly reception: Reception
   /** Undefined unless requests are timed. */
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
@@ -36,11 +41,14 @@ export class Connection implements WireEvents {
   readonly #wire: Wire
   readonly #intake: Intake
   #state: MuteState = "Unmuted"
+  /** Only on a listener whose clients must show who they are. */
+  #session: Session | undefined
   #readAtMs = 0
   #timed: TimedRun | undefined
   #hasHungUp = false
   #mustConfirm = false
   #isThrottled = false
+  #isPaceWatched = false
   /** Set when the connection is to close as soon as it has nothing in hand. */
   #closing: { readonly reason: string | undefined } | undefined
 
@@ -56,6 +64,18 @@ export class Connection implements WireEvents {
     return this.#state
   }
 
+  onSecured(certificate: Uint8Array | undefined): void {
+    this.#session = this.#host.reception.open(this, certificate)
+    this.#limitIntake()
+  }
+
+  /** Neither a stranger nor a client that was last answered with a throttle has runs. */
+  #limitIntake(): void {
+    const stranger = this.#session?.principal === undefined ? this.#session : undefined
+    this.#intake.runFramesMax = this.#isThrottled || stranger !== undefined ? 1 : RUN_FRAMES_MAX
+    this.#intake.frameBytesMax = stranger?.strangerFrameBytesMax ?? this.#host.frameBytesMax
+  }
+
   onData(chunk: Uint8Array): void {
     if (this.#state === "Parting") return
     this.#host.idleDeadlines.restart(this)
@@ -69,8 +89,8 @@ export class Connection implements WireEvents {
     this.#advance()
   }
 
-  onBroken(): void {
-    this.close()
+  onBroken(reason?: string): void {
+    this.close(reason)
   }
 
   /** A muted connection still reads into its free allowance, which is how a reset is noticed during a long wait. */
@@ -85,14 +105,38 @@ export class Connection implements WireEvents {
 
     const length = intake.inbox.lengthAt(0)
     if (length !== undefined && !intake.isLegal(length)) {
-      this.close(`it announced a frame of ${length} bytes, outside 1 to ${this.#host.frameBytesMax}`)
+      this.close(`it announced a frame of ${length} bytes, outside 1 to ${intake.frameBytesMax}`)
     } else if (length !== undefined && intake.inbox.size >= PREFIX_BYTES + length) {
+      if (this.#session !== undefined && this.#offerTo(this.#session)) return
       this.#state = next(this.#state, "FrameRead")
       if (this.#host.phases !== undefined) this.#readAtMs = stopwatchMs()
       this.#host.onFrame(this)
     } else if (this.#hasHungUp) {
       this.close()
+    } else if (intake.inbox.size > 0 && !this.#isPaceWatched) {
+      this.#isPaceWatched = true
+      intake.mark()
+      this.#host.trickleDeadlines.restart(this)
     }
+  }
+
+  /** Yields whether the session has taken the first frame. */
+  #offerTo(session: Session): boolean {
+    const frame = this.#intake.inbox.frameAt(0)
+    if (frame === undefined || !session.claims(frame)) return false
+    this.#state = next(this.#state, "Claimed")
+    this.#host.traffic.receivedBytesTotal += PREFIX_BYTES + frame.length
+    this.#host.reception.converse(this, session, frame)
+    this.#intake.drop(PREFIX_BYTES + frame.length)
+    return true
+  }
+
+  /** The watch is never called off, which would cost every large frame a second visit to the timers. */
+  checkPace(): void {
+    this.#isPaceWatched = false
+    if (this.#state !== "Unmuted") return
+    if (this.#intake.isTrickling) this.close("it sent a frame too slowly")
+    else this.#advance()
   }
 
   /** Closing while the client still sends would reset the connection, and cost it responses that it has yet to read. */
@@ -131,9 +175,8 @@ export class Connection implements WireEvents {
     this.#mustConfirm = confirm
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#isThrottled = throttleMs > 0 && this.#closing === undefined
-    if (this.#isThrottled) this.#host.throttles.start(this, throttleMs)
-    // A throttle ends a client's runs, until it is answered without one.
-    this.#intake.runFramesMax = this.#isThrottled ? 1 : RUN_FRAMES_MAX
+    if (this.#isThrottled) this.#host.tasks.start(this.id, Effect.map(Effect.sleep(throttleMs), () => this.#endThrottle()))
+    this.#limitIntake()
     this.#intake.excuse()
     if (this.#timed !== undefined) this.#timed = { ...this.#timed, handling: times, sendingAtMs: stopwatchMs() }
 
@@ -168,7 +211,7 @@ export class Connection implements WireEvents {
     this.#advance()
   }
 
-  endThrottle(): void {
+  #endThrottle(): void {
     this.#isThrottled = false
     if (this.#state !== "Throttled") return
     this.#state = next(this.#state, "Released")
@@ -188,7 +231,7 @@ export class Connection implements WireEvents {
 
   drain(): void {
     this.#closing ??= { reason: undefined }
-    this.endThrottle()
+    this.#endThrottle()
     if (this.#state === "Unmuted") this.#advance()
   }
 
@@ -200,7 +243,9 @@ export class Connection implements WireEvents {
     this.#host.idleDeadlines.cancel(this)
     this.#host.sendDeadlines.cancel(this)
     this.#host.partingDeadlines.cancel(this)
-    this.#host.throttles.cancel(this)
+    this.#host.trickleDeadlines.cancel(this)
+    this.#host.tasks.cancel(this.id)
+    this.#host.reception.forget(this)
     this.#host.responseBudget.release(this)
     this.#host.onClosed(this)
     this.#host.post({ _tag: "Closed", connectionId: this.id, reason })

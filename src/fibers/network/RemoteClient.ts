@@ -6,7 +6,7 @@ import type { Admitted } from "../../services/network/Processor.ts"
 import { ANONYMOUS, type Client } from "../../services/network/Router.ts"
 
 export class RemoteClient {
-  readonly client: Client
+  client: Client
   readonly #release: Effect.Effect<void>
   /** Undefined once it has hung up. */
   #hangUpListeners: Array<() => void> | undefined = []
@@ -20,6 +20,10 @@ export class RemoteClient {
       onHangUp: (listener) =>
         this.#hangUpListeners === undefined ? listener() : void this.#hangUpListeners.push(listener)
     }
+  }
+
+  identify(principal: string): void {
+    this.client = { ...this.client, principal }
   }
 
   /** The Scope of the run before is closed by now, or never held anything. */

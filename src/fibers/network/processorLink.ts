@@ -10,7 +10,9 @@ import {
   noResponses,
   type ToProcessor
 } from "../../schema/network/Mail.ts"
+import type { ProtocolModule } from "../../schema/network/Protocol.ts"
 import type { ProcessorReport, ProcessorStats } from "../../schema/network/Stats.ts"
+import type { TlsMaterial } from "../../schema/network/Tls.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import type { Admitted } from "../../services/network/Processor.ts"
 import { type Incoming, Transport } from "../../services/network/Transport.ts"
@@ -37,6 +39,7 @@ export interface Seat {
   readonly newConnections: Queue.Dequeue<Admitted>
   /** Who wants to know its statistics. If it dies first, its successor answers. */
   readonly inquiries: Queue.Dequeue<Deferred.Deferred<ProcessorStats>>
+  readonly consult: ProtocolModule["consult"]
   readonly warn: Warn
   readonly onReady: Effect.Effect<unknown>
   /** Completes when the broker begins to stop. */
@@ -55,6 +58,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   const adopted = yield* Queue.bounded<void>(1)
   const reports = yield* Queue.bounded<ProcessorReport>(1)
   const drained = yield* Deferred.make<undefined>()
+  const sentTls = new Map<string, TlsMaterial | undefined>()
   let arrivals: Array<Arrival> = []
   let nextConnectionId = 0
   let isDraining = false
@@ -75,7 +79,9 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
       return Effect.andThen(connection.release, seat.warn("Closed a new connection: the process is out of descriptors"))
     }
     clients.set(nextConnectionId, new RemoteClient(connection))
-    arrivals.push({ connectionId: nextConnectionId++, handle })
+    const { peer: { listener }, tls } = connection.incoming
+    arrivals.push({ connectionId: nextConnectionId++, handle, listener, tls: sentTls.get(listener) === tls ? undefined : tls })
+    sentTls.set(listener, tls)
     return Effect.void
   }
 
@@ -125,6 +131,12 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     switch (mail._tag) {
       case "Requests":
         return handler.submit({ processorId, mail, client: remote.client, scope: remote.beginRun() })
+      case "Question": {
+        const answer = seat.consult?.(mail.question as never)
+        return Queue.offer(responseQueue, { _tag: "Answer", connectionId: mail.connectionId, answer })
+      }
+      case "Identified":
+        return Effect.sync(() => remote.identify(mail.principal))
       case "Written":
         return remote.endRun()
       case "HungUp":

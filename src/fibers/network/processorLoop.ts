@@ -11,10 +11,11 @@ import type { ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { Arrival, FromProcessor, ToProcessor } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import type { ProcessorReport } from "../../schema/network/Stats.ts"
-import { Transport } from "../../services/network/Transport.ts"
+import { type Attach, Transport } from "../../services/network/Transport.ts"
 import { Connection, type ConnectionHost } from "./Connection.ts"
 import { makeDeadlines } from "./Deadlines.ts"
-import { makeTimers } from "./Timers.ts"
+import { makeReception } from "./Reception.ts"
+import { makeTasks } from "./Tasks.ts"
 
 /** Bounds the leases of a response. Clients give up on a request well before this. */
 export const SEND_DEADLINE_MS = 60_000
@@ -22,6 +23,8 @@ export const SEND_DEADLINE_MS = 60_000
 export const PARTING_MS = 500
 /** How long a frame is watched before it counts as stalled. */
 export const STALL_MS = 500
+/** A frame that has begun must gain `TRICKLE_BYTES` in each such time, even while nobody waits for its memory. */
+export const TRICKLE_MS = 10_000
 
 /** Requests go at the end of a turn, or once so many have gathered: then the Handlers work while this thread reads on. */
 const GATHERED_CONNECTIONS_MAX = 16
@@ -58,6 +61,10 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   const withFrames = yield* Queue.unbounded<Connection>()
   const credits = yield* Semaphore.make(limits.credits)
   const pressure = yield* Latch.make()
+  const tasks = yield* makeTasks
+  const sessions = protocol.sessions && (yield* protocol.sessions)
+  /** By listener, for those with TLS. */
+  const secured = new Map<string, Attach>()
 
   const host: ConnectionHost = {
     protocol,
@@ -72,7 +79,9 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
       (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
     ),
     partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
-    throttles: yield* makeTimers((connection: Connection) => connection.endThrottle()),
+    trickleDeadlines: yield* makeDeadlines(TRICKLE_MS, (connection: Connection) => connection.checkPace()),
+    tasks,
+    reception: yield* makeReception(port.post, tasks, limits.handshakesMs ?? Infinity),
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
@@ -85,9 +94,15 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   }
   yield* Effect.addFinalizer(() => Effect.sync(() => connections.forEach((connection) => connection.close())))
 
-  const adopt = ({ connectionId, handle }: Arrival): void => {
+  const adopt = ({ connectionId, handle, listener }: Arrival): void => {
     Atomics.add(port.adoptedCount, 0, 1)
-    connections.set(connectionId, new Connection(connectionId, host, (events) => transport.attach(handle, events)))
+    const attach = secured.get(listener) ?? transport.attach
+    const connection = new Connection(connectionId, host, (events) => attach(handle, events))
+    connections.set(connectionId, connection)
+    const openSession = sessions?.get(listener)
+    if (openSession === undefined) return
+    host.reception.admit(connection, openSession)
+    if (!secured.has(listener)) connection.onSecured(undefined)
   }
 
   /** While the requestQueue is full this fiber suspends, and the others go on writing responses. */
@@ -117,8 +132,14 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
             host.requestBudget.release(mail.charge)
             break
           case "Adopt":
-            mail.arrivals.forEach(adopt)
+            for (const arrival of mail.arrivals) {
+              if (arrival.tls !== undefined) secured.set(arrival.listener, yield* transport.secure(arrival.tls))
+              adopt(arrival)
+            }
             port.post({ _tag: "Adopted" })
+            break
+          case "Answer":
+            host.reception.onAnswer(mail.connectionId, mail.answer)
             break
           case "Report":
             port.post({ _tag: "Reported", report: reportOf(host, connections) })
@@ -146,6 +167,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   })
 
   port.post({ _tag: "Ready" })
-  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines, host.throttles].map(({ loop }) => loop)
-  yield* Effect.all([forwardRequests, readMail, closeStalled, ...timers], { concurrency: "unbounded" })
+  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines, host.trickleDeadlines]
+  const loops = [...timers, tasks, host.reception].map(({ loop }) => loop)
+  yield* Effect.all([forwardRequests, readMail, closeStalled, ...loops], { concurrency: "unbounded" })
 }, Effect.scoped)

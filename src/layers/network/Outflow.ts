@@ -34,9 +34,13 @@ export class Outflow {
   }
 
   /** The memory that lives only for this write. Ranges of a file or of a log in memory are not part of it. */
-  get heldBytes(): number {
+  get ownBytes(): number {
     return byteLengthOf(this.#slices.filter(isPrivateMemory)) + this.#slices.length * SLICE_OVERHEAD_BYTES
-      + GATHER_BYTES_MAX
+  }
+
+  /** With the piece that `pump` may have left with Node. */
+  get heldBytes(): number {
+    return this.ownBytes + GATHER_BYTES_MAX
   }
 
   /** Yields whether the system has taken everything. If not, call it again when `onFlushed` is called. */
@@ -88,7 +92,12 @@ export class Outflow {
   }
 
   #gather(bytes: number): Uint8Array {
-    const piece = Buffer.allocUnsafe(bytes)
+    return this.fill(Buffer.allocUnsafe(bytes))
+  }
+
+  /** Copies the next bytes into `piece`. So many must be left. */
+  fill(piece: Uint8Array): Uint8Array {
+    const bytes = piece.length
     let filled = 0
     do {
       const slice = this.#slices[this.#index]

@@ -5,8 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import { makeCloseLog } from "../../fibers/network/closeLog.ts"
-import { type Launch, processorLink } from "../../fibers/network/processorLink.ts"
-import type { Warn } from "../../fibers/rationedLog.ts"
+import { processorLink, type Seat } from "../../fibers/network/processorLink.ts"
 import type { PoolOptions, ProcessorLimits } from "../../schema/network/Limits.ts"
 import type { ProtocolModule } from "../../schema/network/Protocol.ts"
 import type { ProcessorStats } from "../../schema/network/Stats.ts"
@@ -24,13 +23,14 @@ const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
   responseBudgetBytes: options.responseBudgetBytes / size,
   frameBytesMax: options.frameBytesMax,
   idleMs: options.idleMs,
+  handshakesMs: options.handshakesMs,
   timesRequests: options.timesRequests
 })
 
 const turnAway = ({ incoming, release }: Admitted): Effect.Effect<void> =>
   Effect.andThen(Effect.sync(() => incoming.close()), release)
 
-const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stopping: Effect.Effect<void>) {
+const openSeat = Effect.fnUntraced(function*(pool: Pick<Seat, "consult" | "launch" | "stopping" | "warn">) {
   const { supervise } = yield* Supervision
   const newConnections = yield* Effect.acquireRelease(
     Queue.bounded<Admitted>(NEW_CONNECTIONS_MAX),
@@ -44,7 +44,7 @@ const openSeat = Effect.fnUntraced(function*(launch: Launch, warn: Warn, stoppin
     while (true) {
       const started = yield* Deferred.make<void>()
       const onReady = Effect.andThen(Deferred.succeed(started, undefined), Deferred.succeed(ready, undefined))
-      const death = yield* processorLink({ launch, newConnections, inquiries, warn, onReady, stopping })
+      const death = yield* processorLink({ ...pool, newConnections, inquiries, onReady })
       if (death === undefined) return
       // One that cannot even start would fail again at once.
       if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
@@ -78,7 +78,7 @@ const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: Pool
   const size = Math.max(1, workers)
   const limits = shareOf(options, size)
   const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, limits, transport)
-  const seats = yield* Effect.replicateEffect(openSeat(launch, warn, stopping.await), size)
+  const seats = yield* Effect.replicateEffect(openSeat({ launch, warn, consult: protocol.consult, stopping: stopping.await }), size)
   yield* Effect.forEach(seats, (seat) => seat.ready)
 
   yield* Effect.addFinalizer(() =>

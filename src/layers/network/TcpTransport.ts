@@ -5,6 +5,7 @@ import { lookup } from "node:dns/promises"
 import { closeSync } from "node:fs"
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net"
 import type { ListenerOptions, SocketOptions } from "../../schema/network/Limits.ts"
+import type { TlsMaterial, TlsOptions } from "../../schema/network/Tls.ts"
 import { type Incoming, ListenError, Transport } from "../../services/network/Transport.ts"
 import { hasSyscalls, loadSyscalls } from "../system/syscalls.ts"
 import { descriptorOf, SocketWire } from "./SocketWire.ts"
@@ -26,7 +27,7 @@ const listenError = ({ host, port }: ListenerOptions, error: NodeJS.ErrnoExcepti
 /** A listener on every interface sees IPv4 clients in IPv6 spelling. */
 const plain = (address: string): string => address.replace(/^::ffff:(?=\d+\.)/, "")
 
-const toIncoming = (socket: Socket, listener: string, options: SocketOptions): Incoming | void => {
+const toIncoming = (socket: Socket, listener: string, options: SocketOptions, tls?: TlsMaterial): Incoming | void => {
   const { localAddress, localPort, remoteAddress, remotePort } = socket
   // A client that has already reset its connection has no address.
   if (!localAddress || !localPort || !remoteAddress || !remotePort) return void socket.destroy()
@@ -35,6 +36,7 @@ const toIncoming = (socket: Socket, listener: string, options: SocketOptions): I
   if (options.receiveBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "receive", options.receiveBufferBytes)
   return {
     peer: { listener, remoteAddress: plain(remoteAddress), remotePort, localAddress: plain(localAddress), localPort },
+    tls,
     close: () => socket.destroy(),
     keep: () => socket,
     detach: () => {
@@ -46,10 +48,15 @@ const toIncoming = (socket: Socket, listener: string, options: SocketOptions): I
   }
 }
 
+/** A broker with no such listener never loads TLS. */
+const followCertificates = (listener: string, tls: TlsOptions) =>
+  Effect.flatMap(Effect.promise(() => import("./certificates.ts")), ({ follow }) => follow(listener, tls))
+
 const listen = Effect.fnUntraced(
   function*(listener: ListenerOptions, options: SocketOptions, onIncoming: (incoming: Incoming) => void) {
+    const currentTls = listener.tls && (yield* followCertificates(listener.name, listener.tls))
     const onSocket = (socket: Socket): void => {
-      const incoming = toIncoming(socket, listener.name, options)
+      const incoming = toIncoming(socket, listener.name, options, currentTls?.())
       if (incoming !== undefined) onIncoming(incoming)
     }
     const server = yield* Effect.acquireRelease(
@@ -83,5 +90,6 @@ export const TcpTransport: Layer.Layer<Transport> = Layer.succeed(Transport, {
     }),
   canDetach: hasSyscalls,
   attach: (handle, events) => new SocketWire(handle, events),
+  secure: (tls) => Effect.map(Effect.promise(() => import("./TlsWire.ts")), ({ secure }) => secure(tls)),
   discard: (handle) => typeof handle === "number" ? closeSync(handle) : (handle as Socket).destroy()
 })

@@ -41,6 +41,12 @@ const listenError = (host: string, port: number, { code = "", message }: NodeJS.
     message: `Cannot serve HTTP on ${formatHostPort(host, port)}: ${CURES[code] ?? `${message}. Check http.host`}.`
   })
 
+const NoConsole = HttpRouter.add(
+  "GET",
+  "/",
+  Response.text("The console is off. To show every record to whoever can reach this port, set http.console.enable=true\n", { status: 403 })
+)
+
 const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpServerRequest) {
   const settings = (yield* Settings).current
   // A probe learns nothing of the data, and is often sent by a name that nobody chose.
@@ -56,9 +62,10 @@ const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpSe
 /** Serves until the Scope closes, and yields its URL. */
 export const serveHttp = Effect.fnUntraced(function*(
   host: string,
-  port: number
+  port: number,
+  hasConsole: boolean
 ): Effect.fn.Return<string, ListenError, Observed | Catalog | Supervision | Scope.Scope> {
-  const route = yield* HttpRouter.toHttpEffect(Layer.merge(StatusRoutes, ConsoleRoutes))
+  const route = yield* HttpRouter.toHttpEffect(Layer.merge(StatusRoutes, hasConsole ? ConsoleRoutes : NoConsole))
   const app = Effect.gen(function*() {
     const response = (yield* objectionTo(yield* HttpServerRequest)) ?? (yield* route)
     return Response.setHeaders(response, HEADERS)

@@ -1,4 +1,8 @@
 /** The headers around every message, and the plain data in which a request and its response cross threads. */
+import * as Schema from "effect/Schema"
+import type { Slice } from "../Slice.ts"
+import { schemaOf } from "../wire/Message.ts"
+import { Writer } from "../wire/Writer.ts"
 import type { Inspection } from "../records/inspectBatch.ts"
 import type { Api } from "../wire/Api.ts"
 import type { Codec } from "../wire/Field.ts"
@@ -76,10 +80,21 @@ export const requestCodec: Codec<KafkaRequest> = {
   }
 }
 
+export const decodeRequest = Schema.decodeResult(schemaOf("request", requestCodec))
+
+/** Without decoding the frame. */
+export const apiKeyOf = (frame: Uint8Array): number => frame[0] << 8 | frame[1]
+
 export const writeResponse: Codec<KafkaResponse>["write"] = (writer, { apiKey, body, correlationId, version }) => {
   const api = servedApi(apiKey)
   writer.int32(correlationId)
   // A client must be able to read this one header before it knows which versions are served.
   if (version >= api.flexibleSince && apiKey !== ApiVersions.key) taggedFields.write(writer, {})
   api.response.codec(isTooNewApiVersions(apiKey, version) ? 0 : version).write(writer, body as never)
+}
+
+export const encodeResponse = (response: KafkaResponse): ReadonlyArray<Slice> => {
+  const writer = new Writer()
+  writeResponse(writer, response)
+  return writer.toSlices()
 }

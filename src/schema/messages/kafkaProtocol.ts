@@ -1,13 +1,10 @@
-/** Kafka's protocol as a Processor runs it. Workers import this module by URL. */
+/** Kafka's protocol as a Processor runs it. */
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
 import type { ByteCrossing, Protocol } from "../network/Protocol.ts"
 import { inspectBatch, type Inspection, soundBatch } from "../records/inspectBatch.ts"
 import type { RequestOf } from "../wire/Api.ts"
-import { schemaOf } from "../wire/Message.ts"
 import { Reader } from "../wire/Reader.ts"
-import { Writer } from "../wire/Writer.ts"
-import { type KafkaRequest, type KafkaResponse, requestCodec, servedApi, writeResponse } from "./envelope.ts"
+import { apiKeyOf, decodeRequest, encodeResponse, type KafkaRequest, type KafkaResponse, requestCodec, servedApi } from "./envelope.ts"
 import { Produce } from "./Produce.ts"
 
 export interface KafkaProtocolOptions {
@@ -17,8 +14,6 @@ export interface KafkaProtocolOptions {
 /** A request takes one more place in the requestQueue for each so many bytes of fields, and of expanded records. */
 const FIELD_BYTES_PER_CREDIT = 2048
 const EXPANDED_BYTES_PER_CREDIT = 1024 * 1024
-
-const decodeRequest = Schema.decodeResult(schemaOf("request", requestCodec))
 
 const batchesOf = ({ apiKey, body }: KafkaRequest): Array<Uint8Array | null> => {
   const batches: Array<Uint8Array | null> = []
@@ -69,7 +64,7 @@ export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaReque
     return decoded
   },
 
-  joinsRun: (frame) => (frame[0] << 8 | frame[1]) === Produce.key,
+  joinsRun: (frame) => apiKeyOf(frame) === Produce.key,
 
   weigh: (request, frameBytes) => {
     const fieldBytes = batchesOf(request).reduce((left, records) => left - (records?.length ?? 0), frameBytes)
@@ -79,11 +74,7 @@ export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaReque
 
   nameOf: ({ apiKey }) => servedApi(apiKey).name,
 
-  encode: (response) => {
-    const writer = new Writer()
-    writeResponse(writer, response)
-    return writer.toSlices()
-  },
+  encode: encodeResponse,
 
   asBytes
 })

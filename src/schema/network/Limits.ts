@@ -1,4 +1,5 @@
 /** The bounds of the three stages. `Infinity` turns one off. */
+import type { TlsOptions } from "./Tls.ts"
 
 export interface ConnectionLimits {
   readonly maxConnections: number
@@ -11,6 +12,7 @@ export interface ListenerOptions extends ConnectionLimits {
   /** Empty for every interface. */
   readonly host: string
   readonly port: number
+  readonly tls?: TlsOptions | undefined
 }
 
 export interface SocketOptions {
@@ -34,6 +36,8 @@ export interface ProcessorLimits {
   readonly responseBudgetBytes: number
   readonly frameBytesMax: number
   readonly idleMs: number
+  /** For TLS and a session to learn who a client is. */
+  readonly handshakesMs?: number | undefined
   /** Whether to measure the phases of each request, which costs a little time. */
   readonly timesRequests?: boolean | undefined
 }

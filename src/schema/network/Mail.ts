@@ -1,6 +1,7 @@
 /** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
 import type { Slice } from "../Slice.ts"
 import type { ProcessorReport } from "./Stats.ts"
+import type { TlsMaterial } from "./Tls.ts"
 
 /** A connection on its way to a Processor: a descriptor if it must cross threads, and anything at all if not. */
 export type Handle = number | object
@@ -14,6 +15,9 @@ export interface Charge {
 export interface Arrival {
   readonly connectionId: number
   readonly handle: Handle
+  readonly listener: string
+  /** With the first connection of a listener that has TLS, and the first after its certificates have changed. */
+  readonly tls: TlsMaterial | undefined
 }
 
 /** The requests of one connection that are handled as one: a single request, or several that join a run. */
@@ -65,6 +69,7 @@ export type ToProcessor =
   | { readonly _tag: "Taken"; readonly credits: number }
   /** A run was answered or parked, so its frames are no longer kept. */
   | { readonly _tag: "Released"; readonly charge: Charge }
+  | { readonly _tag: "Answer"; readonly connectionId: number; readonly answer: unknown }
   /** Close each connection once it has no request in hand. */
   | { readonly _tag: "Drain" }
   | { readonly _tag: "Report" }
@@ -74,6 +79,10 @@ export type FromProcessor =
   | { readonly _tag: "Ready" }
   | { readonly _tag: "Adopted" }
   | { readonly _tag: "Reported"; readonly report: ProcessorReport }
+  /** From a session. It takes no place in the requestQueue. */
+  | { readonly _tag: "Question"; readonly connectionId: number; readonly question: unknown }
+  /** It comes before the connection's first request. */
+  | { readonly _tag: "Identified"; readonly connectionId: number; readonly principal: string }
   | { readonly _tag: "Written"; readonly connectionId: number }
   | { readonly _tag: "HungUp"; readonly connectionId: number }
   /** There is a reason when the broker closed it for a fault. */

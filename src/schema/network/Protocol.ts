@@ -1,7 +1,9 @@
 /** All that the three stages know of a protocol: its frames have a four-byte length, and this reads and writes them. */
+import type * as Effect from "effect/Effect"
 import type * as Result from "effect/Result"
 import type { SchemaError } from "effect/Schema"
 import type { Slice } from "../Slice.ts"
+import type { OpenSession } from "./Session.ts"
 
 /**
  * For a protocol that reads and writes its messages faster than Node clones them. A request then crosses threads as the
@@ -27,6 +29,8 @@ export interface Protocol<Request = unknown, Response = unknown> {
   /** Without the length prefix. */
   encode(response: Response): ReadonlyArray<Slice>
   readonly asBytes?: ByteCrossing<Request>
+  /** By listener, for each that has TLS or whose clients must show who they are. */
+  readonly sessions?: Effect.Effect<ReadonlyMap<string, OpenSession>> | undefined
 }
 
 /** Functions cannot cross threads, so a worker imports the module that `locate` finds, whose default export is `make`. */
@@ -34,4 +38,6 @@ export interface ProtocolModule<Options = unknown> {
   readonly locate: () => URL
   readonly options: Options
   make(options: Options): Protocol
+  /** On the main thread, and without waiting, answers what a session asks. */
+  readonly consult?: ((question: never) => unknown) | undefined
 }

@@ -2,6 +2,7 @@
 import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
+import type { listenerTable } from "./authenticationTable.ts"
 import { brokerTable } from "./brokerTable.ts"
 import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
 import { checkKeys } from "./review.ts"
@@ -29,10 +30,12 @@ export type BrokerSettings = Omit<Plain, keyof Derived> & Derived
 
 type InputOf<A> = A extends number | boolean ? A | `${A}` : A extends string ? A : string
 
+type ListenerKey = "max.connections" | "max.connection.creation.rate" | "sasl.jaas.config" | keyof typeof listenerTable
+
 /** What a program passes to `Broker.layer`. */
 export type SettingsInput =
   & { readonly [Key in keyof Plain]?: InputOf<NonNullable<Plain[Key]>> | undefined }
-  & { readonly [key: `listener.name.${string}.${"max.connections" | "max.connection.creation.rate"}`]: number | string }
+  & { readonly [key: `listener.name.${string}.${ListenerKey}`]: number | string }
 
 export const toGiven = (input: SettingsInput): Overrides =>
   Object.fromEntries(Object.entries(input).flatMap(([key, value]) => value === undefined ? [] : [[key, String(value)]]))

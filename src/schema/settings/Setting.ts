@@ -5,7 +5,7 @@ import { invalidValue, quoted, SettingError } from "./SettingError.ts"
 import { nearestName } from "./suggestion.ts"
 
 /** Kafka's types of value, which DescribeConfigs reports. */
-export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list"
+export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list" | "password"
 
 /** The values that a setting may take. */
 export interface Kind<A> {
@@ -63,6 +63,9 @@ export const boolean: Kind<boolean> = {
 
 export const string: Kind<string> = { type: "string", expected: "text", parse: (text) => text }
 
+/** Its value is never shown, even in the message that refuses it. */
+export const password: Kind<string> = { ...string, type: "password" }
+
 export const oneOf = <const Choice extends string>(...choices: ReadonlyArray<Choice>): Kind<Choice> => ({
   type: "string",
   expected: `one of ${choices.join(", ")}`,
@@ -82,6 +85,11 @@ export const listOf = <A>(item: Kind<A>): Kind<ReadonlyArray<A>> => ({
 })
 
 export const readValue = <A>(key: string, kind: Kind<A>, text: string): Result.Result<A, SettingError> => {
+  if (kind.type === "password") {
+    const message = `Invalid value for configuration ${key}: expected ${kind.expected}`
+    const secret = kind.parse(text.trim())
+    return secret === undefined ? Result.fail(new SettingError({ message })) : Result.succeed(secret)
+  }
   // A properties file keeps its quotes, which would otherwise become part of a folder's name.
   if (/^(["']).*\1$/.test(text.trim())) return Result.fail(invalidValue(key, text, "write it without quotes"))
   const value = kind.parse(text.trim())
@@ -121,8 +129,8 @@ export const checkOverrides = (owner: string, table: Table, overrides: Overrides
     }
   })
 
-/** A valid value as Kafka would print it. */
-export const canonicalText = (kind: Kind<unknown>, text: string): string => {
+/** A valid value as Kafka would print it. A password is not printed. */
+export const canonicalText = (kind: Kind<unknown>, text: string): string | null => {
   switch (kind.type) {
     case "boolean":
       return text.trim().toLowerCase()
@@ -135,5 +143,7 @@ export const canonicalText = (kind: Kind<unknown>, text: string): string => {
       return [...new Set(splitList(text))].join(",")
     case "string":
       return text.trim()
+    case "password":
+      return null
   }
 }

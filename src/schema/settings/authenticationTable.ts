@@ -1,2 +1,55 @@
-/** The broker's settings for SASL and its credentials. */
-export const authenticationTable = {}
+/** The broker's settings for TLS, SASL and its credentials. */
+import { type MappingRule, readMappingRules } from "../authentication/mappingRules.ts"
+import { USER_NAME_LENGTH_MAX } from "../authentication/mechanisms.ts"
+import { boolean, int, type Kind, listOf, long, oneOf, optional, password, setting, string } from "./Setting.ts"
+
+const needs = oneOf("none", "requested", "required")
+const clientAuth: typeof needs = { ...needs, parse: (text) => needs.parse(text.toLowerCase()) }
+
+const mappingRules: Kind<ReadonlyArray<MappingRule>> = {
+  type: "string",
+  expected: "rules such as RULE:^CN=([^,]+).*$/$1/L,DEFAULT, each with a pattern that JavaScript reads as Java does",
+  parse: readMappingRules
+}
+
+const nameAndPassword: Kind<{ readonly user: string; readonly password: string }> = {
+  type: "password",
+  expected: "NAME:PASSWORD, without quotes",
+  parse: (text) => {
+    const match = /^([^:"']+):(.+)$/.exec(text)
+    return match && match[1].length <= USER_NAME_LENGTH_MAX ? { user: match[1], password: match[2] } : undefined
+  }
+}
+
+/** A client has these too. */
+export const tlsTable = {
+  "ssl.keystore.location": optional(string),
+  "ssl.keystore.password": optional(password),
+  "ssl.key.password": optional(password),
+  "ssl.keystore.key": optional(password),
+  "ssl.keystore.certificate.chain": optional(password),
+  "ssl.truststore.location": optional(string),
+  "ssl.truststore.password": optional(password),
+  "ssl.truststore.certificates": optional(password),
+  "ssl.enabled.protocols": setting(listOf(string), "TLSv1.2,TLSv1.3"),
+  "ssl.cipher.suites": setting(listOf(string), "")
+}
+
+/** Each may stand behind `listener.name.NAME.`, for one listener. */
+export const listenerTable = {
+  ...tlsTable,
+  "ssl.client.auth": setting(clientAuth, "none"),
+  "ssl.principal.mapping.rules": setting(mappingRules, "DEFAULT"),
+  "sasl.enabled.mechanisms": setting(listOf(string), "SCRAM-SHA-256,SCRAM-SHA-512"),
+  // With its prefix, such a frame is within what a connection may read without drawing on the request budget.
+  "sasl.server.max.receive.size": setting(int(1), 8000),
+  "connections.max.reauth.ms": setting(long(0), 0),
+  "connection.failed.authentication.delay.ms": setting(int(0), 100)
+}
+
+export const authenticationTable = {
+  ...listenerTable,
+  "connection.authentication.timeout.ms": setting(int(1), 10_000),
+  "sasl.first.user": optional(nameAndPassword),
+  "http.console.enable": optional(boolean)
+}

@@ -29,11 +29,12 @@ const SUBJECTS = [
   "replication.",
   "rlmm.config.",
   "rsm.config.",
-  "sasl.",
+  "sasl.kerberos.",
+  "sasl.login.",
+  "sasl.oauthbearer.",
   "security.",
   "share.",
   "socket.connection.setup.",
-  "ssl.",
   "transaction.",
   "unclean.leader.election.",
   "unstable.",
@@ -44,7 +45,7 @@ const CURRENT = `
   allow.everyone.if.no.acl.found alter.config.policy.class.name authorizer.class.name auto.leader.rebalance.enable
   background.threads broker.heartbeat.interval.ms broker.rack broker.session.timeout.ms client.quota.callback.class
   compression.gzip.level compression.lz4.level compression.zstd.level config.providers
-  connection.failed.authentication.delay.ms connections.max.reauth.ms cordoned.log.dirs create.topic.policy.class.name
+  cordoned.log.dirs create.topic.policy.class.name
   delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests
   follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable
   group.consumer.max.assignment.interval.ms group.consumer.migration.policy group.consumer.min.assignment.interval.ms
@@ -56,6 +57,10 @@ const CURRENT = `
   offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec offsets.topic.replication.factor
   principal.builder.class process.roles producer.id.expiration.check.interval.ms
   producer.purgatory.purge.interval.requests request.timeout.ms server.max.startup.time.ms super.users
+  sasl.client.callback.handler.class sasl.jaas.config sasl.mechanism sasl.mechanism.controller.protocol
+  sasl.mechanism.inter.broker.protocol sasl.server.callback.handler.class ssl.allow.dn.changes ssl.allow.san.changes
+  ssl.endpoint.identification.algorithm ssl.engine.factory.class ssl.keymanager.algorithm ssl.keystore.type ssl.protocol
+  ssl.provider ssl.secure.random.implementation ssl.trustmanager.algorithm ssl.truststore.type
   telemetry.max.bytes transactional.id.expiration.ms`
 
 /** Kafka has dropped these and passes over them, so they linger in real files. */

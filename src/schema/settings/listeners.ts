@@ -1,8 +1,9 @@
-/** Reads the settings that say where to listen, and refuses a listener that asks for protection. */
+/** Reads the settings that say where to listen. */
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
+import { PROTOCOLS, readSecurity, type Security, type SecurityProtocol } from "./listenerSecurity.ts"
 import { int, INT_MAX, readValue, splitList } from "./Setting.ts"
-import { invalidValue, SettingError } from "./SettingError.ts"
+import { invalidValue, quoted, SettingError } from "./SettingError.ts"
 
 export interface Address {
   /** The listener's name, in capitals. */
@@ -13,7 +14,7 @@ export interface Address {
   readonly port: number
 }
 
-export interface Listener extends Address {
+export interface Listener extends Address, Security {
   readonly maxConnections: number
   readonly maxCreationRate: number
 }
@@ -55,15 +56,16 @@ const readPairs = (key: string, text: string, example: string) =>
     })
   )
 
-const requirePlaintext = (name: string, protocol: string | undefined): Result.Result<void, SettingError> => {
-  if (protocol === "PLAINTEXT") return Result.void
-  const message = protocol === undefined
+const readProtocol = (name: string, text: string | undefined): Result.Result<SecurityProtocol, SettingError> => {
+  const protocol = PROTOCOLS.find((each) => each === text)
+  if (protocol !== undefined) return Result.succeed(protocol)
+  const message = text === undefined
     ? `The listener ${name} has no security protocol: add ${name}:PLAINTEXT to listener.security.protocol.map`
-    : `The listener ${name} asks for ${protocol}, but this broker has neither TLS nor SASL: use PLAINTEXT, or remove it from listeners`
+    : `The listener ${name} asks for ${quoted(text)}: give it one of ${PROTOCOLS.join(", ")} in listener.security.protocol.map`
   return Result.fail(new SettingError({ message }))
 }
 
-export const listenerLimitKeys = (name: string): Record<Exclude<keyof Listener, keyof Address>, string> => ({
+export const listenerLimitKeys = (name: string): Record<"maxConnections" | "maxCreationRate", string> => ({
   maxConnections: `listener.name.${name.toLowerCase()}.max.connections`,
   maxCreationRate: `listener.name.${name.toLowerCase()}.max.connection.creation.rate`
 })
@@ -80,7 +82,7 @@ export const readListeners = (
     const listeners: Array<Listener> = []
     for (const address of yield* readAddresses("listeners", text)) {
       if (controllerNames(given).includes(address.name)) continue
-      yield* requirePlaintext(address.name, protocols.get(address.name))
+      const protocol = yield* readProtocol(address.name, protocols.get(address.name))
       const keys = listenerLimitKeys(address.name)
       const limit = (key: string) => readValue(key, int(0), given[key] ?? String(INT_MAX))
       if (address.port !== 0 && listeners.some(({ host, port }) => host === address.host && port === address.port)) {
@@ -88,6 +90,7 @@ export const readListeners = (
       }
       listeners.push({
         ...address,
+        ...yield* readSecurity(address.name, protocol, given),
         maxConnections: yield* limit(keys.maxConnections),
         maxCreationRate: yield* limit(keys.maxCreationRate)
       })

@@ -4,6 +4,7 @@ import type { Overrides } from "../CatalogChange.ts"
 import { brokerTable, isBrokerKey } from "./brokerTable.ts"
 import { idleKeys, isIdleKey } from "./kafkaKeys.ts"
 import { controllerNames, type Listener, listenerLimitKeys } from "./listeners.ts"
+import { securityKeys } from "./listenerSecurity.ts"
 import { splitList } from "./Setting.ts"
 import { quoted, SettingError } from "./SettingError.ts"
 import { nearestName } from "./suggestion.ts"
@@ -46,10 +47,13 @@ export const checkKeys = (given: Overrides): Result.Result<void, SettingError> =
 
 /** Names what was accepted and changes nothing. `listeners` are those that are served. */
 export const withoutEffect = (given: Overrides, listeners: ReadonlyArray<Listener>): ReadonlyArray<string> => {
-  const limitKeys = listeners.flatMap(({ name }) => Object.values(listenerLimitKeys(name)))
+  const ownKeys = listeners.flatMap((listener) => [
+    ...Object.values(listenerLimitKeys(listener.name)),
+    ...securityKeys(listener.name, listener)
+  ])
   const listenerNames = splitList(given["listeners"] ?? "").map((item) => item.split("://")[0].toUpperCase())
   return [
-    ...Object.keys(given).filter((key) => !isBrokerKey(key) && !limitKeys.includes(key)).toSorted(),
+    ...Object.keys(given).filter((key) => !isBrokerKey(key) && !ownKeys.includes(key)).toSorted(),
     ...controllerNames(given).filter((name) => listenerNames.includes(name)).map((name) => `the ${name} listener`),
     ...splitList(given["log.dirs"] ?? "").length > 1 ? ["every folder in log.dirs after the first"] : []
   ]

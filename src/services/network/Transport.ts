@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { ListenerOptions, SocketOptions } from "../../schema/network/Limits.ts"
 import type { Handle } from "../../schema/network/Mail.ts"
+import type { TlsMaterial } from "../../schema/network/Tls.ts"
 import type { Slice } from "../../schema/Slice.ts"
 
 /** A listener cannot start. The message is one line with the cause and the cure. */
@@ -22,6 +23,8 @@ export interface Peer {
 /** An accepted connection from which nothing has been read. Its owner calls one of the three methods, once. */
 export interface Incoming {
   readonly peer: Peer
+  /** On a listener with TLS. It is one object for as long as the listener's certificates stay the same. */
+  readonly tls?: TlsMaterial | undefined
   close(): void
   /** For a Processor on this thread. */
   keep(): Handle
@@ -30,13 +33,16 @@ export interface Incoming {
 }
 
 export interface WireEvents {
+  /** A TLS handshake is over, and no data came before this. The client's certificate, if there is one, is trusted. */
+  onSecured(certificate: Uint8Array | undefined): void
   /** The chunk is valid only during the call. */
   onData(chunk: Uint8Array): void
   /** The client will send nothing more, and may still be reading. */
   onEnd(): void
   /** A write that had to wait is complete. */
   onWritten(): void
-  onBroken(): void
+  /** There is a reason when the client is at fault. */
+  onBroken(reason?: string): void
 }
 
 /** One open connection. */
@@ -53,6 +59,8 @@ export interface Wire {
   close(): void
 }
 
+export type Attach = (handle: Handle, events: WireEvents) => Wire
+
 export class Transport extends Context.Service<Transport, {
   /** Yields the port that it bound. */
   readonly listen: (
@@ -63,7 +71,9 @@ export class Transport extends Context.Service<Transport, {
   /** The addresses of a host, spelt as in `Peer`. */
   readonly resolve: (host: string) => Effect.Effect<ReadonlyArray<string>, ListenError>
   readonly canDetach: boolean
-  readonly attach: (handle: Handle, events: WireEvents) => Wire
+  readonly attach: Attach
+  /** Yields what stands in for `attach` on a listener with TLS. */
+  readonly secure: (tls: TlsMaterial) => Effect.Effect<Attach>
   /** Closes a handle that was never attached. */
   readonly discard: (handle: Handle) => void
 }>()("effect-broker/Transport") {}

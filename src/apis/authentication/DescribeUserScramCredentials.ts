@@ -1,0 +1,31 @@
+/** DescribeUserScramCredentials 0. The users of a JAAS line are settings, and are not among these. */
+import * as Effect from "effect/Effect"
+import { credentialIn, resourceOf, usersIn } from "../../schema/authentication/Credential.ts"
+import { SCRAM, SCRAM_MECHANISMS } from "../../schema/authentication/mechanisms.ts"
+import { DescribeUserScramCredentials } from "../../schema/messages/authentication/DescribeUserScramCredentials.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { Catalog } from "../../services/log/Catalog.ts"
+import { endpoint } from "../Endpoint.ts"
+import { mentionsBy } from "../repeats.ts"
+
+export const describeUserScramCredentials = endpoint(
+  DescribeUserScramCredentials,
+  Effect.map(Catalog, (catalog) => {
+    const describe = (user: string, mentions: number) => {
+      const stored = catalog.overrides.get(resourceOf(user))
+      if (mentions > 1) return { user, errorCode: ErrorCode.DuplicateResource, errorMessage: "The user is named twice" }
+      if (stored === undefined) return { user, errorCode: ErrorCode.ResourceNotFound, errorMessage: "There is no such user" }
+      const credentials = SCRAM_MECHANISMS.flatMap((mechanism) => credentialIn(stored, mechanism) ?? [])
+      return {
+        user,
+        credentialInfos: credentials.map(({ iterations, mechanism }) => ({ mechanism: SCRAM[mechanism].code, iterations }))
+      }
+    }
+
+    return ({ users }) =>
+      Effect.sync(() => {
+        const names = users?.length ? users.map(({ name }) => name) : usersIn(catalog.overrides)
+        return { results: Array.from(mentionsBy(names, (name) => name), ([user, { length }]) => describe(user, length)) }
+      })
+  })
+)

@@ -1,0 +1,120 @@
+/** What a listener asks of its clients. A setting that names the listener outranks the same one without. */
+import * as Record from "effect/Record"
+import * as Result from "effect/Result"
+import { JAAS_EXAMPLE, readJaas } from "../authentication/jaas.ts"
+import type { MappingRule } from "../authentication/mappingRules.ts"
+import { type Mechanism, MECHANISMS } from "../authentication/mechanisms.ts"
+import type { Overrides } from "../CatalogChange.ts"
+import type { TlsOptions } from "../network/Tls.ts"
+import { listenerTable } from "./authenticationTable.ts"
+import { type Kind, readTable, readValue, type ValuesOf } from "./Setting.ts"
+import { invalidValue, SettingError } from "./SettingError.ts"
+import { readTlsOptions } from "./tlsOptions.ts"
+
+export const PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] as const
+export type SecurityProtocol = typeof PROTOCOLS[number]
+
+export interface SaslOptions {
+  /** The mechanisms, each with the lifetime of its sessions, which is 0 if they have no end. */
+  readonly lifetimesMs: ReadonlyMap<Mechanism, number>
+  readonly frameBytesMax: number
+  readonly failureDelayMs: number
+}
+
+export interface Security {
+  readonly tls?: TlsOptions | undefined
+  readonly mappingRules?: ReadonlyArray<MappingRule> | undefined
+  readonly sasl?: SaslOptions | undefined
+  /** The passwords of PLAIN's JAAS line, by user. With no such line, PLAIN lets in the users that SCRAM does. */
+  readonly plainUsers?: ReadonlyMap<string, string> | undefined
+}
+
+export const authenticates = ({ sasl, tls }: Security): boolean => sasl !== undefined || tls?.clientAuth === "required"
+
+type Values = ValuesOf<typeof listenerTable>
+
+export const jaasLine: Kind<ReadonlyMap<string, string>> = {
+  type: "password",
+  expected: `one line such as ${JAAS_EXAMPLE} with its semicolon`,
+  parse: readJaas
+}
+
+/** Kafka would run a Java class here. To start without it would let in clients, or give them names, that it would not. */
+const PLUG_IN = /(?:^|\.)(?:principal\.builder|sasl\.server\.callback\.handler|ssl\.engine\.factory)\.class$/
+
+const refuse = (message: string) => Result.fail(new SettingError({ message }))
+const prefixOf = (listener: string): string => `listener.name.${listener.toLowerCase()}.`
+const mechanismKey = (listener: string, mechanism: Mechanism, key: string): string =>
+  `${prefixOf(listener)}${mechanism.toLowerCase()}.${key}`
+
+/** The names that can stand for this listener alone, and have an effect. */
+export const securityKeys = (listener: string, { sasl, tls }: Security): ReadonlyArray<string> => [
+  ...Object.keys(listenerTable).filter((key) => key.startsWith("ssl.") ? tls : sasl).map((key) => prefixOf(listener) + key),
+  ...[...sasl?.lifetimesMs.keys() ?? []].flatMap((mechanism) =>
+    ["sasl.jaas.config", "connections.max.reauth.ms"].map((key) => mechanismKey(listener, mechanism, key))
+  )
+]
+
+const readPlainUsers = (key: string, line: string) =>
+  Result.flatMap(readValue(key, jaasLine, line), (options) => {
+    const users = [...options].filter(([name]) => name.startsWith("user_"))
+    return users.length > 0
+      ? Result.succeed(new Map(users.map(([name, password]) => [name.slice("user_".length), password])))
+      : refuse(`${key} lets nobody in: add user_NAME="PASSWORD" to it, or remove it to let in the users of SCRAM`)
+  })
+
+const readSasl = (listener: string, values: Values, given: Overrides): Result.Result<Security, SettingError> =>
+  Result.gen(function*() {
+    const lifetimesMs = new Map<Mechanism, number>()
+    const names = values["sasl.enabled.mechanisms"]
+    for (const name of names.length === 0 ? [""] : names) {
+      const mechanism = MECHANISMS.find((each) => each === name.toUpperCase())
+      if (mechanism === undefined) {
+        return yield* Result.fail(invalidValue("sasl.enabled.mechanisms", name, `expected ${MECHANISMS.join(", ")}`))
+      }
+      const key = mechanismKey(listener, mechanism, "connections.max.reauth.ms")
+      const own = key in given ? yield* readValue(key, listenerTable["connections.max.reauth.ms"], given[key]) : null
+      lifetimesMs.set(mechanism, own ?? values["connections.max.reauth.ms"])
+    }
+    const jaasKey = mechanismKey(listener, "PLAIN", "sasl.jaas.config")
+    return {
+      sasl: {
+        lifetimesMs,
+        frameBytesMax: values["sasl.server.max.receive.size"],
+        failureDelayMs: values["connection.failed.authentication.delay.ms"]
+      },
+      plainUsers: lifetimesMs.has("PLAIN") && jaasKey in given ? yield* readPlainUsers(jaasKey, given[jaasKey]) : undefined
+    }
+  })
+
+export const readSecurity = (
+  listener: string,
+  protocol: SecurityProtocol,
+  given: Overrides
+): Result.Result<Security, SettingError> =>
+  Result.gen(function*() {
+    if (protocol === "PLAINTEXT") return {}
+    const prefix = prefixOf(listener)
+    const plugIn = Object.keys(given).find((key) =>
+      PLUG_IN.test(key) && (key.startsWith(prefix) || !key.startsWith("listener.name."))
+      && !/^\s*(org\.apache\.kafka\.common\.security\.|$)/.test(given[key])
+    )
+    if (plugIn !== undefined) return yield* refuse(`${plugIn} names a Java class, which this broker cannot run: remove it`)
+
+    const spelt = (key: string): string => prefix + key in given ? prefix + key : key
+    const read = yield* readTable(Record.mapKeys(listenerTable, spelt), given)
+    const values = Record.map(listenerTable, (_, key) => read[spelt(key)]) as Values
+    const sasl = protocol === "SSL" ? {} : yield* readSasl(listener, values, given)
+    if (protocol === "SASL_PLAINTEXT") return sasl
+
+    // As in Kafka, a listener with SASL asks for certificates only if the setting names it.
+    const asks = protocol === "SSL" || `${prefix}ssl.client.auth` in given
+    const tls = yield* readTlsOptions(values, asks ? values["ssl.client.auth"] : "none", spelt)
+    if (tls.keyStore === undefined) {
+      return yield* refuse(`The listener ${listener} has TLS and no key: set ssl.keystore.location`)
+    }
+    if (tls.clientAuth !== "none" && tls.trustStore === undefined) {
+      return yield* refuse(`The listener ${listener} asks clients for certificates and trusts none: set ssl.truststore.location`)
+    }
+    return { ...sasl, tls, mappingRules: values["ssl.principal.mapping.rules"] }
+  })
