@@ -86,9 +86,8 @@ describe("says in one line why it cannot start, and what to do", () => {
   it.for([
     ["num.partitions=many", /"many" for configuration num.partitions: expected a whole number/],
     ["num.partitons=3", /did you mean num.partitions\?/],
-    ["listeners=SSL://127.0.0.1:0", /asks for SSL.*use PLAINTEXT/],
-    ["listeners=SASL_PLAINTEXT://127.0.0.1:0", /asks for SASL_PLAINTEXT.*use PLAINTEXT/],
-    ["authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", /cannot make: remove it/],
+    ["listeners=SSL://127.0.0.1:0", /has TLS and no key: set ssl.keystore.location/],
+    ["create.topic.policy.class.name=example.Policy", /cannot make: remove it/],
     ["log.dirs=a-file", /a-file: a file is in the way; choose another/]
   ])("given %s", ([setting, expected]) => expectRefusal(["--override", setting], expected))
 

@@ -28,10 +28,14 @@ export const SALT_BYTES_MAX = 256
 type Request = RequestOf<typeof AlterUserScramCredentials>
 type Change = Request["deletions" | "upsertions"][number]
 
+/** From what is stored for a user to what will be. */
+type Edit = (stored: Overrides) => Result.Result<Overrides, Refusal>
+
+const TOO_MANY = refusal(ErrorCode.PolicyViolation, `There may be ${USERS_MAX} users at most`)
+
 const unacceptable = (message: string) => Result.fail(refusal(ErrorCode.UnacceptableCredential, message))
 
-/** Yields all that is to be stored for the user. */
-const decide = ([change, second]: ReadonlyArray<Change>, stored: Overrides): Result.Result<Overrides, Refusal> => {
+const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, Refusal> => {
   if (second !== undefined) {
     return Result.fail(refusal(ErrorCode.DuplicateResource, "A request may make only one change to a user"))
   }
@@ -41,9 +45,8 @@ const decide = ([change, second]: ReadonlyArray<Change>, stored: Overrides): Res
   const mechanism = SCRAM_MECHANISMS.find((each) => SCRAM[each].code === change.mechanism)
   if (mechanism === undefined) return Result.fail(refusal(ErrorCode.UnsupportedSaslMechanism, "There is no such mechanism"))
   if (!("salt" in change)) {
-    return mechanism in stored
-      ? Result.succeed(Record.remove(stored, mechanism))
-      : Result.fail(refusal(ErrorCode.ResourceNotFound, `The user has no password for ${mechanism}`))
+    const missing = refusal(ErrorCode.ResourceNotFound, `The user has no password for ${mechanism}`)
+    return Result.succeed((stored) => mechanism in stored ? Result.succeed(Record.remove(stored, mechanism)) : Result.fail(missing))
   }
   const { iterations, salt, saltedPassword } = change
   if (iterations < ITERATIONS_MIN || iterations > ITERATIONS_MAX) {
@@ -51,7 +54,8 @@ const decide = ([change, second]: ReadonlyArray<Change>, stored: Overrides): Res
   }
   if (salt.length === 0 || salt.length > SALT_BYTES_MAX) return unacceptable(`The salt must have from 1 to ${SALT_BYTES_MAX} bytes`)
   if (saltedPassword.length !== SCRAM[mechanism].keyBytes) return unacceptable(`The password was not hashed for ${mechanism}`)
-  return Result.succeed({ ...stored, ...storedAs(credentialOf({ mechanism, iterations, salt }, saltedPassword)) })
+  const added = storedAs(credentialOf({ mechanism, iterations, salt }, saltedPassword))
+  return Result.succeed((stored) => Result.succeed({ ...stored, ...added }))
 }
 
 export const alterUserScramCredentials = endpoint(
@@ -60,28 +64,36 @@ export const alterUserScramCredentials = endpoint(
     const catalog = yield* Catalog
     const oneChangeAtATime = yield* Semaphore.make(1)
 
-    const alter = Effect.fnUntraced(function*({ deletions, upsertions }: Request) {
+    /** It reads and commits in one step, so the Catalog can tell if another broker has come between. */
+    const store = Effect.fnUntraced(function*(edits: ReadonlyMap<string, Edit>) {
       const changes: Array<CatalogChange> = []
       const refusals = new Map<string, Refusal>()
-      const byUser = mentionsBy<Change, string>([...deletions, ...upsertions], ({ name }) => name)
       let userCount = usersIn(catalog.overrides).length
-      for (const [user, mentions] of byUser) {
+      for (const [user, edit] of edits) {
         const resource = resourceOf(user)
-        const decided = decide(mentions, catalog.overrides.get(resource) ?? {})
-        if (Result.isFailure(decided)) refusals.set(user, decided.failure)
-        else if (catalog.overrides.has(resource) || userCount++ < USERS_MAX) {
-          changes.push({ _tag: "PutOverrides", resource, overrides: decided.success })
-        } else refusals.set(user, refusal(ErrorCode.PolicyViolation, `There may be ${USERS_MAX} users at most`))
+        const edited = edit(catalog.overrides.get(resource) ?? {})
+        if (Result.isFailure(edited)) refusals.set(user, edited.failure)
+        else if (!catalog.overrides.has(resource) && userCount++ >= USERS_MAX) refusals.set(user, TOO_MANY)
+        else changes.push({ _tag: "PutOverrides", resource, overrides: edited.success })
+      }
+      if (changes.length > 0) yield* catalog.commit(changes)
+      return refusals
+    }, (storing) => oneChangeAtATime.withPermit(storing))
+
+    const alter = Effect.fnUntraced(function*({ deletions, upsertions }: Request) {
+      const edits = new Map<string, Edit>()
+      for (const [user, mentions] of mentionsBy<Change, string>([...deletions, ...upsertions], ({ name }) => name)) {
+        edits.set(user, Result.getOrElse(editFor(mentions), (refused) => () => Result.fail(refused)))
         // A request may name thousands, and each takes three hashes.
         yield* Effect.yieldNow
       }
-      const outcome = changes.length === 0 ? {} : yield* Effect.match(catalog.commit(changes), {
-        onSuccess: () => ({}),
-        onFailure: ({ message }) => refusal(ErrorCode.KafkaStorageError, message)
+      const outcomeFor = yield* Effect.match(store(edits), {
+        onSuccess: (refusals) => (user: string) => refusals.get(user),
+        onFailure: ({ message }) => () => refusal(ErrorCode.KafkaStorageError, message)
       })
-      return { results: Array.from(byUser.keys(), (user) => ({ user, ...refusals.get(user) ?? outcome })) }
+      return { results: Array.from(edits.keys(), (user) => ({ user, ...outcomeFor(user) })) }
     })
 
-    return (request) => Effect.succeed(parked(oneChangeAtATime.withPermit(alter(request))))
+    return (request) => Effect.succeed(parked(alter(request)))
   })
 )
