@@ -11,7 +11,7 @@ import { makeDeadlines } from "./Deadlines.ts"
 import type { Tasks } from "./Tasks.ts"
 
 /** Past this the oldest goes, so a crowd that never authenticates cannot keep out a client that does. */
-export const STRANGERS_MAX = 2048
+export const STRANGERS_MAX = 1024
 /** Questions on their way to the main thread. Sessions with more to ask wait their turn. */
 export const QUESTIONS_MAX = 64
 

@@ -25,8 +25,9 @@ const dialer = Effect.fnUntraced(function*(host: string, port: number, { accepts
 
 const errorOf = (address: string, { code, message, reason, syscall }: NodeJS.ErrnoException & { reason?: string }) => {
   if (code === "ECONNRESET" || code === "EPIPE") return closedBy(address)
-  return syscall === undefined
-    ? new PeerError({ reason: "Tls", message: `TLS with ${address} failed: ${reason ?? message}` })
+  // An alert that meets a write comes as EPROTO, with OpenSSL's reason deep in the message.
+  return syscall === undefined || code === "EPROTO"
+    ? new PeerError({ reason: "Tls", message: `TLS with ${address} failed: ${reason ?? /SSL routines:[^:]*:([^:]+)/.exec(message)?.[1] ?? message}` })
     : new PeerError({ reason: "Unreachable", message: `Cannot reach a broker at ${address} (${code})` })
 }
 

@@ -42,7 +42,7 @@ const SUBJECTS = [
 ]
 
 const CURRENT = `
-  allow.everyone.if.no.acl.found alter.config.policy.class.name authorizer.class.name auto.leader.rebalance.enable
+  alter.config.policy.class.name auto.leader.rebalance.enable
   background.threads broker.heartbeat.interval.ms broker.rack broker.session.timeout.ms client.quota.callback.class
   compression.gzip.level compression.lz4.level compression.zstd.level config.providers
   cordoned.log.dirs create.topic.policy.class.name
@@ -56,12 +56,12 @@ const CURRENT = `
   min.insync.replicas num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
   offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec offsets.topic.replication.factor
   principal.builder.class process.roles producer.id.expiration.check.interval.ms
-  producer.purgatory.purge.interval.requests request.timeout.ms server.max.startup.time.ms super.users
+  producer.purgatory.purge.interval.requests request.timeout.ms server.max.startup.time.ms
   sasl.client.callback.handler.class sasl.jaas.config sasl.mechanism sasl.mechanism.controller.protocol
   sasl.mechanism.inter.broker.protocol sasl.server.callback.handler.class ssl.allow.dn.changes ssl.allow.san.changes
   ssl.endpoint.identification.algorithm ssl.engine.factory.class ssl.keymanager.algorithm ssl.keystore.type ssl.protocol
   ssl.provider ssl.secure.random.implementation ssl.trustmanager.algorithm ssl.truststore.type
-  telemetry.max.bytes transactional.id.expiration.ms`
+  telemetry.max.bytes`
 
 /** Kafka has dropped these and passes over them, so they linger in real files. */
 const FORMER = `

@@ -10,7 +10,7 @@ import { quoted, SettingError } from "./SettingError.ts"
 import { nearestName } from "./suggestion.ts"
 
 /** To start without one of these would leave open what its owner believes is closed. */
-const GUARDS = ["authorizer.class.name", "create.topic.policy.class.name", "alter.config.policy.class.name"]
+const GUARDS = ["create.topic.policy.class.name", "alter.config.policy.class.name"]
 
 /** A listener's name, and a SASL mechanism's, may stand before a key. */
 const LISTENER_PREFIX = /^listener\.name\.[\w-]+\.(?:[\w-]+\.(?=sasl\.|connections\.max\.reauth\.))?/
@@ -27,7 +27,7 @@ export const nearestKey = (key: string): string | undefined => {
 }
 
 const objectionTo = (key: string, value: string): string | undefined => {
-  if (GUARDS.includes(key) && !isBrokerKey(key) && value.trim() !== "") {
+  if (GUARDS.includes(key) && value.trim() !== "") {
     return `${key} asks for checks that this broker cannot make: remove it to let every client do everything`
   }
   if (isKnownKey(key)) return undefined
