@@ -94,7 +94,7 @@ it.effect.each([
 ])("serves the console beside authentication only when asked by name: %j", ([settings, page, api]) =>
   Effect.gen(function*() {
     const { url } = Context.get((yield* startSecured({ "http.port": 0, ...settings })).services, HttpPort)
-    const paths = ["/health", "/ready", "/metrics", "/", "/api/overview"]
+    const paths = ["/health", "/ready", "/metrics", "/", "/api/broker"]
     const answers = yield* Effect.forEach(paths, (path) => Effect.promise(() => httpGet(url + path)))
     expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, page, api])
   }))
