@@ -109,7 +109,9 @@ export class Server extends Context.Service<Server, {
       Effect.gen(function*() {
         const settings = yield* Effect.fromResult(resolveSettings(givenBy(options)))
         if (settings["listeners"].some(({ sasl, tls }) => sasl || tls)) {
-          return yield* new SettingError({ message: "TLS and SASL are for Kafka's protocol: give a Server PLAINTEXT listeners" })
+          return yield* new SettingError({
+            message: "TLS and SASL are for Kafka's protocol: give a Server PLAINTEXT listeners"
+          })
         }
         const module = { locate: () => new URL(protocol.url), options: undefined, make: protocol }
         const services = yield* NetworkLive(module, networkOptionsOf(settings)).pipe(

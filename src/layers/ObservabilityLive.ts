@@ -26,7 +26,9 @@ export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Ca
       ?? !settings["listeners"].some(({ sasl, tls }) => sasl || (tls && tls.clientAuth !== "none"))
     const url = yield* serveHttp(settings["http.host"], settings["http.port"], hasConsole)
     yield* Effect.logInfo(
-      hasConsole ? `The console is at ${url}` : `Health and metrics are at ${url}. The console is off: see http.console.enable`
+      hasConsole
+        ? `The console is at ${url}`
+        : `Health and metrics are at ${url}. The console is off: see http.console.enable`
     )
     return { url }
   })

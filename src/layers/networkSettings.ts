@@ -1,8 +1,8 @@
 /** What the three stages take from the settings: Kafka's protocol, and their limits. */
-import makeGuardedProtocol, { type GuardedProtocolOptions } from "./authentication/guardedProtocol.ts"
 import type { NetworkOptions } from "../schema/network/Limits.ts"
 import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import makeGuardedProtocol, { type GuardedProtocolOptions } from "./authentication/guardedProtocol.ts"
 import { locateKafkaProtocol } from "./locateKafkaProtocol.ts"
 
 /** Kafka turns these limits off with any value below 1. */
@@ -12,7 +12,9 @@ export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<Guarde
   locate: locateKafkaProtocol,
   options: {
     expandedBytesMax: settings["max.decompressed.batch.bytes"],
-    doors: settings["listeners"].flatMap(({ mappingRules, name, sasl, tls }) => sasl || tls ? [{ listener: name, mappingRules, sasl }] : [])
+    doors: settings["listeners"].flatMap(({ mappingRules, name, sasl, tls }) =>
+      sasl || tls ? [{ listener: name, mappingRules, sasl }] : []
+    )
   },
   make: makeGuardedProtocol
 })

@@ -23,28 +23,33 @@ const challengeFor = Effect.fnUntraced(function*(client, bare) {
   return text((yield* sendToken(client, `n,,${bare}`)).authBytes)
 })
 
-it.effect.each([0, 1])("lets in the right password only, by each mechanism, with %i workers", (workers) =>
-  Effect.gen(function*() {
-    const { logIn, seen } = yield* startSecured({ "num.network.threads": workers })
-    for (const protocol of ["SASL_PLAINTEXT", "SASL_SSL"]) {
-      for (const mechanism of MECHANISMS) {
-        expect(yield* logIn(mechanism, "alice", "secret", protocol)).toBe("User:alice")
-        expect(yield* logIn(mechanism, "alice", "hunter2", protocol)).toBe("Authentication")
-        expect(yield* logIn(mechanism, "hunter3", "secret", protocol)).toBe("Authentication")
+it.effect.each([0, 1])(
+  "lets in the right password only, by each mechanism, with %i workers",
+  (workers) =>
+    Effect.gen(function*() {
+      const { logIn, seen } = yield* startSecured({ "num.network.threads": workers })
+      for (const protocol of ["SASL_PLAINTEXT", "SASL_SSL"]) {
+        for (const mechanism of MECHANISMS) {
+          expect(yield* logIn(mechanism, "alice", "secret", protocol)).toBe("User:alice")
+          expect(yield* logIn(mechanism, "alice", "hunter2", protocol)).toBe("Authentication")
+          expect(yield* logIn(mechanism, "hunter3", "secret", protocol)).toBe("Authentication")
+        }
       }
-    }
-    expect(seen.principals).toHaveLength(6)
-    yield* until(() => seen.log.some((line) => line.includes("unknown user")))
-    expect(seen.log.join()).toContain("wrong password for \"alice\"")
-    expect(seen.log.join()).not.toMatch(/hunter|secret/)
-  }))
+      expect(seen.principals).toHaveLength(6)
+      yield* until(() => seen.log.some((line) => line.includes("unknown user")))
+      expect(seen.log.join()).toContain("wrong password for \"alice\"")
+      expect(seen.log.join()).not.toMatch(/hunter|secret/)
+    })
+)
 
 it.effect("takes any name and password that a user can be given", () =>
   Effect.gen(function*() {
     const { alter, logIn } = yield* startSecured()
     for (const user of ["a=2C,b=", "zoë 😀", "__proto__"]) {
       yield* alter({ upsertions: [upsertion(user, "pä ss,=;", 2)] })
-      for (const mechanism of ["PLAIN", "SCRAM-SHA-512"]) expect(yield* logIn(mechanism, user, "pä ss,=;")).toBe(`User:${user}`)
+      for (const mechanism of ["PLAIN", "SCRAM-SHA-512"]) {
+        expect(yield* logIn(mechanism, user, "pä ss,=;")).toBe(`User:${user}`)
+      }
       expect(yield* logIn("SCRAM-SHA-256", user, "pä ss,=;")).toBe("Authentication")
     }
   }))
@@ -66,7 +71,8 @@ it.effect("keeps PLAIN to the users of a listener's JAAS line, and each listener
 it.effect("takes bare tokens after version 0 of the handshake", () =>
   Effect.gen(function*() {
     const { seen, stranger } = yield* startSecured()
-    const trade = ({ connection }, token) => Effect.promise(async () => (connection.socket.write(framed(token)), text(await connection.next())))
+    const trade = ({ connection }, token) =>
+      Effect.promise(async () => (connection.socket.write(framed(token)), text(await connection.next())))
     const [plain, scram, wrong] = [yield* stranger, yield* stranger, yield* stranger]
     for (const client of [plain, wrong]) yield* client.call(SaslHandshake, { mechanism: "PLAIN" }, 0)
     expect(yield* trade(plain, "\0alice\0secret")).toBe("")
@@ -183,7 +189,10 @@ describe("a session", () => {
         "listener.name.sasl_plaintext.plain.connections.max.reauth.ms": 1000
       })
       const [lapsed, renewed] = [yield* stranger, yield* stranger]
-      const call = yield* clientOf("SASL_PLAINTEXT", { "sasl.mechanism": "PLAIN", "sasl.jaas.config": jaas("alice", "secret") })
+      const call = yield* clientOf("SASL_PLAINTEXT", {
+        "sasl.mechanism": "PLAIN",
+        "sasl.jaas.config": jaas("alice", "secret")
+      })
       for (const client of [lapsed, renewed]) expect((yield* plainLogin(client)).sessionLifetimeMs).toBe(1000)
       yield* call(Metadata, 12, NO_TOPICS)
       yield* TestClock.adjust(999)
@@ -202,7 +211,9 @@ describe("a session", () => {
       const clients = yield* Effect.replicateEffect(stranger, 3)
       for (const client of clients) yield* plainLogin(client, "bob", "b")
       expect((yield* plainLogin(clients[0])).errorCode).toBe(SaslAuthenticationFailed)
-      expect((yield* clients[1].call(SaslHandshake, { mechanism: "SCRAM-SHA-256" })).errorCode).toBe(UnsupportedSaslMechanism)
+      expect((yield* clients[1].call(SaslHandshake, { mechanism: "SCRAM-SHA-256" })).errorCode).toBe(
+        UnsupportedSaslMechanism
+      )
       yield* alter({ deletions: [{ name: "bob", mechanism: 1 }] })
       expect((yield* plainLogin(clients[2], "bob", "b")).errorCode).toBe(SaslAuthenticationFailed)
       yield* Effect.forEach(clients, closed)

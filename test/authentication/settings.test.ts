@@ -16,7 +16,10 @@ it.each([
   [{ ...SASL, [JAAS]: `a.B required user_a="hunter2;` }, /expected one line/],
   [{ ...SASL, [JAAS]: `a.B required password="hunter2";` }, /lets nobody in/],
   [{ ...SASL, "listener.name.sasl_plaintext.plain.sasl.server.callback.handler.class": "a.B" }, /a Java class/],
-  [{ ...SASL, "listener.name.sasl_plaintext.connections.max.reauth.ms": "1h" }, /sasl_plaintext.connections.max.reauth.ms/],
+  [
+    { ...SASL, "listener.name.sasl_plaintext.connections.max.reauth.ms": "1h" },
+    /sasl_plaintext.connections.max.reauth.ms/
+  ],
   [{ "sasl.first.user": "hunter2" }, /expected NAME:PASSWORD/],
   [{ "sasl.first.user": `"admin:hunter2"` }, /without quotes/],
   [{ ...SSL, "principal.builder.class": "a.B" }, /a Java class/],
@@ -35,8 +38,10 @@ it.each([
 })
 
 it("reads a JAAS line however it is quoted and spaced", () => {
-  expect(Object.fromEntries(readJaas(String.raw` a.B$C Required
-    a="x \"y\" \\;" b = 'z'c=bare "user_d@e"="" ; `)!)).toEqual({ "a": `x "y" \\;`, "b": "z", "c": "bare", "user_d@e": "" })
+  expect(Object.fromEntries(
+    readJaas(String.raw` a.B$C Required
+    a="x \"y\" \\;" b = 'z'c=bare "user_d@e"="" ; `)!
+  )).toEqual({ "a": `x "y" \\;`, "b": "z", "c": "bare", "user_d@e": "" })
 })
 
 it.each([
@@ -60,7 +65,9 @@ it.effect.each([
 ])("warns of each listener beyond loopback that lets anyone in: %j", ([given, count]) =>
   Effect.gen(function*() {
     const lines = []
-    const settings = Result.getOrThrow(resolveSettings({ "ssl.keystore.location": "k", "ssl.truststore.location": "t", ...given }))
+    const settings = Result.getOrThrow(
+      resolveSettings({ "ssl.keystore.location": "k", "ssl.truststore.location": "t", ...given })
+    )
     yield* Effect.provide(warnIfExposed(settings), Logger.layer([Logger.make(({ message }) => lines.push(message))]))
     expect(lines).toHaveLength(count)
   }))

@@ -51,7 +51,9 @@ export const startSecured = Effect.fnUntraced(function*(settings = {}) {
   })
   const logger = Logger.layer([Logger.make(({ message }) => seen.log.push(String(message)))])
   const services = yield* Layer.build(Layer.provide(BrokerLive(given, undefined, { router }), logger))
-  const ports = Object.fromEntries(Context.get(services, Acceptor).addresses.map(({ listener, port }) => [listener, port]))
+  const ports = Object.fromEntries(
+    Context.get(services, Acceptor).addresses.map(({ listener, port }) => [listener, port])
+  )
 
   /** The broker's own client, given Kafka's client properties. */
   const clientOf = (protocol: string, properties = {}) => {
@@ -93,7 +95,10 @@ export const sendToken = (client: WireClient, token: string) =>
   client.call(SaslAuthenticate, { authBytes: Buffer.from(token) })
 
 export const plainLogin = (client: WireClient, user = "alice", password = "secret") =>
-  Effect.andThen(client.call(SaslHandshake, { mechanism: "PLAIN" }), Effect.suspend(() => sendToken(client, `\0${user}\0${password}`)))
+  Effect.andThen(
+    client.call(SaslHandshake, { mechanism: "PLAIN" }),
+    Effect.suspend(() => sendToken(client, `\0${user}\0${password}`))
+  )
 
 /** The last message of SCRAM-SHA-256, worked out apart from the broker's code. */
 export const finalFor = (bare: string, challenge: string, password: string, start?: (nonce: string) => string) => {

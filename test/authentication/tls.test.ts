@@ -17,40 +17,59 @@ const as = (name: string) => ({ "ssl.keystore.location": pathOf(name), "ssl.keys
 const logged = (seen, part: string) => until(() => seen.log.some((line) => line.includes(part)))
 const nameOf = ({ socket }) => socket.getPeerCertificate().subject.CN
 
-it.effect.each([0, 1])("carries pipelined batches of every size to disk and back, with %i workers", (workers) =>
-  Effect.gen(function*() {
-    const { tlsClient } = yield* startSecured({ "num.network.threads": workers, "log.storage": "disk", "log.dir": yield* scratch })
-    const [writer, ...readers] = yield* Effect.replicateEffect(tlsClient(), 3)
-    yield* writer.call(CreateTopics, { topics: [{ name: "t", numPartitions: 1, replicationFactor: 1 }] })
-    const values = [1, 9000, 16_384, 70_000, 131_072, 5, 900_000, 900_001, 300].map((size) => randomBytes(size))
-    const produce = (value) =>
-      writer.send(Produce, { acks: -1, timeoutMs: 1000, topicData: [{ name: "t", partitionData: [{ index: 0, records: batchOf([value]) }] }] }, 9)
-    yield* Effect.promise(() => Promise.all(values.map(produce)))
+it.effect.each([0, 1])(
+  "carries pipelined batches of every size to disk and back, with %i workers",
+  (workers) =>
+    Effect.gen(function*() {
+      const { tlsClient } = yield* startSecured({
+        "num.network.threads": workers,
+        "log.storage": "disk",
+        "log.dir": yield* scratch
+      })
+      const [writer, ...readers] = yield* Effect.replicateEffect(tlsClient(), 3)
+      yield* writer.call(CreateTopics, { topics: [{ name: "t", numPartitions: 1, replicationFactor: 1 }] })
+      const values = [1, 9000, 16_384, 70_000, 131_072, 5, 900_000, 900_001, 300].map((size) => randomBytes(size))
+      const produce = (value) =>
+        writer.send(Produce, {
+          acks: -1,
+          timeoutMs: 1000,
+          topicData: [{ name: "t", partitionData: [{ index: 0, records: batchOf([value]) }] }]
+        }, 9)
+      yield* Effect.promise(() => Promise.all(values.map(produce)))
 
-    const partitions = [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1e7 }]
-    const fetches = readers.map((reader) => reader.call(Fetch, { maxWaitMs: 0, minBytes: 0, maxBytes: 1e7, topics: [{ topic: "t", partitions }] }, 12))
-    for (const { responses } of yield* Effect.all(fetches, { concurrency: 2 })) {
-      const records = Buffer.from(responses[0].partitions[0].records)
-      expect(values.filter((value) => records.includes(value))).toHaveLength(values.length)
-    }
+      const partitions = [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1e7 }]
+      const fetches = readers.map((reader) =>
+        reader.call(Fetch, { maxWaitMs: 0, minBytes: 0, maxBytes: 1e7, topics: [{ topic: "t", partitions }] }, 12)
+      )
+      for (const { responses } of yield* Effect.all(fetches, { concurrency: 2 })) {
+        const records = Buffer.from(responses[0].partitions[0].records)
+        expect(values.filter((value) => records.includes(value))).toHaveLength(values.length)
+      }
 
-    // A client that has stopped sending still gets its answer.
-    writer.socket.end(requestFrame(Metadata, { topics: [] }))
-    yield* closed(writer)
-    expect(writer.connection.frames).toHaveLength(1)
-  }))
+      // A client that has stopped sending still gets its answer.
+      writer.socket.end(requestFrame(Metadata, { topics: [] }))
+      yield* closed(writer)
+      expect(writer.connection.frames).toHaveLength(1)
+    })
+)
 
 describe.each([0, 1])("a client's certificate, with %i workers", (workers) => {
   it.effect("is its principal, and is refused unless it is trusted", () =>
     Effect.gen(function*() {
-      const { logIn, seen, whoAmI } = yield* startSecured({ "num.network.threads": workers, "ssl.client.auth": "required" })
+      const { logIn, seen, whoAmI } = yield* startSecured({
+        "num.network.threads": workers,
+        "ssl.client.auth": "required"
+      })
       expect(yield* whoAmI("SSL", as("alice.pem"))).toBe(ALICE)
       expect(yield* whoAmI("SSL", as("alice.p12"))).toBe(ALICE)
       // As Java's X500Principal spells it.
       expect(yield* whoAmI("SSL", as("odd.pem"))).toBe(
-        String.raw`User:1.2.840.113549.1.9.1=#160d7a406578616d706c652e636f6d,UID=z+CN=Zoë \<\#1\>,O=Tea\, Cake \+ Co,DC=example`
+        String
+          .raw`User:1.2.840.113549.1.9.1=#160d7a406578616d706c652e636f6d,UID=z+CN=Zoë \<\#1\>,O=Tea\, Cake \+ Co,DC=example`
       )
-      for (const properties of [as("mallory.pem"), {}]) expect(yield* whoAmI("SSL", properties)).toMatch(/^(Closed|Tls)$/)
+      for (const properties of [as("mallory.pem"), {}]) {
+        expect(yield* whoAmI("SSL", properties)).toMatch(/^(Closed|Tls)$/)
+      }
       expect(seen.principals).toHaveLength(3)
       yield* logged(seen, "its certificate is not trusted")
       expect(yield* logIn("PLAIN", "alice", "secret", "SASL_SSL")).toBe("User:alice")
@@ -72,15 +91,18 @@ describe.each([0, 1])("a client's certificate, with %i workers", (workers) => {
     }))
 })
 
-it.effect.each(["TLSv1.2", "TLSv1.3"])("keeps the principal of a session that is resumed in %s", (maxVersion) =>
-  Effect.gen(function*() {
-    const { seen, tlsClient } = yield* startSecured({ "ssl.client.auth": "required" })
-    const first = yield* tlsClient({ maxVersion, key: textOf("alice.pem"), cert: textOf("alice.pem") })
-    yield* first.call(Metadata, { topics: [] })
-    const second = yield* tlsClient({ maxVersion, session: first.socket.getSession() })
-    yield* second.call(Metadata, { topics: [] })
-    expect([second.socket.isSessionReused(), seen.principals]).toEqual([true, [ALICE, ALICE]])
-  }))
+it.effect.each(["TLSv1.2", "TLSv1.3"])(
+  "keeps the principal of a session that is resumed in %s",
+  (maxVersion) =>
+    Effect.gen(function*() {
+      const { seen, tlsClient } = yield* startSecured({ "ssl.client.auth": "required" })
+      const first = yield* tlsClient({ maxVersion, key: textOf("alice.pem"), cert: textOf("alice.pem") })
+      yield* first.call(Metadata, { topics: [] })
+      const second = yield* tlsClient({ maxVersion, session: first.socket.getSession() })
+      yield* second.call(Metadata, { topics: [] })
+      expect([second.socket.isSessionReused(), seen.principals]).toEqual([true, [ALICE, ALICE]])
+    })
+)
 
 it.effect("trusts the trust store alone, and not the issuers in its own key store", () =>
   Effect.gen(function*() {
@@ -94,32 +116,35 @@ it.effect("trusts the trust store alone, and not the issuers in its own key stor
     expect(yield* whoAmI("SSL", as("alice.pem"))).toBe("Closed")
   }))
 
-it.effect.each([0, 1])("takes new certificates for the next connection, with %i workers", (workers) =>
-  Effect.gen(function*() {
-    const folder = yield* scratch
-    const [keys, trust] = [join(folder, "keys.pem"), join(folder, "trust.pem")]
-    copyFileSync(pathOf("broker.pem"), keys)
-    copyFileSync(pathOf("ca.crt"), trust)
-    const { seen, tlsClient, whoAmI } = yield* startSecured({
-      "num.network.threads": workers,
-      "ssl.keystore.location": keys,
-      "ssl.truststore.location": trust,
-      "ssl.client.auth": "requested"
+it.effect.each([0, 1])(
+  "takes new certificates for the next connection, with %i workers",
+  (workers) =>
+    Effect.gen(function*() {
+      const folder = yield* scratch
+      const [keys, trust] = [join(folder, "keys.pem"), join(folder, "trust.pem")]
+      copyFileSync(pathOf("broker.pem"), keys)
+      copyFileSync(pathOf("ca.crt"), trust)
+      const { seen, tlsClient, whoAmI } = yield* startSecured({
+        "num.network.threads": workers,
+        "ssl.keystore.location": keys,
+        "ssl.truststore.location": trust,
+        "ssl.client.auth": "requested"
+      })
+      const early = yield* tlsClient()
+      for (const spoil of [() => writeFileSync(keys, textOf("renewed.pem").slice(0, 400)), () => rmSync(keys)]) {
+        spoil()
+        expect(nameOf(yield* tlsClient())).toBe("broker")
+        expect(nameOf(yield* tlsClient())).toBe("broker")
+      }
+      expect(seen.log.filter((line) => line.includes("keeps its former certificates"))).toHaveLength(2)
+      copyFileSync(pathOf("renewed.pem"), keys)
+      expect(nameOf(yield* tlsClient())).toBe("renewed")
+      expect(yield* whoAmI("SSL", as("alice.pem"))).toBe(ALICE)
+      copyFileSync(pathOf("other-ca.crt"), trust)
+      expect(yield* whoAmI("SSL", as("alice.pem"))).toBe("Closed")
+      yield* early.call(Metadata, { topics: [] })
     })
-    const early = yield* tlsClient()
-    for (const spoil of [() => writeFileSync(keys, textOf("renewed.pem").slice(0, 400)), () => rmSync(keys)]) {
-      spoil()
-      expect(nameOf(yield* tlsClient())).toBe("broker")
-      expect(nameOf(yield* tlsClient())).toBe("broker")
-    }
-    expect(seen.log.filter((line) => line.includes("keeps its former certificates"))).toHaveLength(2)
-    copyFileSync(pathOf("renewed.pem"), keys)
-    expect(nameOf(yield* tlsClient())).toBe("renewed")
-    expect(yield* whoAmI("SSL", as("alice.pem"))).toBe(ALICE)
-    copyFileSync(pathOf("other-ca.crt"), trust)
-    expect(yield* whoAmI("SSL", as("alice.pem"))).toBe("Closed")
-    yield* early.call(Metadata, { topics: [] })
-  }))
+)
 
 it.effect("keeps to the versions and suites that it is given", () =>
   Effect.gen(function*() {
@@ -156,7 +181,10 @@ describe("a store", () => {
 
   it.effect.each([
     ["PKCS#12", { "ssl.keystore.location": pathOf("broker.p12"), "ssl.keystore.password": "störe-secret" }],
-    ["Java's trust store", { "ssl.truststore.location": pathOf("trust.p12"), "ssl.truststore.password": "store-secret" }],
+    ["Java's trust store", {
+      "ssl.truststore.location": pathOf("trust.p12"),
+      "ssl.truststore.password": "store-secret"
+    }],
     ["an encrypted key", { "ssl.keystore.location": pathOf("encrypted.pem"), "ssl.key.password": "key-secret" }],
     ...[" ", "", "\\n", "\r\n"].map((glue) => [`PEM in the settings, joined by ${JSON.stringify(glue)}`, {
       "ssl.keystore.location": undefined,
@@ -184,7 +212,9 @@ describe("a store", () => {
     ["trust", "trust.p12", "wrong", /its password is wrong/]
   ])("that cannot be used stops the start: %j", ([kind, name, password, expected]) =>
     Effect.gen(function*() {
-      const error = yield* Effect.flip(startSecured({ [`ssl.${kind}store.location`]: pathOf(name), [`ssl.${kind}store.password`]: password }))
+      const error = yield* Effect.flip(
+        startSecured({ [`ssl.${kind}store.location`]: pathOf(name), [`ssl.${kind}store.password`]: password })
+      )
       expect(error.message).toMatch(expected)
       expect(error.message).not.toContain("store-secret")
     }))

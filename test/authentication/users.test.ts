@@ -15,7 +15,8 @@ const { DuplicateResource, None, ResourceNotFound, UnacceptableCredential, Unsup
 const describeUsers = (admin, names?) =>
   Effect.map(
     admin.call(DescribeUserScramCredentials, { users: names?.map((name) => ({ name })) ?? null }),
-    ({ results }) => results.map(({ credentialInfos, errorCode, user }) => [user, errorCode || credentialInfos.map(Object.values)])
+    ({ results }) =>
+      results.map(({ credentialInfos, errorCode, user }) => [user, errorCode || credentialInfos.map(Object.values)])
   )
 
 it.effect("creates, changes, describes and deletes a user, and each change holds for the next login", () =>
@@ -31,7 +32,10 @@ it.effect("creates, changes, describes and deletes a user, and each change holds
     expect(yield* logIn("SCRAM-SHA-256", "bob", "three")).toBe("User:bob")
     yield* alter({ deletions: [{ name: "alice", mechanism: 2 }] })
     expect(yield* logIn("PLAIN", "alice", "secret")).toBe("Authentication")
-    expect(yield* describeUsers(admin, ["alice", "bob", "bob"])).toEqual([["alice", ResourceNotFound], ["bob", DuplicateResource]])
+    expect(yield* describeUsers(admin, ["alice", "bob", "bob"])).toEqual([
+      ["alice", ResourceNotFound],
+      ["bob", DuplicateResource]
+    ])
   }))
 
 it.effect("refuses each bad change by itself", () =>
@@ -52,7 +56,11 @@ it.effect("refuses each bad change by itself", () =>
       deletions: [{ name: "absent", mechanism: 1 }, { name: "twice", mechanism: 2 }],
       upsertions: [{ ...good, name: "twice" }, ...cases.map(([change]) => ({ ...good, ...change }))]
     })
-    expect(results.map(({ errorCode }) => errorCode)).toEqual([ResourceNotFound, DuplicateResource, ...cases.map(([, code]) => code)])
+    expect(results.map(({ errorCode }) => errorCode)).toEqual([
+      ResourceNotFound,
+      DuplicateResource,
+      ...cases.map(([, code]) => code)
+    ])
     expect(yield* describeUsers(admin, [])).toEqual([["good", [[1, 4096]]]])
   }))
 
@@ -66,7 +74,9 @@ it.effect("keeps users over a restart, as nothing that logs in, and creates the 
     expect(yield* logIn("SCRAM-SHA-256", "alice", "secret")).toBe("Authentication")
     const stored = readFileSync(join(onDisk["log.dir"], "catalog.log"), "utf8")
     expect(stored).toContain(changed.salt.toString("base64"))
-    for (const secret of ["secret", "changed", changed.saltedPassword.toString("base64")]) expect(stored).not.toContain(secret)
+    for (const secret of ["secret", "changed", changed.saltedPassword.toString("base64")]) {
+      expect(stored).not.toContain(secret)
+    }
   }))
 
 it.effect("shows no password and no user among the settings", () =>
@@ -76,7 +86,10 @@ it.effect("shows no password and no user among the settings", () =>
       "listener.name.ssl.ssl.keystore.password": "secret",
       "listener.name.sasl_ssl.plain.sasl.jaas.config": `a.B required user_alice="secret";`
     })
-    const resources = [[4, "1"], [4, ""], [32, "../user/alice"]].map(([resourceType, resourceName]) => ({ resourceType, resourceName }))
+    const resources = [[4, "1"], [4, ""], [32, "../user/alice"]].map(([resourceType, resourceName]) => ({
+      resourceType,
+      resourceName
+    }))
     const described = yield* admin.call(DescribeConfigs, { resources, includeSynonyms: true })
     const listed = yield* admin.call(ListConfigResources, { resourceTypes: [] })
     expect(described.results[0].configs.find(({ name }) => name === "sasl.first.user"))
@@ -91,10 +104,13 @@ it.effect.each([
   [{ "listeners": "PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0" }, 200, 200],
   [{ "listeners": "PLAINTEXT://127.0.0.1:0", "http.console.enable": false }, 403, 404],
   [{ "http.console.enable": true }, 200, 200]
-])("serves the console beside authentication only when asked by name: %j", ([settings, page, api]) =>
-  Effect.gen(function*() {
-    const { url } = Context.get((yield* startSecured({ "http.port": 0, ...settings })).services, HttpPort)
-    const paths = ["/health", "/ready", "/metrics", "/", "/api/broker"]
-    const answers = yield* Effect.forEach(paths, (path) => Effect.promise(() => httpGet(url + path)))
-    expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, page, api])
-  }))
+])(
+  "serves the console beside authentication only when asked by name: %j",
+  ([settings, page, api]) =>
+    Effect.gen(function*() {
+      const { url } = Context.get((yield* startSecured({ "http.port": 0, ...settings })).services, HttpPort)
+      const paths = ["/health", "/ready", "/metrics", "/", "/api/broker"]
+      const answers = yield* Effect.forEach(paths, (path) => Effect.promise(() => httpGet(url + path)))
+      expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, page, api])
+    })
+)

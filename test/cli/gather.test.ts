@@ -117,7 +117,7 @@ it.each([
   [["--memory=false"], /takes no value/],
   [["--datadir", "x"], /did you mean --data-dir\?/],
   [["-x"], /Unknown option "-x": see --help/],
-  [["a.properties", "num.partitions=3"], /Unexpected argument "num.partitions=3".*--override/]
+  [["a.properties", "num.partitions=3"], /Unexpected argument "num.partitions=\.{3}".*--override/]
 ])("refuses the command line %j", async (args, expected) => {
   const complaint = await gather(args)
   expect(complaint).toMatch(/^UsageError: [^\n]+$/)

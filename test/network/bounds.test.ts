@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { PARTING_MS, SEND_DEADLINE_MS, STALL_MS } from "../../src/fibers/network/processorLoop.ts"
+import { PARTING_MS, SEND_DEADLINE_MS, STALL_MS, TRICKLE_MS } from "../../src/fibers/network/processorLoop.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"
@@ -59,7 +59,7 @@ it.effect("closes an idle connection, and starts the timer again on any traffic"
     const [silent, active, muted] = yield* Effect.replicateEffect(connect, 3)
     muted.send("park forever")
     yield* after(599_999)
-    active.socket.write(Buffer.of(0))
+    active.send("quiet")
     expect(silent.connection.isClosed).toBe(false)
     yield* after(1)
     yield* Effect.all([silent.closed, muted.closed])
@@ -94,7 +94,7 @@ it.effect("leaves a stalled frame alone until another needs its bytes, and then 
     const { connect, seen } = yield* startTiny({ requestBudgetBytes: 3 * MIB })
     const [stalled, healthy, small] = yield* Effect.replicateEffect(connect, 3)
     stalled.socket.write(request(900_000).subarray(0, 20_000))
-    yield* after(60_000)
+    yield* after(TRICKLE_MS / 2)
     expect(stalled.connection.isClosed).toBe(false)
 
     healthy.socket.write(request(900_000))

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
+import { credentialOf } from "../../core/authentication/scram.ts"
 import { resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
 import {
   ITERATIONS_MAX,
@@ -11,7 +12,6 @@ import {
   SCRAM_MECHANISMS,
   USER_NAME_LENGTH_MAX
 } from "../../schema/authentication/mechanisms.ts"
-import { credentialOf } from "../../core/authentication/scram.ts"
 import type { CatalogChange, Overrides } from "../../schema/CatalogChange.ts"
 import { AlterUserScramCredentials } from "../../schema/messages/authentication/AlterUserScramCredentials.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
@@ -24,6 +24,7 @@ import { mentionsBy } from "../repeats.ts"
 
 export const USERS_MAX = 100_000
 export const SALT_BYTES_MAX = 256
+const STALE_RETRIES_MAX = 5
 
 type Request = RequestOf<typeof AlterUserScramCredentials>
 type Change = Request["deletions" | "upsertions"][number]
@@ -43,17 +44,25 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
     return unacceptable(`A user's name must have from 1 to ${USER_NAME_LENGTH_MAX} characters, and no NUL`)
   }
   const mechanism = SCRAM_MECHANISMS.find((each) => SCRAM[each].code === change.mechanism)
-  if (mechanism === undefined) return Result.fail(refusal(ErrorCode.UnsupportedSaslMechanism, "There is no such mechanism"))
+  if (mechanism === undefined) {
+    return Result.fail(refusal(ErrorCode.UnsupportedSaslMechanism, "There is no such mechanism"))
+  }
   if (!("salt" in change)) {
     const missing = refusal(ErrorCode.ResourceNotFound, `The user has no password for ${mechanism}`)
-    return Result.succeed((stored) => mechanism in stored ? Result.succeed(Record.remove(stored, mechanism)) : Result.fail(missing))
+    return Result.succeed((stored) =>
+      mechanism in stored ? Result.succeed(Record.remove(stored, mechanism)) : Result.fail(missing)
+    )
   }
   const { iterations, salt, saltedPassword } = change
   if (iterations < ITERATIONS_MIN || iterations > ITERATIONS_MAX) {
     return unacceptable(`The iterations must be from ${ITERATIONS_MIN} to ${ITERATIONS_MAX}`)
   }
-  if (salt.length === 0 || salt.length > SALT_BYTES_MAX) return unacceptable(`The salt must have from 1 to ${SALT_BYTES_MAX} bytes`)
-  if (saltedPassword.length !== SCRAM[mechanism].keyBytes) return unacceptable(`The password was not hashed for ${mechanism}`)
+  if (salt.length === 0 || salt.length > SALT_BYTES_MAX) {
+    return unacceptable(`The salt must have from 1 to ${SALT_BYTES_MAX} bytes`)
+  }
+  if (saltedPassword.length !== SCRAM[mechanism].keyBytes) {
+    return unacceptable(`The password was not hashed for ${mechanism}`)
+  }
   const added = storedAs(credentialOf({ mechanism, iterations, salt }, saltedPassword))
   return Result.succeed((stored) => Result.succeed({ ...stored, ...added }))
 }
@@ -65,20 +74,26 @@ export const alterUserScramCredentials = endpoint(
     const oneChangeAtATime = yield* Semaphore.make(1)
 
     /** It reads and commits in one step, so the Catalog can tell if another broker has come between. */
-    const store = Effect.fnUntraced(function*(edits: ReadonlyMap<string, Edit>) {
-      const changes: Array<CatalogChange> = []
-      const refusals = new Map<string, Refusal>()
-      let userCount = usersIn(catalog.overrides).length
-      for (const [user, edit] of edits) {
-        const resource = resourceOf(user)
-        const edited = edit(catalog.overrides.get(resource) ?? {})
-        if (Result.isFailure(edited)) refusals.set(user, edited.failure)
-        else if (!catalog.overrides.has(resource) && userCount++ >= USERS_MAX) refusals.set(user, TOO_MANY)
-        else changes.push({ _tag: "PutOverrides", resource, overrides: edited.success })
-      }
-      if (changes.length > 0) yield* catalog.commit(changes)
-      return refusals
-    }, (storing) => oneChangeAtATime.withPermit(storing))
+    const store = Effect.fnUntraced(
+      function*(edits: ReadonlyMap<string, Edit>) {
+        const changes: Array<CatalogChange> = []
+        const refusals = new Map<string, Refusal>()
+        let userCount = usersIn(catalog.overrides).length
+        for (const [user, edit] of edits) {
+          const resource = resourceOf(user)
+          const edited = edit(catalog.overrides.get(resource) ?? {})
+          if (Result.isFailure(edited)) refusals.set(user, edited.failure)
+          else if (!catalog.overrides.has(resource) && userCount++ >= USERS_MAX) refusals.set(user, TOO_MANY)
+          else changes.push({ _tag: "PutOverrides", resource, overrides: edited.success })
+        }
+        if (changes.length > 0) yield* catalog.commit(changes)
+        return refusals
+      },
+      (storing) =>
+        oneChangeAtATime.withPermit(
+          Effect.retry(storing, { times: STALE_RETRIES_MAX, while: ({ reason }) => reason === "Stale" })
+        )
+    )
 
     const alter = Effect.fnUntraced(function*({ deletions, upsertions }: Request) {
       const edits = new Map<string, Edit>()

@@ -14,18 +14,25 @@ export const describeUserScramCredentials = endpoint(
     const describe = (user: string, mentions: number) => {
       const stored = catalog.overrides.get(resourceOf(user))
       if (mentions > 1) return { user, errorCode: ErrorCode.DuplicateResource, errorMessage: "The user is named twice" }
-      if (stored === undefined) return { user, errorCode: ErrorCode.ResourceNotFound, errorMessage: "There is no such user" }
+      if (stored === undefined) {
+        return { user, errorCode: ErrorCode.ResourceNotFound, errorMessage: "There is no such user" }
+      }
       const credentials = SCRAM_MECHANISMS.flatMap((mechanism) => credentialIn(stored, mechanism) ?? [])
       return {
         user,
-        credentialInfos: credentials.map(({ iterations, mechanism }) => ({ mechanism: SCRAM[mechanism].code, iterations }))
+        credentialInfos: credentials.map(({ iterations, mechanism }) => ({
+          mechanism: SCRAM[mechanism].code,
+          iterations
+        }))
       }
     }
 
     return ({ users }) =>
       Effect.sync(() => {
         const names = users?.length ? users.map(({ name }) => name) : usersIn(catalog.overrides)
-        return { results: Array.from(mentionsBy(names, (name) => name), ([user, { length }]) => describe(user, length)) }
+        return {
+          results: Array.from(mentionsBy(names, (name) => name), ([user, { length }]) => describe(user, length))
+        }
       })
   })
 )

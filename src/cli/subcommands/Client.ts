@@ -42,8 +42,17 @@ const explain = ({ message, reason }: PeerError) => failWith(`${message}. ${CURE
 
 export class Client extends Context.Service<Client, { readonly call: Call }>()("effect-broker/cli/Client") {}
 
-export const call = <A extends Api>(api: A, version: number, body: Request<A>): Effect.Effect<Answer<A>, CommandError, Client> =>
+export const call = <A extends Api>(
+  api: A,
+  version: number,
+  body: Request<A>
+): Effect.Effect<Answer<A>, CommandError, Client> =>
   Effect.flatMap(Client, (client) => Effect.catch(client.call(api, version, body), explain))
 
-export const openClient = (to: Omit<Destination, "clientId">): Effect.Effect<Client["Service"], CommandError, Scope.Scope> =>
-  connectToBroker({ ...to, clientId: "effect-broker-cli" }).pipe(Effect.map((call) => ({ call })), Effect.catch(explain))
+export const openClient = (
+  to: Omit<Destination, "clientId">
+): Effect.Effect<Client["Service"], CommandError, Scope.Scope> =>
+  connectToBroker({ ...to, clientId: "effect-broker-cli" }).pipe(
+    Effect.map((call) => ({ call })),
+    Effect.catch(explain)
+  )

@@ -2,7 +2,12 @@
 import * as Effect from "effect/Effect"
 import type { Credential } from "../../schema/authentication/Credential.ts"
 import type { Mechanism } from "../../schema/authentication/mechanisms.ts"
-import { type ClientFirst, readClientFinal, readClientFirst, readPlain } from "../../schema/authentication/saslMessages.ts"
+import {
+  type ClientFirst,
+  readClientFinal,
+  readClientFirst,
+  readPlain
+} from "../../schema/authentication/saslMessages.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
 import { isProof, newNonce, sign } from "./scram.ts"
 

@@ -35,7 +35,11 @@ export const credentialOf = ({ iterations, mechanism, salt }: Salting, saltedPas
   serverKey: sign(mechanism, saltedPassword, "Server Key")
 })
 
-export const newCredential = (mechanism: ScramMechanism, password: string, iterations: number): Effect.Effect<Credential> =>
+export const newCredential = (
+  mechanism: ScramMechanism,
+  password: string,
+  iterations: number
+): Effect.Effect<Credential> =>
   Effect.suspend(() => {
     const salting = { mechanism, iterations, salt: randomBytes(SALT_BYTES) }
     return Effect.map(saltPassword(password, salting), (salted) => credentialOf(salting, salted))

@@ -14,7 +14,10 @@ const prefixFor = (content: ReadonlyArray<Slice>): Buffer => {
   return prefix
 }
 
-export const framedAs = <A extends Slice>(content: ReadonlyArray<A>): Array<A | Buffer> => [prefixFor(content), ...content]
+export const framedAs = <A extends Slice>(content: ReadonlyArray<A>): Array<A | Buffer> => [
+  prefixFor(content),
+  ...content
+]
 
 /** Encodes the responses of a run, each behind its length. */
 export const frameResponses = (protocol: Protocol, responses: ReadonlyArray<unknown>): Framed => {

@@ -16,7 +16,16 @@ export type MuteState =
   | "Parting"
   | "Closed"
 
-export type MuteEvent = "FrameRead" | "Claimed" | "Decoded" | "Answered" | "Written" | "Throttle" | "Released" | "Part" | "Close"
+export type MuteEvent =
+  | "FrameRead"
+  | "Claimed"
+  | "Decoded"
+  | "Answered"
+  | "Written"
+  | "Throttle"
+  | "Released"
+  | "Part"
+  | "Close"
 
 const TRANSITIONS: Record<MuteState, Partial<Record<MuteEvent, MuteState>>> = {
   Unmuted: { FrameRead: "Queued", Claimed: "Handling", Part: "Parting", Close: "Closed" },

@@ -23,7 +23,12 @@ const SESSION_KEYS = [ApiVersions.key, SaslHandshake.key, SaslAuthenticate.key]
 type State =
   | { readonly _tag: "Greeting"; readonly greetingsLeft: number }
   /** After version 0 of the handshake, tokens are bare frames. */
-  | { readonly _tag: "Exchanging"; readonly mechanism: Mechanism; readonly exchange: Exchange; readonly isBare: boolean }
+  | {
+    readonly _tag: "Exchanging"
+    readonly mechanism: Mechanism
+    readonly exchange: Exchange
+    readonly isBare: boolean
+  }
   | { readonly _tag: "Authenticated"; readonly expiresAtMs: number }
 
 type Exchanging = Extract<State, { readonly _tag: "Exchanging" }>
@@ -103,7 +108,9 @@ export class SaslSession implements Session {
 
   #exchange(state: Exchanging, token: Uint8Array, request: KafkaRequest | undefined): Effect.Effect<SessionAnswer> {
     const send = (authBytes: Uint8Array, sessionLifetimeMs: number): Effect.Effect<SessionAnswer> =>
-      Effect.succeed(request ? answerTo(SaslAuthenticate, request, { authBytes, sessionLifetimeMs }) : { content: [authBytes] })
+      Effect.succeed(
+        request ? answerTo(SaslAuthenticate, request, { authBytes, sessionLifetimeMs }) : { content: [authBytes] }
+      )
     const reject = (reason: string): Effect.Effect<SessionAnswer> => {
       const errorMessage = `Authentication failed: the user name or the password is wrong for ${state.mechanism}`
       const body = { errorCode: ErrorCode.SaslAuthenticationFailed, errorMessage }

@@ -25,9 +25,14 @@ const settled = (principal: string): Session => ({
 const byCertificate = (rules: ReadonlyArray<MappingRule>): OpenSession => ({ certificate }) =>
   Result.gen(function*() {
     if (certificate === undefined) return settled(ANONYMOUS)
-    const subject = yield* Result.try({ try: () => subjectOf(certificate), catch: () => "its certificate is not in DER" })
+    const subject = yield* Result.try({
+      try: () => subjectOf(certificate),
+      catch: () => "its certificate is not in DER"
+    })
     const user = mapSubject(rules, subject)
-    return user ? settled(`User:${user}`) : yield* Result.fail(`ssl.principal.mapping.rules give no name to ${quoted(subject)}`)
+    return user
+      ? settled(`User:${user}`)
+      : yield* Result.fail(`ssl.principal.mapping.rules give no name to ${quoted(subject)}`)
   })
 
 export const sessionsFor = (doors: ReadonlyArray<Door>): ReadonlyMap<string, OpenSession> => {
@@ -36,7 +41,8 @@ export const sessionsFor = (doors: ReadonlyArray<Door>): ReadonlyMap<string, Ope
   const opener = ({ listener, mappingRules = [], sasl }: Door): OpenSession =>
     sasl === undefined ? byCertificate(mappingRules) : ({ ask, nowMs }) => {
       const directory: Directory = {
-        find: (mechanism, user) => ask({ listener, mechanism, user } satisfies CredentialQuestion) as Effect.Effect<Found>,
+        find: (mechanism, user) =>
+          ask({ listener, mechanism, user } satisfies CredentialQuestion) as Effect.Effect<Found>,
         isPassword: (credential, password) => hashing.withPermit(isPassword(credential, password))
       }
       return Result.succeed(new SaslSession(sasl, directory, nowMs))

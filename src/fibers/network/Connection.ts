@@ -175,7 +175,9 @@ export class Connection implements WireEvents {
     this.#mustConfirm = confirm
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#isThrottled = throttleMs > 0 && this.#closing === undefined
-    if (this.#isThrottled) this.#host.tasks.start(this.id, Effect.map(Effect.sleep(throttleMs), () => this.#endThrottle()))
+    if (this.#isThrottled) {
+      this.#host.tasks.start(this.id, Effect.map(Effect.sleep(throttleMs), () => this.#endThrottle()))
+    }
     this.#limitIntake()
     this.#intake.excuse()
     if (this.#timed !== undefined) this.#timed = { ...this.#timed, handling: times, sendingAtMs: stopwatchMs() }

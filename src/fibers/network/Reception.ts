@@ -72,7 +72,9 @@ export const makeReception = Effect.fnUntraced(function*(
   return {
     admit: (visitor, openSession) => {
       const [oldest] = strangers.keys()
-      if (strangers.size >= STRANGERS_MAX) oldest.close(`${STRANGERS_MAX} connections had not finished their handshakes`)
+      if (strangers.size >= STRANGERS_MAX) {
+        oldest.close(`${STRANGERS_MAX} connections had not finished their handshakes`)
+      }
       strangers.set(visitor, openSession)
       deadlines.restart(visitor)
     },

@@ -80,7 +80,12 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     }
     clients.set(nextConnectionId, new RemoteClient(connection))
     const { peer: { listener }, tls } = connection.incoming
-    arrivals.push({ connectionId: nextConnectionId++, handle, listener, tls: sentTls.get(listener) === tls ? undefined : tls })
+    arrivals.push({
+      connectionId: nextConnectionId++,
+      handle,
+      listener,
+      tls: sentTls.get(listener) === tls ? undefined : tls
+    })
     sentTls.set(listener, tls)
     return Effect.void
   }

@@ -16,16 +16,18 @@ const JAAS_ITERATIONS = 1
 
 /** It changes nothing once there are users, so a password that was changed stays changed. */
 const createFirstUser = Effect.fnUntraced(function*(catalog: Catalog["Service"], user: string, password: string) {
-  if (usersIn(catalog.overrides).length > 0) {
-    return yield* Effect.logInfo("There are users already, so sasl.first.user has no effect and can be removed")
-  }
   let overrides: Overrides = {}
   for (const mechanism of SCRAM_MECHANISMS) {
     overrides = { ...overrides, ...storedAs(yield* newCredential(mechanism, password, ITERATIONS_MIN)) }
   }
+  // Only now, since another broker of a cluster may have been quicker.
+  if (usersIn(catalog.overrides).length > 0) {
+    return yield* Effect.logInfo("There are users already, so sasl.first.user has no effect and can be removed")
+  }
   yield* Effect.matchEffect(catalog.commit([{ _tag: "PutOverrides", resource: resourceOf(user), overrides }]), {
     onSuccess: () => Effect.logInfo(`Created the first user, ${quoted(user)}`),
-    onFailure: ({ message }) => Effect.logError(`Cannot create the first user: ${message}`)
+    onFailure: ({ message, reason }) =>
+      reason === "Stale" ? Effect.void : Effect.logError(`Cannot create the first user: ${message}`)
   })
 })
 
@@ -43,7 +45,9 @@ export const openCredentials = Effect.fnUntraced(function*(
     }
     if (plainUsers === undefined) continue
     const users = new Map<string, Credential>()
-    for (const [user, password] of plainUsers) users.set(user, yield* newCredential("SCRAM-SHA-256", password, JAAS_ITERATIONS))
+    for (const [user, password] of plainUsers) {
+      users.set(user, yield* newCredential("SCRAM-SHA-256", password, JAAS_ITERATIONS))
+    }
     jaasUsers.set(name, users)
   }
 
@@ -51,7 +55,13 @@ export const openCredentials = Effect.fnUntraced(function*(
   /** Its salt is the same at each try, as a real user's is. */
   const decoy = (mechanism: ScramMechanism, iterations: number, user: string): Credential => {
     const key = new Uint8Array(SCRAM[mechanism].keyBytes)
-    return { mechanism, iterations, salt: sign(mechanism, secret, user).subarray(0, SALT_BYTES), storedKey: key, serverKey: key }
+    return {
+      mechanism,
+      iterations,
+      salt: sign(mechanism, secret, user).subarray(0, SALT_BYTES),
+      storedKey: key,
+      serverKey: key
+    }
   }
 
   return ({ listener, mechanism, user }) => {

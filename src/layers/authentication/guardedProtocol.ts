@@ -13,5 +13,8 @@ export default ({ doors, ...options }: GuardedProtocolOptions): Protocol => ({
   // A broker whose listeners are all plain never loads this.
   sessions: doors.length === 0
     ? undefined
-    : Effect.map(Effect.promise(() => import("../../fibers/authentication/sessions.ts")), ({ sessionsFor }) => sessionsFor(doors))
+    : Effect.map(
+      Effect.promise(() => import("../../fibers/authentication/sessions.ts")),
+      ({ sessionsFor }) => sessionsFor(doors)
+    )
 })

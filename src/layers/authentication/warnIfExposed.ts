@@ -10,7 +10,9 @@ export const warnIfExposed = (settings: BrokerSettings): Effect.Effect<void> =>
     settings["listeners"].filter((listener) => !authenticates(listener) && !LOOPBACK.test(listener.host)),
     ({ host, name }) =>
       Effect.logWarning(
-        `The listener ${name} lets in anyone who can reach ${host || "this machine"}, without authentication: see docs/security.md`
+        `The listener ${name} lets in anyone who can reach ${
+          host || "this machine"
+        }, without authentication: see docs/security.md`
       ),
     { discard: true }
   )

@@ -1,7 +1,7 @@
 /** Kafka's requests and responses, over anything that trades frames. */
 import * as Effect from "effect/Effect"
-import { requestCodec } from "../../schema/messages/envelope.ts"
 import { ApiVersions } from "../../schema/messages/ApiVersions.ts"
+import { requestCodec } from "../../schema/messages/envelope.ts"
 import type { Api } from "../../schema/wire/Api.ts"
 import type { Decoded, Encodable } from "../../schema/wire/Field.ts"
 import { Reader } from "../../schema/wire/Reader.ts"
@@ -29,6 +29,7 @@ export const callOver = (trade: Trade, clientId: string): Call =>
         if (version >= api.flexibleSince && api.key !== ApiVersions.key) taggedFields.read(reader)
         return api.response.codec(version).read(reader) as Answer<A>
       },
-      catch: () => new PeerError({ reason: "NotKafka", message: `The answer to ${api.name} is not in Kafka's protocol` })
+      catch: () =>
+        new PeerError({ reason: "NotKafka", message: `The answer to ${api.name} is not in Kafka's protocol` })
     })
   })

@@ -32,7 +32,9 @@ const scram = Effect.fnUntraced(function*(call: Call, mechanism: ScramMechanism,
   const proof = Buffer.from(proofOf(mechanism, salted, transcript)).toString("base64")
   const answer = yield* send(call, Buffer.from(`${withoutProof},p=${proof}`))
   const signature = readServerFinal(answer.authBytes)
-  if (signature && areEqual(signature, sign(mechanism, credentialOf(salting, salted).serverKey, transcript))) return answer
+  if (signature && areEqual(signature, sign(mechanism, credentialOf(salting, salted).serverKey, transcript))) {
+    return answer
+  }
   return yield* refused("The broker could not prove that it knows this user")
 })
 

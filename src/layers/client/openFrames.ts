@@ -17,17 +17,25 @@ export type Trade = (content: Uint8Array) => Effect.Effect<Uint8Array, PeerError
 
 const dialer = Effect.fnUntraced(function*(host: string, port: number, { acceptsAnyHostName, tls }: ClientSecurity) {
   if (tls === undefined) return (): Socket => connect({ host, port })
-  const [node, { loadTls }] = yield* Effect.promise(() => Promise.all([import("node:tls"), import("../network/certificates.ts")]))
-  const material = yield* Effect.fromResult(Result.mapError(loadTls(tls), (message) => new PeerError({ reason: "Tls", message })))
+  const [node, { loadTls }] = yield* Effect.promise(() =>
+    Promise.all([import("node:tls"), import("../network/certificates.ts")])
+  )
+  const material = yield* Effect.fromResult(
+    Result.mapError(loadTls(tls), (message) => new PeerError({ reason: "Tls", message }))
+  )
   const checkServerIdentity = acceptsAnyHostName ? () => undefined : node.checkServerIdentity
-  return (): Socket => node.connect({ ...material, host, port, servername: isIP(host) ? "" : host, checkServerIdentity })
+  return (): Socket =>
+    node.connect({ ...material, host, port, servername: isIP(host) ? "" : host, checkServerIdentity })
 })
 
 const errorOf = (address: string, { code, message, reason, syscall }: NodeJS.ErrnoException & { reason?: string }) => {
   if (code === "ECONNRESET" || code === "EPIPE") return closedBy(address)
   // An alert that meets a write comes as EPROTO, with OpenSSL's reason deep in the message.
   return syscall === undefined || code === "EPROTO"
-    ? new PeerError({ reason: "Tls", message: `TLS with ${address} failed: ${reason ?? /SSL routines:[^:]*:([^:]+)/.exec(message)?.[1] ?? message}` })
+    ? new PeerError({
+      reason: "Tls",
+      message: `TLS with ${address} failed: ${reason ?? /SSL routines:[^:]*:([^:]+)/.exec(message)?.[1] ?? message}`
+    })
     : new PeerError({ reason: "Unreachable", message: `Cannot reach a broker at ${address} (${code})` })
 }
 

@@ -78,7 +78,10 @@ const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: Pool
   const size = Math.max(1, workers)
   const limits = shareOf(options, size)
   const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, limits, transport)
-  const seats = yield* Effect.replicateEffect(openSeat({ launch, warn, consult: protocol.consult, stopping: stopping.await }), size)
+  const seats = yield* Effect.replicateEffect(
+    openSeat({ launch, warn, consult: protocol.consult, stopping: stopping.await }),
+    size
+  )
   yield* Effect.forEach(seats, (seat) => seat.ready)
 
   yield* Effect.addFinalizer(() =>

@@ -15,7 +15,8 @@ const NEVER_MS = 2 ** 31 - 1
 
 const sparePieces: Array<Buffer> = []
 
-const distrustOf = (socket: TLSSocket): string => `its certificate is not trusted (${String(socket.authorizationError)})`
+const distrustOf = (socket: TLSSocket): string =>
+  `its certificate is not trusted (${String(socket.authorizationError)})`
 
 class TlsWire implements Wire {
   readonly #plain: Socket

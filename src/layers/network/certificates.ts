@@ -42,7 +42,9 @@ const authoritiesIn = ({ certificates }: Contents): Array<string> => {
 }
 
 /** Fails with one line that gives the cause and the cure. */
-export const loadTls = ({ keyPassword, keyStore, trustStore, ...policy }: TlsOptions): Result.Result<TlsMaterial, string> =>
+export const loadTls = (
+  { keyPassword, keyStore, trustStore, ...policy }: TlsOptions
+): Result.Result<TlsMaterial, string> =>
   Result.gen(function*() {
     const identity = keyStore && (yield* open(keyStore, keyPassword, identityIn))
     const ca = trustStore && (yield* open(trustStore, null, authoritiesIn))

@@ -44,7 +44,10 @@ const listenError = (host: string, port: number, { code = "", message }: NodeJS.
 const NoConsole = HttpRouter.add(
   "GET",
   "/",
-  Response.text("The console is off. To show every record to whoever can reach this port, set http.console.enable=true\n", { status: 403 })
+  Response.text(
+    "The console is off. To show every record to whoever can reach this port, set http.console.enable=true\n",
+    { status: 403 }
+  )
 )
 
 const objectionTo = Effect.fnUntraced(function*({ headers, method, url }: HttpServerRequest) {

@@ -16,10 +16,16 @@ const FORMAT = "1"
 export const resourceOf = (user: string): string => USER_PREFIX + user
 
 export const usersIn = (resources: ReadonlyMap<string, Overrides>): Array<string> =>
-  [...resources.keys()].flatMap((resource) => resource.startsWith(USER_PREFIX) ? [resource.slice(USER_PREFIX.length)] : [])
+  [...resources.keys()].flatMap((resource) =>
+    resource.startsWith(USER_PREFIX) ? [resource.slice(USER_PREFIX.length)] : []
+  )
 
 export const storedAs = ({ iterations, mechanism, salt, serverKey, storedKey }: Credential): Overrides => ({
-  [mechanism]: [FORMAT, iterations, ...[salt, storedKey, serverKey].map((bytes) => Buffer.from(bytes).toString("base64"))].join(":")
+  [mechanism]: [
+    FORMAT,
+    iterations,
+    ...[salt, storedKey, serverKey].map((bytes) => Buffer.from(bytes).toString("base64"))
+  ].join(":")
 })
 
 /** One in a format that this version does not know lets nobody in. */

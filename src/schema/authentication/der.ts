@@ -14,7 +14,9 @@ const LENGTH_BYTES_MAX = 4
 export const readElement = (bytes: Buffer): Element => {
   const lengthBytes = bytes[1] >= 0x80 ? bytes[1] - 0x80 : 0
   const start = 2 + lengthBytes
-  if (start > bytes.length || bytes[1] === 0x80 || lengthBytes > LENGTH_BYTES_MAX) throw new Malformed("it is not in DER")
+  if (start > bytes.length || bytes[1] === 0x80 || lengthBytes > LENGTH_BYTES_MAX) {
+    throw new Malformed("it is not in DER")
+  }
   const end = start + (lengthBytes === 0 ? bytes[1] : bytes.readUIntBE(2, lengthBytes))
   if (end > bytes.length) throw new Malformed("it is cut short")
   return { tag: bytes[0], content: bytes.subarray(start, end), whole: bytes.subarray(0, end) }

@@ -36,7 +36,8 @@ export const mapSubject = (rules: ReadonlyArray<MappingRule>, subject: string): 
     if (groups === null) continue
     const name = replacement.replaceAll(
       /\\(.)|\$(\d)/g,
-      (whole, literal?: string, group?: string) => literal ?? (Number(group) < groups.length ? groups[Number(group)] ?? "" : whole)
+      (whole, literal?: string, group?: string) =>
+        literal ?? (Number(group) < groups.length ? groups[Number(group)] ?? "" : whole)
     )
     return casing === "L" ? name.toLowerCase() : casing === "U" ? name.toUpperCase() : name
   }

@@ -28,7 +28,9 @@ const AES_KEY_BITS: Readonly<Record<string, number>> = {
 }
 
 const outdated = () =>
-  new Unreadable("it is encrypted with an outdated cipher. Export it again with OpenSSL 3, or with the keytool of Java 17")
+  new Unreadable(
+    "it is encrypted with an outdated cipher. Export it again with OpenSSL 3, or with the keytool of Java 17"
+  )
 
 /** Yields the bags. */
 const decrypt = (encryptedData: Element, password: string | null): Array<Element> => {

@@ -13,7 +13,9 @@ export interface PlainMessage {
 /** Nobody may act as another user, so an identity to act as must be the user's own. */
 export const readPlain = (token: Uint8Array): PlainMessage | undefined => {
   const [actingAs, user, password, extra] = textOf(token).split("\0", 4)
-  return user && password && extra === undefined && (actingAs === "" || actingAs === user) ? { user, password } : undefined
+  return user && password && extra === undefined && (actingAs === "" || actingAs === user)
+    ? { user, password }
+    : undefined
 }
 
 export const writePlain = ({ password, user }: PlainMessage): Uint8Array => Buffer.from(`\0${user}\0${password}`)
@@ -55,7 +57,9 @@ export interface ServerFirst {
 export const readServerFirst = (token: Uint8Array): ServerFirst | undefined => {
   const text = textOf(token)
   const match = SERVER_FIRST.exec(text)
-  return match ? { text, nonce: match[1], salt: Buffer.from(match[2], "base64"), iterations: Number(match[3]) } : undefined
+  return match
+    ? { text, nonce: match[1], salt: Buffer.from(match[2], "base64"), iterations: Number(match[3]) }
+    : undefined
 }
 
 export interface ClientFinal {

@@ -24,13 +24,17 @@ const openKey = (input: PrivateKeyInput, password: string | null): KeyObject => 
 
 /** A properties file joins the lines of a value, and a variable may spell their ends as `\n`. */
 const withLines = (label: string, body: string): string => {
-  const lines = body.includes("Proc-Type:") ? body.trim() : body.replaceAll(/\\n|\s/g, "").replaceAll(/.{64}(?!$)/g, "$&\n")
+  const lines = body.includes("Proc-Type:")
+    ? body.trim()
+    : body.replaceAll(/\\n|\s/g, "").replaceAll(/.{64}(?!$)/g, "$&\n")
   return `-----BEGIN ${label}-----\n${lines}\n-----END ${label}-----\n`
 }
 
 const readPem = (text: string, keyPassword: string | null): Contents => {
   const blocks = (ending: string) =>
-    [...text.matchAll(PEM_BLOCK)].filter(([, label]) => label.endsWith(ending)).map(([, label, body]) => withLines(label, body))
+    [...text.matchAll(PEM_BLOCK)].filter(([, label]) => label.endsWith(ending)).map(([, label, body]) =>
+      withLines(label, body)
+    )
   return {
     certificates: blocks("CERTIFICATE").map((block) => new X509Certificate(block)),
     keys: () => blocks("PRIVATE KEY").map((key) => openKey({ key }, keyPassword))
@@ -58,7 +62,9 @@ export const readStore = (bytes: Buffer, password: string | null, keyPassword: s
 /** The first key, with its certificate and then each issuer in turn, in whatever order the store has them. */
 export const identityIn = ({ certificates, keys }: Contents): { readonly key: string; readonly cert: string } => {
   const key = keys().at(0)
-  if (key === undefined) throw new Unreadable("it holds no private key. In PEM, put the key and its certificates together")
+  if (key === undefined) {
+    throw new Unreadable("it holds no private key. In PEM, put the key and its certificates together")
+  }
   const chain = new Set<X509Certificate>()
   for (let link = certificates.find((each) => each.checkPrivateKey(key)); link !== undefined;) {
     const issued: X509Certificate = link

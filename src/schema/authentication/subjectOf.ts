@@ -30,7 +30,9 @@ const escaped = (text: string): string =>
 const spell = (attribute: Element): string => {
   const [type, { content, tag, whole }] = childrenOf(attribute)
   const [keyword, encoding] = [KEYWORDS[identifierOf(type)], ENCODINGS[tag]]
-  if (keyword === undefined || encoding === undefined) return `${keyword ?? identifierOf(type)}=#${whole.toString("hex")}`
+  if (keyword === undefined || encoding === undefined) {
+    return `${keyword ?? identifierOf(type)}=#${whole.toString("hex")}`
+  }
   const text = encoding === "utf16be" ? Buffer.from(content).swap16().toString("utf16le") : content.toString(encoding)
   return `${keyword}=${escaped(text)}`
 }

@@ -1,14 +1,14 @@
 /** The headers around every message, and the plain data in which a request and its response cross threads. */
 import * as Schema from "effect/Schema"
-import type { Slice } from "../Slice.ts"
-import { schemaOf } from "../wire/Message.ts"
-import { Writer } from "../wire/Writer.ts"
 import type { Inspection } from "../records/inspectBatch.ts"
+import type { Slice } from "../Slice.ts"
 import type { Api } from "../wire/Api.ts"
 import type { Codec } from "../wire/Field.ts"
+import { schemaOf } from "../wire/Message.ts"
 import { HASHED_TEXT_BYTES_MAX, Malformed, type Reader } from "../wire/Reader.ts"
 import { structCodec } from "../wire/struct.ts"
 import { string } from "../wire/types.ts"
+import { Writer } from "../wire/Writer.ts"
 import { apis } from "./apis.ts"
 import { ApiVersions } from "./ApiVersions.ts"
 

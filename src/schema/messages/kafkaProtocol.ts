@@ -4,7 +4,15 @@ import type { ByteCrossing, Protocol } from "../network/Protocol.ts"
 import { inspectBatch, type Inspection, soundBatch } from "../records/inspectBatch.ts"
 import type { RequestOf } from "../wire/Api.ts"
 import { Reader } from "../wire/Reader.ts"
-import { apiKeyOf, decodeRequest, encodeResponse, type KafkaRequest, type KafkaResponse, requestCodec, servedApi } from "./envelope.ts"
+import {
+  apiKeyOf,
+  decodeRequest,
+  encodeResponse,
+  type KafkaRequest,
+  type KafkaResponse,
+  requestCodec,
+  servedApi
+} from "./envelope.ts"
 import { Produce } from "./Produce.ts"
 
 export interface KafkaProtocolOptions {

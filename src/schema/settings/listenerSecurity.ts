@@ -49,7 +49,9 @@ const mechanismKey = (listener: string, mechanism: Mechanism, key: string): stri
 
 /** The names that can stand for this listener alone, and have an effect. */
 export const securityKeys = (listener: string, { sasl, tls }: Security): ReadonlyArray<string> => [
-  ...Object.keys(listenerTable).filter((key) => key.startsWith("ssl.") ? tls : sasl).map((key) => prefixOf(listener) + key),
+  ...Object.keys(listenerTable).filter((key) => key.startsWith("ssl.") ? tls : sasl).map((key) =>
+    prefixOf(listener) + key
+  ),
   ...[...sasl?.lifetimesMs.keys() ?? []].flatMap((mechanism) =>
     ["sasl.jaas.config", "connections.max.reauth.ms"].map((key) => mechanismKey(listener, mechanism, key))
   )
@@ -83,7 +85,9 @@ const readSasl = (listener: string, values: Values, given: Overrides): Result.Re
         frameBytesMax: values["sasl.server.max.receive.size"],
         failureDelayMs: values["connection.failed.authentication.delay.ms"]
       },
-      plainUsers: lifetimesMs.has("PLAIN") && jaasKey in given ? yield* readPlainUsers(jaasKey, given[jaasKey]) : undefined
+      plainUsers: lifetimesMs.has("PLAIN") && jaasKey in given
+        ? yield* readPlainUsers(jaasKey, given[jaasKey])
+        : undefined
     }
   })
 
@@ -99,7 +103,9 @@ export const readSecurity = (
       PLUG_IN.test(key) && (key.startsWith(prefix) || !key.startsWith("listener.name."))
       && !/^\s*(org\.apache\.kafka\.common\.security\.|$)/.test(given[key])
     )
-    if (plugIn !== undefined) return yield* refuse(`${plugIn} names a Java class, which this broker cannot run: remove it`)
+    if (plugIn !== undefined) {
+      return yield* refuse(`${plugIn} names a Java class, which this broker cannot run: remove it`)
+    }
 
     const spelt = (key: string): string => prefix + key in given ? prefix + key : key
     const read = yield* readTable(Record.mapKeys(listenerTable, spelt), given)
@@ -114,7 +120,9 @@ export const readSecurity = (
       return yield* refuse(`The listener ${listener} has TLS and no key: set ssl.keystore.location`)
     }
     if (tls.clientAuth !== "none" && tls.trustStore === undefined) {
-      return yield* refuse(`The listener ${listener} asks clients for certificates and trusts none: set ssl.truststore.location`)
+      return yield* refuse(
+        `The listener ${listener} asks clients for certificates and trusts none: set ssl.truststore.location`
+      )
     }
     return { ...sasl, tls, mappingRules: values["ssl.principal.mapping.rules"] }
   })

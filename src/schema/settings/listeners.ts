@@ -61,7 +61,9 @@ const readProtocol = (name: string, text: string | undefined): Result.Result<Sec
   if (protocol !== undefined) return Result.succeed(protocol)
   const message = text === undefined
     ? `The listener ${name} has no security protocol: add ${name}:PLAINTEXT to listener.security.protocol.map`
-    : `The listener ${name} asks for ${quoted(text)}: give it one of ${PROTOCOLS.join(", ")} in listener.security.protocol.map`
+    : `The listener ${name} asks for ${quoted(text)}: give it one of ${
+      PROTOCOLS.join(", ")
+    } in listener.security.protocol.map`
   return Result.fail(new SettingError({ message }))
 }
 
