@@ -5,7 +5,9 @@ import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
 import { build } from "rolldown"
 import manifest from "../../package.json" with { type: "json" }
-import { plants, sow } from "./plants.js"
+import { editingPlugin } from "./variants/edits.js"
+import { plants } from "./variants/plants.js"
+import { smallLimits } from "./variants/smallLimits.js"
 
 const VIOLATIONS_SHOWN = 5
 
@@ -19,13 +21,12 @@ const { values: flags } = parseArgs({
   }
 })
 const [first, count] = [flags.seed, flags.count ?? (flags.trace ? "1" : "200")].map(Number)
-if (!Number.isInteger(first) || !Number.isInteger(count) || count < 1) {
-  throw new Error("--seed and --count take numbers")
+if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
+  throw new Error("--seed and --count take whole numbers from 1 up")
 }
 const seeds = Array.from({ length: count }, (_, index) => first + index)
 
-/** Bundles the simulation with the broker's source, and with a bug planted in it if one is given. */
-const load = async (plant) => {
+const bundle = async (edits) => {
   const cache = join(import.meta.dirname, "../../node_modules/.cache")
   mkdirSync(cache, { recursive: true })
   const dir = mkdtempSync(join(cache, "simulation-"))
@@ -34,7 +35,7 @@ const load = async (plant) => {
       input: { simulate: join(import.meta.dirname, "simulate.ts") },
       platform: "node",
       external: Object.keys(manifest.dependencies),
-      plugins: plant === undefined ? [] : [sow(plant)],
+      plugins: [editingPlugin(edits)],
       output: { dir, entryFileNames: "[name].mjs", codeSplitting: false }
     })
     return await import(pathToFileURL(join(dir, "simulate.mjs")))
@@ -43,8 +44,14 @@ const load = async (plant) => {
   }
 }
 
-const search = async (plant) => {
-  const { simulate } = await load(plant)
+/** Even seeds run with small limits, and odd ones with the broker's own. */
+const load = async (...planted) => {
+  const variants = [await bundle([...planted, ...smallLimits]), await bundle(planted)]
+  return (seed, onTrace) => variants[seed % 2].simulate(seed, onTrace)
+}
+
+const search = async (...planted) => {
+  const simulate = await load(...planted)
   const totals = { seeds: 0, failed: 0 }
   for (const seed of seeds) {
     const { figures, violations } = await simulate(seed, flags.trace ? console.log : undefined)
@@ -62,7 +69,7 @@ const search = async (plant) => {
 
 /** Only the expected kind of violation counts, so that a plant which merely breaks the broker does not. */
 const isCaught = async (plant) => {
-  const { simulate } = await load(plant)
+  const simulate = await load(plant)
   for (const seed of seeds) {
     const violation = (await simulate(seed)).violations.find(({ kind }) => plant.shows.includes(kind))
     if (violation === undefined) continue
@@ -77,5 +84,5 @@ const chosen = plants.filter(({ name }) => flags.plant === undefined || name ===
 if (chosen.length === 0) throw new Error(`The plants are: ${plants.map(({ name }) => name).join(", ")}`)
 const outcomes = []
 if (flags.plants) { for (const plant of chosen) outcomes.push(await isCaught(plant)) }
-else outcomes.push(await search(flags.plant === undefined ? undefined : chosen[0]))
+else outcomes.push(await search(...flags.plant === undefined ? [] : chosen))
 process.exitCode = outcomes.includes(false) ? 1 : 0

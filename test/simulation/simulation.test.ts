@@ -1,9 +1,11 @@
-/** A few seeds. `npm run simulate` runs many. */
+/** A few seeds. They are odd ones, which `npm run simulate` also runs on the source as it is. */
 import { expect, it } from "vitest"
-import { plantedSource, plants } from "./plants.js"
 import { simulate } from "./simulate.ts"
+import { applyEdits } from "./variants/edits.js"
+import { plants } from "./variants/plants.js"
+import { smallLimits } from "./variants/smallLimits.js"
 
-it.for([1, 2])("keeps its promises through the faults of seed %i", async (seed) => {
+it.for([1, 5])("keeps its promises through the faults of seed %i", async (seed) => {
   const { figures, violations } = await simulate(seed)
   expect(violations).toEqual([])
   for (const name of ["faults", "committed", "aborted", "transformed"]) expect(figures[name], name).toBeGreaterThan(1)
@@ -15,6 +17,7 @@ it("replays a seed exactly", async () => {
   expect(JSON.stringify(again.history) === JSON.stringify(first.history)).toBe(true)
 })
 
-it.for(plants)("can still plant $name", (plant) => {
-  expect(plantedSource(plant)).toContain(plant.faulty)
+it("has plants and small limits that still fit the source", () => {
+  for (const plant of plants) expect([...applyEdits([plant, ...smallLimits]).values()].join()).toContain(plant.to)
+  expect(() => applyEdits([{ ...plants[0], from: "no such code" }])).toThrow(plants[0].name)
 })

@@ -14,7 +14,7 @@ import { AddPartitionsToTxn } from "../../../src/schema/messages/transactions/Ad
 import { EndTxn } from "../../../src/schema/messages/transactions/EndTxn.ts"
 import { TxnOffsetCommit } from "../../../src/schema/messages/transactions/TxnOffsetCommit.ts"
 import { Link } from "../world/Link.ts"
-import { Identity, prepareBatch } from "./batches.ts"
+import { deliver, Identity, prepareBatch } from "./batches.ts"
 import { prepareAdvance } from "./offsets.ts"
 
 export const TRANSACTION_TIMEOUT_MS = 1000
@@ -59,62 +59,87 @@ export class Transactor {
     )
   }
 
-  write = Effect.fnUntraced(function*(partition, records, { isAwaited = true } = {}) {
-    const { link, name: producer, transactionalId, versions, world } = this
-    if (versions.isOlder && !this.#added.has(partition)) {
-      yield* this.#ask(
-        AddPartitionsToTxn,
-        { topics: [{ name: partition.topic, partitions: [partition.index] }] },
-        versions.add
-      )
-      this.#added.add(partition)
-    }
-    const writer = { producer, transactionalId, transaction: this.#transaction, identity: this.#identity }
-    const { onAnswer, request } = prepareBatch(world, partition, records, writer)
-    if (isAwaited) {
-      return onAnswer(yield* link.ask(Produce, request, versions.produce, { retries: world.dice.pick([0, 12, 12]) }))
-    }
-    this.#needsEpoch = versions.isOlder
-    yield* Effect.ignore(link.ask(Produce, request, versions.produce, { retries: 0, timeoutMs: 1 }))
-  }).bind(this)
+  /** Yields a function that makes the partition's next batch. */
+  #enlist(partition) {
+    return Effect.gen({ self: this }, function*() {
+      const { name: producer, transactionalId, versions, world } = this
+      if (versions.isOlder && !this.#added.has(partition)) {
+        const topics = [{ name: partition.topic, partitions: [partition.index] }]
+        yield* this.#ask(AddPartitionsToTxn, { topics }, versions.add)
+        this.#added.add(partition)
+      }
+      const writer = { producer, transactionalId, transaction: this.#transaction, identity: this.#identity }
+      return (records) => prepareBatch(world, partition, records, writer)
+    })
+  }
+
+  /** Writes a batch for each list of records. */
+  write(partition, ...lists) {
+    return Effect.gen({ self: this }, function*() {
+      const { link, versions, world } = this
+      const prepare = yield* this.#enlist(partition)
+      const send = (some) => deliver(link, some.map(prepare), versions.produce, world.dice.pick([0, 12, 12]))
+      // KIP-890 has a transaction begin at sequence 0. Without that, nothing must be able to overtake the first batch.
+      if (versions.isOlder && !this.#identity.knownTo.has(partition)) yield* send(lists.splice(0, 1))
+      this.#identity.knownTo.add(partition)
+      if (lists.length > 0) yield* send(lists)
+    })
+  }
+
+  /** Leaves a batch on its way, to race the abort that must follow. */
+  writeAndForget(partition, records) {
+    return Effect.flatMap(this.#enlist(partition), (prepare) => {
+      this.#needsEpoch = this.versions.isOlder
+      return Effect.ignore(this.link.pipeline(Produce, [prepare(records).request], this.versions.produce, 1))
+    })
+  }
 
   /** `member` has the group's id and the member's place in it. */
-  advance = Effect.fnUntraced(function*(member, partition, offset) {
-    const { versions, world } = this
-    if (versions.isOlder) yield* this.#ask(AddOffsetsToTxn, { groupId: member.groupId }, versions.add)
-    const { request } = prepareAdvance(world, member, partition, offset, this.#transaction)
-    yield* this.#ask(TxnOffsetCommit, request, versions.offsets)
-  }).bind(this)
+  advance(member, partition, offset) {
+    return Effect.gen({ self: this }, function*() {
+      const { versions, world } = this
+      if (versions.isOlder) yield* this.#ask(AddOffsetsToTxn, { groupId: member.groupId }, versions.add)
+      const { request } = prepareAdvance(world, member, partition, offset, this.#transaction)
+      yield* this.#ask(TxnOffsetCommit, request, versions.offsets)
+    })
+  }
 
-  #end = Effect.fnUntraced(function*(committed) {
-    const { name: producer, versions, world } = this
-    const transaction = this.#transaction
-    if (committed) world.note({ type: "Commit", transaction, producer })
-    const answer = yield* this.#ask(EndTxn, { committed }, versions.end, { retries: world.dice.pick([0, 12, 12]) })
-    world.note({ type: committed ? "Committed" : "Aborted", transaction })
-    if (!versions.isOlder) this.#identity = new Identity(answer)
-    return committed
-  }).bind(this)
+  #end(committed) {
+    return Effect.gen({ self: this }, function*() {
+      const { name: producer, versions, world } = this
+      const transaction = this.#transaction
+      if (committed) world.note({ type: "Commit", transaction, producer })
+      const answer = yield* this.#ask(EndTxn, { committed }, versions.end, { retries: world.dice.pick([0, 12, 12]) })
+      world.note({ type: committed ? "Committed" : "Aborted", transaction })
+      if (!versions.isOlder) this.#identity = new Identity(answer)
+      return committed
+    })
+  }
 
   /** `work` yields whether to commit, and this yields whether it did. It fails only once the instance is fenced. */
-  transact = Effect.fnUntraced(function*(work) {
-    const { link, versions, world } = this
-    this.#transaction = world.uniqueName("T")
-    this.#added.clear()
-    const hasCommitted = yield* work.pipe(
-      Effect.tap(() => stall(world)),
-      Effect.flatMap((commits) => this.#end(commits)),
-      Effect.catch(() => {
-        this.#needsEpoch = versions.isOlder
-        return this.#end(false)
-      }),
-      Effect.catch(() => Effect.sync(() => !(this.#needsEpoch = true)))
-    )
-    const waits = versions.isOlder && world.dice.chance(0.8)
-    if (waits) yield* link.quiet
-    if (this.#needsEpoch || (versions.isOlder && (!waits || link.hasLostTrack))) yield* this.init
-    return hasCommitted
-  }).bind(this)
+  transact(work) {
+    return Effect.gen({ self: this }, function*() {
+      const { link, versions: { isOlder }, world } = this
+      this.#transaction = world.uniqueName("T")
+      this.#added.clear()
+      const hasCommitted = yield* work.pipe(
+        Effect.tap(() => stall(world)),
+        Effect.flatMap((commits) => this.#end(commits)),
+        Effect.catch(() => {
+          this.#needsEpoch = isOlder
+          return this.#end(false)
+        }),
+        Effect.orElseSucceed(() => {
+          this.#needsEpoch = true
+          return false
+        })
+      )
+      const waits = isOlder && world.dice.chance(0.8)
+      if (waits) yield* link.quiet
+      if (this.#needsEpoch || (isOlder && (!waits || link.hasLostTrack))) yield* this.init
+      return hasCommitted
+    })
+  }
 }
 
 /** Now and then a client stops, for long enough to lose its transaction or its place in its group. */

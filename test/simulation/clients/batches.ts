@@ -1,12 +1,19 @@
 /** Writing records, for every kind of producer. */
+import * as Effect from "effect/Effect"
+import { Produce } from "../../../src/schema/messages/Produce.ts"
 import { buildBatch } from "../../../src/schema/records/buildBatch.ts"
+import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
 import { range } from "../../log/support.ts"
+import { isRetriable, Refused } from "../world/Link.ts"
 
 const KEYS = 12
+export const IN_FLIGHT_MAX = 5
 
 /** What a producer knows of itself. A new epoch needs a new one, since its sequences start again. */
 export class Identity {
   #sequences = new Map()
+  /** The partitions that have acknowledged a batch. Any other may take this producer at any sequence. */
+  knownTo = new Set()
 
   constructor({ producerEpoch, producerId }) {
     this.fields = { producerId, producerEpoch }
@@ -58,13 +65,29 @@ export const prepareBatch = (
       timeoutMs: 1000,
       topicData: [{ name, topicId, partitionData: [{ index, records: batch }] }]
     },
-    /** Yields whether the answer is an acknowledgement. */
+    /** Yields its error code. */
     onAnswer: ({ responses: [{ partitionResponses: [{ baseOffset, errorCode }] }] }) => {
-      if (errorCode !== 0) return false
+      if (errorCode !== ErrorCode.None) return errorCode
       sends.forEach(({ id }, delta) =>
         world.note({ type: "Ack", id, offset: baseOffset + delta, isUnsynced: acks === 1 })
       )
-      return true
+      return errorCode
     }
   }
 }
+
+/** Pipelines the batches, and sends those again that are not acknowledged, so many times. */
+export const deliver = Effect.fnUntraced(function*(link, batches, version, retries) {
+  for (let attempt = 0;; attempt++) {
+    const codes = yield* Effect.match(link.pipeline(Produce, batches.map(({ request }) => request), version), {
+      onFailure: ({ code }) => batches.map(() => code),
+      onSuccess: (answers) => batches.map(({ onAnswer }, index) => onAnswer(answers[index]))
+    })
+    batches = batches.filter((_, index) => codes[index] !== ErrorCode.None)
+    // The rest may be out of order only because of the first.
+    const code = codes.find(Boolean)
+    if (code === undefined) return
+    if (!isRetriable(code) || attempt >= retries) return yield* new Refused({ code })
+    yield* Effect.sleep(30)
+  }
+})

@@ -10,7 +10,7 @@ import { Link } from "../world/Link.ts"
 import { allPartitions } from "./topics.ts"
 
 const READ_COMMITTED = 1
-const EARLIEST = -2
+const [LATEST, EARLIEST] = [-1, -2]
 
 const isAbortMarker = (batch) => readRecords(batch).some(({ key }) => Buffer.from(key).readInt16BE(2) === 0)
 
@@ -49,15 +49,11 @@ export const read = Effect.fnUntraced(function*(link, partition, from, { bytesMa
   return { records, upTo, end: found.highWatermark }
 })
 
-const startOf = (link, { index, topic }) =>
-  Effect.map(
-    link.ask(
-      ListOffsets,
-      { topics: [{ name: topic, partitions: [{ partitionIndex: index, timestamp: EARLIEST }] }] },
-      7
-    ),
-    ({ topics }) => topics[0].partitions[0].offset
-  )
+const listOffset = (link, { index, topic }, timestamp) => {
+  const topics = [{ name: topic, partitions: [{ partitionIndex: index, timestamp }] }]
+  const answer = link.ask(ListOffsets, { isolationLevel: READ_COMMITTED, topics }, 7)
+  return Effect.map(answer, (listed) => listed.topics[0].partitions[0].offset)
+}
 
 /** It follows every partition, and now and then goes back, to see what compaction and recovery have made of it. */
 export const reader = (world, name) => {
@@ -66,7 +62,12 @@ export const reader = (world, name) => {
   const positions = new Map()
   return Effect.gen(function*() {
     const partition = dice.pick([...allPartitions(world), ...world.topics.get("table")])
-    const reached = positions.get(partition) ?? (yield* startOf(link, partition))
+    const reached = positions.get(partition) ?? (yield* listOffset(link, partition, EARLIEST))
+    if (dice.chance(0.1)) {
+      const askedAt = world.at
+      const offset = yield* listOffset(link, partition, LATEST)
+      world.note({ type: "Mark", name: `${partition.name}'s lastStableOffset`, offset, askedAt })
+    }
     const from = dice.chance(0.3) ? dice.between(0, reached) : reached
     const options = { bytesMax: dice.pick([1, 1500, 2 ** 20, 2 ** 20]), maxWaitMs: dice.pick([0, 0, 60]) }
     const { upTo } = yield* Effect.tapError(
@@ -79,7 +80,7 @@ export const reader = (world, name) => {
 }
 
 export const readFinally = Effect.fnUntraced(function*(link, partition) {
-  const from = yield* startOf(link, partition)
+  const from = yield* listOffset(link, partition, EARLIEST)
   const whole = { type: "Read", partition: partition.name, from, upTo: from, records: [] }
   while (true) {
     // The wait lets a broker that has just started finish the transactions that it found.

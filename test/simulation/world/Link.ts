@@ -4,7 +4,6 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
-import { errorName } from "../../../src/schema/observability/errorName.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
 import { readResponse, requestFrame } from "../../support/WireClient.ts"
 
@@ -23,9 +22,10 @@ const RETRIABLE = new Set([
   ErrorCode.NotCoordinator,
   ErrorCode.ConcurrentTransactions,
   ErrorCode.UnstableOffsetCommit,
-  // NOT_ENOUGH_REPLICAS, which is how Kafka tells a Produce that the coordinator is busy.
-  19
+  ErrorCode.NotEnoughReplicas
 ])
+
+export const isRetriable = (code) => RETRIABLE.has(code)
 
 /** The first error code anywhere in a response. */
 const errorIn = (value) => {
@@ -100,8 +100,7 @@ export class Link {
         const answer = outcome.success?.[0]
         const code = outcome.failure?.code ?? errorIn(answer)
         if (code === ErrorCode.None) return answer
-        this.lastError = `${api.name}: ${errorName(code)}`
-        if (!RETRIABLE.has(code) || attempt >= retries) return yield* new Refused({ code, answer })
+        if (!isRetriable(code) || attempt >= retries) return yield* new Refused({ code, answer })
         yield* Effect.sleep(Math.min(5 * 2 ** attempt, 100))
       }
     })

@@ -23,6 +23,7 @@ const chooseSettings = (dice) => ({
   "num.network.threads": 0,
   "num.io.threads": dice.pick([1, 2, 8]),
   "shutdown.timeout.ms": 100,
+  "log.sync.enable": dice.chance(0.85),
   "log.roll.ms": dice.pick([150, 600, 5000]),
   "log.index.interval.bytes": dice.pick([200, 4096]),
   "log.retention.check.interval.ms": 200,
@@ -42,7 +43,7 @@ const chooseSettings = (dice) => ({
 
 const brokerOn = (disk, port, settings) => {
   const onPort = (make) => Layer.provide(Layer.unwrap(Effect.map(Startup, make)), port.layer)
-  return BrokerLive(toGiven(settings), onFakeDisk(disk), {
+  return BrokerLive(toGiven(settings), onFakeDisk(disk, { sync: settings["log.sync.enable"] }), {
     acceptor: onPort((startup) => AcceptorLive(networkOptionsOf(startup))),
     processor: onPort((startup) => ProcessorLive(kafkaProtocolOf(startup), networkOptionsOf(startup)))
   })
@@ -90,7 +91,8 @@ const live = Effect.fnUntraced(function*(world, disk, settings) {
 
   /** Strikes at one of the disk's next steps, which is how it falls between any two writes or syncs. */
   const crashWithin = (stepsMax) => {
-    const fault = dice.pick(["power cut", "power cut", "kill"])
+    // With syncing off, nothing is promised of a power cut.
+    const fault = settings["log.sync.enable"] && dice.chance(0.7) ? "power cut" : "kill"
     crash = { fault, steps: dice.between(1, stepsMax) }
     return Effect.map(Effect.sleep(100), () => end(fault))
   }
