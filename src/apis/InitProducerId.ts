@@ -7,7 +7,7 @@ import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { parked } from "../services/network/Router.ts"
 import { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "./Endpoint.ts"
-import { askForIdentity, codeFor } from "./transactions/ask.ts"
+import { ask, codeFor } from "./transactions/ask.ts"
 
 const FENCED_SINCE = 4
 
@@ -18,7 +18,7 @@ export const initProducerId = endpoint(
       const producerId = yield* coordinator.newProducerId
       return transactionalId === null
         ? { producerId, producerEpoch: 0 }
-        : yield* askForIdentity(
+        : yield* ask(
           coordinator,
           transactionalId,
           (shard) => initProducer(shard, { ...request, transactionalId }, producerId)

@@ -49,7 +49,7 @@ describe("committing", () => {
   it("still moves offsets when the broker has no room for new ones", () => {
     const rig = setUp()
     rig.commit(1)
-    rig.world.shards.add({ groups: new Map(), bytes: STATE_BYTES_MAX })
+    rig.world.shards.add({ pending: { groupCount: 0 }, groups: new Map(), bytes: STATE_BYTES_MAX })
     assert.strictEqual(rig.commit(2, { partition: 1 }), ErrorCode.InvalidCommitOffsetSize)
     assert.strictEqual(rig.commit(2), ErrorCode.None)
   })

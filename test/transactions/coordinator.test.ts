@@ -2,10 +2,16 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { EPOCH_MAX } from "../../src/core/transactions/identity.ts"
+import { endTransaction } from "../../src/core/transactions/end.ts"
+import { enlist } from "../../src/core/transactions/enlist.ts"
+import { CONCURRENT, EPOCH_MAX } from "../../src/core/transactions/identity.ts"
+import { initProducer } from "../../src/core/transactions/init.ts"
 import { ENLISTED_PARTITIONS_MAX, ID_LENGTH_MAX } from "../../src/core/transactions/TransactionShard.ts"
+import { WINDOW_BYTES } from "../../src/fibers/coordinators/shardLog.ts"
 import { MARKER_WAIT_MS_MAX } from "../../src/layers/transactions/TransactionCoordinatorLive.ts"
 import { DeleteTopics } from "../../src/schema/messages/DeleteTopics.ts"
+import { buildBatch } from "../../src/schema/records/buildBatch.ts"
+import { State } from "../../src/schema/transactions/TransactionRecord.ts"
 import { seeded } from "../log/support.ts"
 import { until } from "../support/broker.ts"
 import { scripted } from "./support.ts"
@@ -245,5 +251,55 @@ it.effect(
     await inShard((shard) => shard.partitionCount += ENLISTED_PARTITIONS_MAX - 1)
     expect([await p.put("a"), await p.put("b", { index: 1 })]).toEqual(["None", "PolicyViolation"])
     expect([await p.end(true), await p.put("b", { index: 1 })]).toEqual(["None", "None"])
+  })
+)
+
+it.effect(
+  "a restart gives an open transaction its own deadline, not that of one before it",
+  scripted(async ({ pass, run, start }) => {
+    const { disk, partitionOf, producer } = await start()
+    const p = await producer(KIP_890, "x", 10_000)
+    await p.put("a")
+    // Stands for other ids' traffic: it ends the first window of the load.
+    await run(
+      partitionOf("__transaction_state").append(
+        buildBatch([{ timestamp: 0, key: Uint8Array.of(0, 9), value: new Uint8Array(WINDOW_BYTES) }])
+      )
+    )
+    await p.end(true)
+    await pass(60_000)
+    await p.put("b")
+    const after = p.copy({ client: (await start({ disk: disk.afterKill() })).client })
+    await after.state()
+    await pass(1)
+    expect([await after.state(), await after.end(true)]).toEqual(["Ongoing 1", "None"])
+  })
+)
+
+it.effect(
+  "a late InitProducerId does not erase a commit whose answer was lost",
+  scripted(async ({ start }) => {
+    const p = await (await start()).producer(OLDER)
+    const late = p.copy()
+    await p.init()
+    await p.put("a")
+    await p.copy().end(true)
+    await late.init()
+    expect([await p.end(true), await p.visible()]).toEqual(["None", "a"])
+  })
+)
+
+it.effect(
+  "a new producer id is told to wait, not refused, while the markers of its last are on their way",
+  scripted(async ({ start }) => {
+    const { inShard, producer } = await start()
+    const { claim } = await producer()
+    const answers = await inShard((shard) => {
+      shard.record("x", { ...shard.transactions.get("x"), producerEpoch: EPOCH_MAX, state: State.Ongoing })
+      const request = { ...claim, committed: true, raisesEpoch: true, transactionTimeoutMs: 1, topics: [] }
+      const next = { ...request, ...endTransaction(shard, { ...request, producerEpoch: EPOCH_MAX }, 777) }
+      return [next.producerId, ...[enlist, endTransaction, initProducer].map((decide) => decide(shard, next, 778))]
+    })
+    expect(answers).toEqual([777, CONCURRENT, CONCURRENT, CONCURRENT])
   })
 )

@@ -5,6 +5,7 @@ import { ABORTS_PER_READ_MAX } from "../../src/apis/fetch/readCommitted.ts"
 import { ABORTS_KEPT_MAX } from "../../src/core/log/TransactionIndex.ts"
 import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { DeleteGroups } from "../../src/schema/messages/groups/DeleteGroups.ts"
+import { ListGroups } from "../../src/schema/messages/groups/ListGroups.ts"
 import { buildMarker } from "../../src/schema/records/marker.ts"
 import { fetchRequest, partitionsOf, valuesIn, wanting } from "../apis/requests.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
@@ -207,3 +208,88 @@ it.effect("hides every abort, however many more there are than the index keeps",
     const { abortedTransactions } = yield* Effect.promise(() => reader.fetch({ fetchOffset: completeFrom }))
     expect(abortedTransactions.length).toBeLessThanOrEqual(ABORTS_PER_READ_MAX + 2)
   }))
+
+it.effect(
+  "shows no aborted record when DeleteRecords overtakes a read",
+  scripted(async ({ run, start }) => {
+    const { partitionOf, producer } = await start()
+    const p = await producer()
+    await p.put("aborted")
+    await p.end(false)
+    await p.put("good")
+    await p.end(true)
+    const log = partitionOf("t").openedLog
+    log.read = (range) => {
+      delete log.read
+      return Effect.tap(log.read(range), () => log.deleteBefore(2))
+    }
+    expect(await p.visible()).not.toContain("aborted")
+  })
+)
+
+it.effect(
+  "group.max.count holds for offsets in transactions",
+  scripted(async ({ start }) => {
+    const { client, producer } = await start({ settings: { "group.max.count": 2 } })
+    const p = await producer()
+    for (let n = 0; n < 20; n++) await p.putOffset(1, { groupId: `g${n}` })
+    await p.end(true)
+    expect((await client.send(ListGroups, {}, 3)).groups.length).toBe(2)
+  })
+)
+
+it.effect(
+  "a group that has only pending offsets can be deleted",
+  scripted(async ({ start }) => {
+    const { client, producer } = await start()
+    const p = await producer()
+    await p.putOffset(5)
+    const answer = await client.send(DeleteGroups, { groupIds: ["t"] })
+    await p.end(true)
+    expect([answer.results[0].errorCode, await p.offset()]).toEqual([0, -1])
+  })
+)
+
+it.effect(
+  "retention frees a full disk on which an open transaction cannot be aborted",
+  scripted(async ({ pass, start }) => {
+    const settings = { "transaction.max.timeout.ms": 10_000 }
+    const { disk, partitionOf, producer, roll } = await start({ settings, topicSettings: { "retention.ms": 5000 } })
+    const p = await producer(KIP_890, "x", 10_000)
+    await p.put("a".repeat(100_000))
+    await roll()
+    await pass(3000)
+    disk.capacityBytes = disk.usedBytes
+    for (let second = 3; second < 15; second++) await pass(1000)
+    expect([await p.state(), partitionOf("t").openedLog.startOffset]).toEqual(["Ongoing 0", 0])
+    for (let second = 15; second < 20; second++) await pass(1000)
+    expect([await p.state(), partitionOf("t").openedLog.startOffset]).toEqual(["CompleteAbort 1", 1])
+  })
+)
+
+it.effect.each([true, false])(
+  "reads a long transaction behind the index about twice (committed: %s)",
+  (committed) =>
+    Effect.gen(function*() {
+      const { client, topics } = yield* startBroker()
+      yield* topics.create({ name: "t", partitionCount: 1, overrides: {} })
+      const [partition] = topics.byName.get("t").partitions
+      const log = yield* partition.log
+      const producer = { producerId: 1, producerEpoch: 0, transactional: true }
+      for (let baseSequence = 0; baseSequence < 128; baseSequence++) {
+        yield* log.append(keyedBatch([[null, "x".repeat(65_000)]], 0, { ...producer, baseSequence }), 0)
+      }
+      yield* log.append(buildMarker({ ...producer, coordinatorEpoch: 0, committed }, 0), 0)
+      const { producers } = yield* partition.ledger
+      producers.transactions.prune({ segments: log.segments, cleaned: { upTo: Infinity } })
+      producers.transactions.completeFrom = log.endOffset
+
+      let batchCount = 0
+      const readBatches = log.readBatches.bind(log)
+      log.readBatches = (...range) =>
+        Effect.map(readBatches(...range), (batches) => (batchCount += batches.length, batches))
+      const visible = yield* Effect.promise(() => new WireProducer(client).visible())
+      expect(visible.split("x".repeat(65_000)).length - 1).toBe(committed ? 128 : 0)
+      expect(batchCount).toBeLessThan(3 * 128)
+    })
+)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Abort } from "../../core/log/TransactionIndex.ts"
-import { abortsAmong, indexedAborts, undisturbed } from "../../fibers/storage/aborts.ts"
+import { abortsAmong, undisturbed } from "../../fibers/storage/aborts.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import type { Slice } from "../../schema/Slice.ts"
 import type { ReadRange } from "../../services/log/LogStore.ts"
@@ -38,9 +38,10 @@ export const readCommitted = (
     Effect.suspend((): Effect.Effect<CommittedRead, StorageError, Scope.Scope> => {
       const { transactions } = ledger.producers
       if (range.from < transactions.completeFrom) return readUnindexed(ledger, range)
+      transactions.prune(ledger.log)
       // A read yields bytes and does not say where they end, so the range for which aborts are listed is settled first.
       const upTo = Math.min(range.upTo, transactions.endOfAborts(range.from, ABORTS_PER_READ_MAX))
-      const aborts = indexedAborts(ledger, range.from, upTo)
+      const aborts = transactions.abortsIn(range.from, upTo)
       return Effect.map(ledger.log.read({ ...range, upTo }), (slices) => ({
         slices,
         aborts: slices.length === 0 ? [] : aborts

@@ -6,9 +6,7 @@ import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "../Endpoint.ts"
-import { askToEnlist, codeFor } from "./ask.ts"
-
-const FENCED_SINCE = 2
+import { askToEnlist, codeFor, FENCED_SINCE } from "./ask.ts"
 
 export const addOffsetsToTxn = endpoint(
   AddOffsetsToTxn,

@@ -10,9 +10,8 @@ import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "../Endpoint.ts"
 import { distinctPartitions } from "../repeats.ts"
-import { askToEnlist, codeFor } from "./ask.ts"
+import { askToEnlist, codeFor, FENCED_SINCE } from "./ask.ts"
 
-const FENCED_SINCE = 2
 /** Of one request's transactions, those that are with the coordinator at once. */
 const TRANSACTIONS_AT_ONCE_MAX = 64
 
@@ -35,7 +34,10 @@ export const addPartitionsToTxn = endpoint(
       const isFaulty = asked.some(({ indexes, name }) => indexes.some((index) => faultOf(name, index)))
       const deciding = isFaulty
         ? Effect.succeed<Verdicts>((name, index) => faultOf(name, index) ?? NOT_ATTEMPTED)
-        : askToEnlist(coordinator, request)
+        : askToEnlist(coordinator, {
+          ...request,
+          topics: asked.map(({ indexes, name }) => ({ name, partitions: indexes }))
+        })
       return Effect.map(deciding, (verdicts) => ({
         transactionalId: request.transactionalId,
         topics: asked.map(({ indexes, name }) => ({

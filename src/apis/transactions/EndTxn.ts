@@ -6,9 +6,7 @@ import { EndTxn, NEW_EPOCH_SINCE } from "../../schema/messages/transactions/EndT
 import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "../Endpoint.ts"
-import { askForIdentity, codeFor } from "./ask.ts"
-
-const FENCED_SINCE = 2
+import { ask, codeFor, FENCED_SINCE } from "./ask.ts"
 
 export const endTxn = endpoint(
   EndTxn,
@@ -16,7 +14,7 @@ export const endTxn = endpoint(
     Effect.gen(function*() {
       const raisesEpoch = version >= NEW_EPOCH_SINCE
       const spareId = request.producerEpoch >= EPOCH_MAX ? yield* coordinator.newProducerId : -1
-      return yield* askForIdentity(
+      return yield* ask(
         coordinator,
         request.transactionalId,
         (shard) => endTransaction(shard, { ...request, raisesEpoch }, spareId)

@@ -1,7 +1,7 @@
 /** How endpoints put a request to the transaction coordinator. */
 import * as Effect from "effect/Effect"
 import { enlist, type EnlistRequest, type Verdicts } from "../../core/transactions/enlist.ts"
-import { CONCURRENT, type Identity } from "../../core/transactions/identity.ts"
+import { CONCURRENT } from "../../core/transactions/identity.ts"
 import type { TransactionShard } from "../../core/transactions/TransactionShard.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
@@ -10,17 +10,20 @@ import { isRefusal } from "../findPartition.ts"
 
 type Coordinator = TransactionCoordinator["Service"]
 
+/** Of AddPartitionsToTxn, AddOffsetsToTxn and EndTxn. */
+export const FENCED_SINCE = 2
+
 /** Versions from before PRODUCER_FENCED say INVALID_PRODUCER_EPOCH in its place. */
 export const codeFor = (why: Refusal | undefined, knowsFenced: boolean): ErrorCode =>
   why?.errorCode === ErrorCode.ProducerFenced && !knowsFenced
     ? ErrorCode.InvalidProducerEpoch
     : why?.errorCode ?? ErrorCode.None
 
-export const askForIdentity = (
+export const ask = <A extends object>(
   coordinator: Coordinator,
   transactionalId: string,
-  decision: (shard: TransactionShard) => Identity | Refusal
-): Effect.Effect<Identity, Refusal> =>
+  decision: (shard: TransactionShard) => A | Refusal
+): Effect.Effect<A, Refusal> =>
   Effect.flatMap(
     coordinator.decide(transactionalId, decision, (answer) => answer === CONCURRENT),
     (answer) => isRefusal(answer) ? Effect.fail(answer) : Effect.succeed(answer)
@@ -28,10 +31,6 @@ export const askForIdentity = (
 
 export const askToEnlist = (coordinator: Coordinator, request: EnlistRequest): Effect.Effect<Verdicts> =>
   Effect.catch(
-    coordinator.decide(
-      request.transactionalId,
-      (shard) => enlist(shard, request),
-      (verdicts) => verdicts("", 0) === CONCURRENT
-    ),
+    ask(coordinator, request.transactionalId, (shard) => enlist(shard, request)),
     (why) => Effect.succeed(() => why)
   )

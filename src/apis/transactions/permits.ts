@@ -35,7 +35,7 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, TransactionCoordin
       }
 
       for (let asks = 0; asks < ASKS_MAX && unsettled.length > 0; asks++) {
-        const ends = unsettled.map(({ ledger }) => ledger.log.endOffset)
+        const ends = unsettled.map(({ ledger }) => ledger.log.highWatermark)
         const topics = Array.from(
           mentionsBy(unsettled, ({ partition }) => partition.topic.name),
           ([name, ofTopic]) => ({ name, partitions: ofTopic.map(({ partition }) => partition.index) })

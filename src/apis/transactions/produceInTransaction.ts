@@ -57,13 +57,13 @@ const forProducer = (why: Refusal, version: number): Refusal => {
   }
 }
 
-const isTransactional = (records: Uint8Array | null): records is Uint8Array =>
+const holdsTransactionalBatch = (records: Uint8Array | null): records is Uint8Array =>
   records !== null && records.length >= BatchHeader.HEADER_BYTES && BatchHeader.magic(records) === BatchHeader.MAGIC
   && BatchHeader.isTransactional(records) && BatchHeader.producerId(records) >= 0
 
 const hasTransactionalBatch = ({ topicData }: Request): boolean => {
   for (const { partitionData } of topicData) {
-    for (const { records } of partitionData) if (isTransactional(records)) return true
+    for (const { records } of partitionData) if (holdsTransactionalBatch(records)) return true
   }
   return false
 }
@@ -95,7 +95,7 @@ export const withTransactions = Effect.fnUntraced(function*(
       const topic = version >= PRODUCE_BY_ID_SINCE ? topicById(topics, topicId) : topicByName(topics, name)
       return partitionData.flatMap(({ index, records }) => {
         const partition = partitionOf(topic, index)
-        if (isRefusal(partition) || partition.topic.isInternal || !isTransactional(records)) return []
+        if (isRefusal(partition) || partition.topic.isInternal || !holdsTransactionalBatch(records)) return []
         return [{
           partition,
           producerId: BatchHeader.producerId(records),

@@ -163,13 +163,19 @@ export class Shard {
     return this.#bytes + this.pending.bytes
   }
 
+  /** Whether the group exists, if only by offsets in an open transaction. */
+  knows(groupId: string): boolean {
+    return this.groups.has(groupId) || this.pending.hasGroup(groupId)
+  }
+
   /** Whether the broker's limits allow this group, new or not, to take `bytes` more. */
   hasRoom(groupId: string, bytes: number): boolean {
     let groupCount = 0
     for (const shard of this.world.shards) {
-      groupCount += shard.groups.size
+      // One with both kinds of offsets counts twice, which errs on the safe side.
+      groupCount += shard.groups.size + shard.pending.groupCount
       bytes += shard.bytes
     }
-    return bytes <= STATE_BYTES_MAX && (this.groups.has(groupId) || groupCount < this.world.settings["group.max.count"])
+    return bytes <= STATE_BYTES_MAX && (this.knows(groupId) || groupCount < this.world.settings["group.max.count"])
   }
 }

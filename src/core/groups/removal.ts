@@ -16,7 +16,7 @@ export const eraseOffset = (shard: Shard, groupId: string, topic: string, partit
   shard.record({ _tag: "Offset", groupId, topic, partition, value: null })
 
 export const deleteGroup = (shard: Shard, groupId: string): ErrorCode => {
-  if (!shard.groups.has(groupId)) return ErrorCode.GroupIdNotFound
+  if (!shard.knows(groupId)) return ErrorCode.GroupIdNotFound
   const group = shard.touch(groupId)
   if (hasMembers(group)) return ErrorCode.NonEmptyGroup
   for (const [topic, partitions] of group.offsets) {

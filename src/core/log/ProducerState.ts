@@ -45,7 +45,7 @@ export interface Duplicate {
  * was asked voids it: the batch would open a transaction that nobody will ever end.
  */
 export interface Enlistment {
-  /** The log's end, before the coordinator was asked. */
+  /** The high watermark, before the coordinator was asked. */
   readonly askedAt: number
   /** Under KIP-890 each transaction has an epoch of its own, and so begins at sequence 0. */
   readonly startsAtZero: boolean

@@ -1,4 +1,5 @@
 /** Where one partition's open and aborted transactions lie: all that a reader needs in order to see only what committed. */
+import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
 import type { Reader } from "../../schema/wire/Reader.ts"
 import type { Writer } from "../../schema/wire/Writer.ts"
 import { lastWhere } from "../storage/search.ts"
@@ -30,7 +31,7 @@ export class TransactionIndex {
   /** The first offset of each producer's open transaction, lowest first. */
   readonly #open = new Map<number, number>()
   /** Transactions whose markers the high watermark may not have passed. */
-  #ending: Array<Abort> = []
+  #ending: Array<Omit<Abort, "producerId">> = []
   /** In the order of their markers. */
   readonly #aborts: Array<IndexedAbort> = []
 
@@ -51,7 +52,7 @@ export class TransactionIndex {
     const firstOffset = this.#open.get(producerId)
     if (firstOffset === undefined) return
     this.#open.delete(producerId)
-    this.#ending.push({ producerId, firstOffset, markerOffset })
+    this.#ending.push({ firstOffset, markerOffset })
     this.#settle(highWatermark)
     if (committed) return
     const settledBefore = Math.min(this.#firstOpenOffset, markerOffset + 1)
@@ -83,8 +84,13 @@ export class TransactionIndex {
     return this.#aborts.at(this.#countBefore(from) + count)?.markerOffset ?? Infinity
   }
 
-  /** For aborts whose records have left the log. */
-  forgetAbortsBefore(offset: number): void {
+  /**
+   * Forgets the aborts whose records retention or compaction has removed. Compaction may go on to remove their markers,
+   * and a reader who was told of one would then drop all that its producer wrote later.
+   */
+  prune({ cleaned, segments }: { readonly cleaned: Cleaned; readonly segments: ReadonlyArray<SegmentSummary> }): void {
+    // A read that DeleteRecords overtakes still finds batches before the log's start, in its first segment.
+    const offset = Math.max(segments[0].baseOffset, cleaned.upTo)
     if (this.#aborts.length > 0 && this.#aborts[0].markerOffset < offset) {
       this.#aborts.splice(0, this.#countBefore(offset))
     }

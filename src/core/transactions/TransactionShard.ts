@@ -48,6 +48,8 @@ export class TransactionShard {
   /** Nothing is done unasked before then, since the log has just refused a write. */
   restsUntil = -Infinity
   partitionCount = 0
+  /** The ids whose transactions have timed out, until their owner has logged them. */
+  readonly timedOut: Array<string> = []
   #changes: Array<Change> = []
   readonly #newlyDecided = new Set<string>()
 
@@ -62,8 +64,9 @@ export class TransactionShard {
     if (value === null) this.transactions.delete(id)
     else this.transactions.set(id, value)
 
+    // A load may skip the records between one open transaction and the next.
     if (value?.state !== State.Ongoing) this.deadlines.delete(id)
-    else if (!this.deadlines.has(id)) {
+    else if (!this.deadlines.has(id) || displaced?.startedAtMs !== value.startedAtMs) {
       const deadline = this.now + value.timeoutMs - Math.max(0, this.timestamp - value.startedAtMs)
       this.deadlines.set(id, deadline)
       this.firstDeadline = Math.min(this.firstDeadline, deadline)

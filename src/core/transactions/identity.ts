@@ -37,10 +37,15 @@ export const isOneBehind = (transaction: Transaction, claim: Identity): boolean 
   claim.producerEpoch === transaction.formerEpoch && claim.producerEpoch >= 0
   && claim.producerId === (transaction.producerEpoch === 0 ? transaction.previousProducerId : transaction.producerId)
 
+/** The holder, which has been told of a new producer id that comes into force once its transaction is complete. */
+export const isAhead = (transaction: Transaction, claim: Identity): boolean =>
+  claim.producerId >= 0 && claim.producerId === transaction.nextProducerId
+
 /** The id's state, if the producer id is or has just been its own. */
 export const lookUp = (shard: TransactionShard, claim: Claim): Transaction | Refusal => {
   if (claim.transactionalId === "") return refusal(ErrorCode.InvalidRequest, "A transactional id cannot be empty")
   const transaction = shard.transactions.get(claim.transactionalId)
+  if (transaction !== undefined && isAhead(transaction, claim)) return CONCURRENT
   return transaction !== undefined && (transaction.producerId === claim.producerId || isOneBehind(transaction, claim))
     ? transaction
     : UNKNOWN_PRODUCER

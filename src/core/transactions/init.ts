@@ -10,6 +10,7 @@ import {
   FENCED,
   type Identity,
   identityOf,
+  isAhead,
   isCurrent,
   isOneBehind,
   rotated
@@ -61,17 +62,18 @@ export const initProducer = (shard: TransactionShard, request: InitRequest, spar
   const known = shard.transactions.get(transactionalId)
   const isHolder = known !== undefined && request.producerId !== -1
   const isRetry = isHolder && isOneBehind(known, request)
+  if (isHolder && isAhead(known, request)) return CONCURRENT
   if (isHolder && !isRetry && !isCurrent(known, request)) return FENCED
   if (known !== undefined && isDecided(known)) return CONCURRENT
+  // A late copy of a request that was answered must not undo what the producer has done since.
+  if (isRetry && known.producerEpoch <= EPOCH_MAX) return identityOf(known)
   if (known?.state === State.Ongoing) {
-    // A late copy of a request that was answered must not abort what the producer has begun since.
-    if (isRetry) return identityOf(known)
     abortUnasked(shard, transactionalId, known, isHolder)
     return CONCURRENT
   }
 
   const before = known ?? unused(spareId)
-  const raised = { ...before, producerEpoch: before.producerEpoch + (isRetry ? 0 : 1) }
+  const raised = { ...before, producerEpoch: before.producerEpoch + 1 }
   const after = raised.producerEpoch > EPOCH_MAX ? rotated(before, spareId) : raised
   const formerEpoch = isHolder ? request.producerEpoch : -1
   shard.record(transactionalId, { ...after, formerEpoch, timeoutMs, state: State.Empty, startedAtMs: -1 })

@@ -12,8 +12,11 @@ export const nextDeadline = ({ firstDeadline, restsUntil, sweepAt }: Transaction
 const abortTimedOut = (shard: TransactionShard, due: number): void => {
   shard.firstDeadline = Infinity
   for (const [id, deadline] of shard.deadlines) {
-    if (deadline <= due) abortUnasked(shard, id, shard.transactions.get(id)!, true)
-    else shard.firstDeadline = Math.min(shard.firstDeadline, deadline)
+    if (deadline > due) shard.firstDeadline = Math.min(shard.firstDeadline, deadline)
+    else {
+      abortUnasked(shard, id, shard.transactions.get(id)!, true)
+      shard.timedOut.push(id)
+    }
   }
 }
 

@@ -9,54 +9,60 @@ import type { Ledger } from "../../services/log/Topics.ts"
 
 const STEP_BYTES = 256 * 1024
 
-/** Follows each transaction that has one of `batches` until its marker, or until `limit`. */
+/** What a search found, so that the next step through a long transaction need not read on to its marker again. */
+interface Finding extends Abort {
+  readonly isAborted: boolean
+}
+const FINDINGS_MAX = 1000
+const findingsOf = new WeakMap<PartitionLog, Map<number, Finding>>()
+
+/** Follows each transaction that has one of `batches` until its marker, or until `limit`, where the index takes over. */
 const findInLog = Effect.fnUntraced(
   function*(log: PartitionLog, batches: ReadonlyArray<Uint8Array>, upTo: number, limit: number) {
-    const found: Array<Abort> = []
+    const earlier = findingsOf.get(log) ?? new Map<number, Finding>()
+    const found = new Set<Finding>()
     const firstOffsets = new Map<number, number>()
+    const conclude = (producerId: number, markerOffset: number, isAborted: boolean): void => {
+      const firstOffset = firstOffsets.get(producerId)
+      if (firstOffset !== undefined) found.add({ producerId, firstOffset, markerOffset, isAborted })
+      firstOffsets.delete(producerId)
+    }
+
     while (batches.length > 0) {
       for (const batch of batches.filter((each) => Header.isTransactional(each) && Header.baseOffset(each) < limit)) {
         const [producerId, at] = [Header.producerId(batch), Header.baseOffset(batch)]
-        const firstOffset = firstOffsets.get(producerId)
-        if (Header.isControl(batch)) {
-          if (firstOffset !== undefined && !outcomeOf(batch).committed) {
-            found.push({ producerId, firstOffset, markerOffset: at })
-          }
-          firstOffsets.delete(producerId)
-        } else if (at < upTo && firstOffset === undefined) firstOffsets.set(producerId, at)
+        const known = earlier.get(producerId)
+        if (Header.isControl(batch)) conclude(producerId, at, !outcomeOf(batch).committed)
+        else if (at >= upTo || firstOffsets.has(producerId)) continue
+        else if (known !== undefined && known.firstOffset <= at && at < known.markerOffset) found.add(known)
+        else firstOffsets.set(producerId, at)
       }
       const next = Header.lastOffset(batches.at(-1)!) + 1
       if (firstOffsets.size === 0 || next >= limit) break
       batches = yield* Effect.andThen(Effect.yieldNow, log.readBatches(next, STEP_BYTES))
     }
-    return found
+    for (const producerId of firstOffsets.keys()) conclude(producerId, limit, false)
+
+    if (earlier.size > FINDINGS_MAX) earlier.clear()
+    for (const finding of found) if (finding.markerOffset >= upTo) earlier.set(finding.producerId, finding)
+    findingsOf.set(log, earlier)
+    return [...found].filter(({ isAborted }) => isAborted)
   }
 )
 
-/** The aborts in the index that reach into the range. */
-export const indexedAborts = (
-  { log, producers: { transactions } }: Ledger,
-  from: number,
-  upTo: number
-): Array<Abort> => {
-  // Compaction has removed their records, and may remove their markers: listed, one would hide all that follows it.
-  transactions.forgetAbortsBefore(Math.max(log.startOffset, log.cleaned.upTo))
-  return transactions.abortsIn(from, upTo)
-}
-
 /** Every abort that covers any of these batches, which follow each other in the log. */
 export const abortsAmong = (
-  ledger: Ledger,
+  { log, producers: { transactions } }: Ledger,
   batches: ReadonlyArray<Uint8Array>
 ): Effect.Effect<ReadonlyArray<Abort>, StorageError> =>
   Effect.suspend(() => {
     if (!batches.some((batch) => Header.isTransactional(batch))) return Effect.succeed([])
     const [from, upTo] = [Header.baseOffset(batches[0]), Header.lastOffset(batches.at(-1)!) + 1]
-    const { completeFrom } = ledger.producers.transactions
-    const indexed = indexedAborts(ledger, from, upTo)
-    return from >= completeFrom
+    transactions.prune(log)
+    const indexed = transactions.abortsIn(from, upTo)
+    return from >= transactions.completeFrom || upTo <= log.cleaned.upTo
       ? Effect.succeed(indexed)
-      : Effect.map(findInLog(ledger.log, batches, upTo, completeFrom), (found) => [...found, ...indexed])
+      : Effect.map(findInLog(log, batches, upTo, transactions.completeFrom), (found) => [...found, ...indexed])
   })
 
 /** Repeats a reading that retention or compaction overtook, since its batches and its aborts might not agree. */

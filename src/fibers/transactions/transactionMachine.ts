@@ -22,6 +22,7 @@ export interface TransactionHost {
   readonly world: World & { readonly shards: Set<TransactionShard> }
   readonly markers: Markers["Service"]
   readonly supervise: Supervision["Service"]["supervise"]
+  readonly warn: (message: string) => Effect.Effect<void>
   /** By transactional id, while its markers are being written. Each completes when the shard is about to hear that they are. */
   readonly finishing: Map<string, Deferred.Deferred<void>>
 }
@@ -34,7 +35,7 @@ const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, partit
 })
 
 export const transactionMachine = (
-  { finishing, markers, supervise, world }: TransactionHost
+  { finishing, markers, supervise, warn, world }: TransactionHost
 ): Machine<TransactionShard> => ({
   subject: "Transactions",
   topic: () => transactionsTopic(world.settings),
@@ -53,6 +54,12 @@ export const transactionMachine = (
     /** A completion that is taken back makes its transaction decided anew, and its markers must not be written twice at once. */
     const started = new WeakSet<Transaction>()
 
+    const tell = (transactionalId: string, event: string, predicate: string): Effect.Effect<void> =>
+      Effect.annotateLogs(warn(`The transaction of ${JSON.stringify(transactionalId)} ${predicate}`), {
+        event,
+        transactionalId
+      })
+
     const finish = (id: string, decided: Transaction): Effect.Effect<void> => {
       const marked = Deferred.makeUnsafe<void>()
       const announce = (): void => {
@@ -68,7 +75,12 @@ export const transactionMachine = (
       finishing.set(id, marked)
       return supervise(
         "transaction markers",
-        writeMarkers(markers, markerOf(decided, LEADER_EPOCH), decided.topics).pipe(
+        writeMarkers(
+          markers,
+          markerOf(decided, LEADER_EPOCH),
+          decided.topics,
+          (obstacle) => tell(id, "transaction_stuck", `is decided and cannot be completed: ${obstacle}`)
+        ).pipe(
           Effect.andThen(Effect.retry(record, patiently)),
           Effect.ensuring(Effect.sync(announce))
         )
@@ -83,12 +95,15 @@ export const transactionMachine = (
       },
       store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, partition) : Effect.undefined),
       nextDeadline: () => nextDeadline(shard),
-      afterRound: () =>
-        Effect.forEach(
-          shard.takeDecided(),
-          ([id, decided]) => started.has(decided) ? Effect.void : finish(id, decided),
-          { discard: true }
-        )
+      afterRound: Effect.fnUntraced(function*(isStored) {
+        for (const [id, decided] of shard.takeDecided()) if (!started.has(decided)) yield* finish(id, decided)
+        const timedOut = shard.timedOut.splice(0)
+        if (isStored) {
+          for (const id of timedOut) {
+            yield* tell(id, "transaction_timed_out", "timed out, and is aborted")
+          }
+        }
+      })
     }
   })
 })

@@ -57,7 +57,7 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
   const startOffsets = Effect.fnUntraced(function*(topic: LiveTopic, groupId: string, start: Start) {
     const committed = yield* inShardOf(groupId, (shard) => {
       const group = shard.groups.get(groupId)
-      if (group !== undefined && hasMembers(group)) return undefined
+      if (group !== undefined && hasMembers(group) || shard.pending.hasGroup(groupId)) return undefined
       return topic.partitions.map(({ index }) => committedOffset(group, topic, index) ?? -1)
     })
     if (committed === undefined) return yield* inUse(groupId, "Kafka clients")

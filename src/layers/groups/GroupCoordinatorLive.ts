@@ -88,11 +88,11 @@ const make = Effect.gen(function*() {
         const { offsets, response } = propose(shard)
         return Effect.map(
           holdOffsets(producer, enlistment, offsets)(shard, partition),
-          (refused) => refused ?? response
+          (refused) => ({ refused, response })
         )
       })
-      const answer = yield* ticket.answer
-      return "errorCode" in answer ? yield* Effect.fail(answer) : answer
+      const { refused, response } = yield* ticket.answer
+      return refused === undefined ? response : yield* Effect.fail(refused)
     }),
 
     endOffsets: (index, marker) => Effect.map(shards.inboxOf(index), (inbox) => inbox.submitErrand(endOffsets(marker))),

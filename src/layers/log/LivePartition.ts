@@ -100,7 +100,7 @@ export class LivePartition implements Partition {
   get snapshot(): Effect.Effect<void, Refusal> {
     // The state is taken under the lock, and stored outside it, so that appends go on meanwhile.
     return Effect.flatten(this.#withLedger(({ log, producers }) => {
-      producers.transactions.forgetAbortsBefore(Math.max(log.startOffset, log.cleaned.upTo))
+      producers.transactions.prune(log)
       const snapshot = { offset: log.endOffset, bytes: producers.toSnapshot() }
       this.#bytesSinceSnapshot = 0
       const save = Effect.andThen(log.committed(snapshot.offset), log.saveSnapshot(snapshot))

@@ -8,11 +8,17 @@ import { plannable } from "../../fibers/storage/plannable.ts"
 import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
-import type { Topics } from "../../services/log/Topics.ts"
+import type { Partition, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { Supervision } from "../../services/Supervision.ts"
 
-const retention = (settings: Settings["Service"]): Chore => ({
+/** A partition's wait for its oldest open transaction. */
+interface Wait {
+  readonly stableOffset: number
+  readonly untilMs: number
+}
+
+const retention = (settings: Settings["Service"], waits: WeakMap<Partition, Wait> = new WeakMap()): Chore => ({
   name: "Retention",
   pauseMs: () => settings.current["log.retention.check.interval.ms"],
   appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
@@ -20,17 +26,23 @@ const retention = (settings: Settings["Service"]): Chore => ({
     const log = yield* partition.log
     const planUpTo = (stableOffset: number) =>
       planRetention({ segments: log.segments, stableOffset }, partition.topic.settings, nowMs)
+    let plan = planUpTo(log.highWatermark)
     // Most visits find nothing to delete, and need no replay to find out whether a transaction is open.
-    const most = planUpTo(log.highWatermark)
-    const { deleteBefore, dueAtMs } = most.deleteBefore > log.startOffset
-      ? planUpTo((yield* partition.ledger).stableOffset)
-      : most
-    if (deleteBefore > log.startOffset) {
+    const stableOffset = plan.deleteBefore > log.startOffset ? (yield* partition.ledger).stableOffset : Infinity
+    if (stableOffset < plan.deleteBefore) {
+      if (waits.get(partition)?.stableOffset !== stableOffset) {
+        waits.set(partition, { stableOffset, untilMs: nowMs + settings.current["transaction.max.timeout.ms"] })
+      }
+      // One that outlasts every timeout cannot be ended, as on a full disk, which only deleting will cure.
+      const { untilMs } = waits.get(partition)!
+      if (nowMs < untilMs) plan = { ...planUpTo(stableOffset), dueAtMs: untilMs }
+    }
+    if (plan.deleteBefore > log.startOffset) {
       // A full disk refuses the snapshot, and that is when deleting matters most.
       yield* Effect.ignore(partition.snapshot)
-      yield* log.deleteBefore(deleteBefore)
+      yield* log.deleteBefore(plan.deleteBefore)
     }
-    return dueAtMs
+    return plan.dueAtMs
   })
 })
 

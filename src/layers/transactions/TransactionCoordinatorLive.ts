@@ -3,6 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { TransactionShard } from "../../core/transactions/TransactionShard.ts"
+import { makeRationedLog } from "../../fibers/rationedLog.ts"
 import { transactionMachine } from "../../fibers/transactions/transactionMachine.ts"
 import type { Catalog } from "../../services/log/Catalog.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
@@ -26,7 +27,9 @@ const make = Effect.gen(function*() {
     },
     shards: new Set<TransactionShard>()
   }
-  const shards = yield* makeShards(transactionMachine({ world, markers, supervise, finishing }))
+  const shards = yield* makeShards(
+    transactionMachine({ world, markers, supervise, warn: yield* makeRationedLog, finishing })
+  )
 
   const decide: TransactionCoordinator["Service"]["decide"] = Effect.fnUntraced(function*(id, decision, wasTooEarly) {
     const once = Effect.flatMap(

@@ -27,6 +27,14 @@ export class PendingOffsets {
     return this.#byGroup.get(groupId)?.has(keyOf(topic, partition)) ?? false
   }
 
+  get groupCount(): number {
+    return this.#byGroup.size
+  }
+
+  hasGroup(groupId: string): boolean {
+    return this.#byGroup.has(groupId)
+  }
+
   /** One for each partition that has any. */
   ofGroup(groupId: string): Array<OffsetRecord> {
     return Array.from(this.#byGroup.get(groupId)?.values() ?? [], ([[, { record }]]) => record)

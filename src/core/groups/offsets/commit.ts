@@ -86,6 +86,12 @@ export const offsetRecord = (
   return { _tag: "Offset", groupId, topic: topic.name, partition: commit.partitionIndex, value }
 }
 
+/** At the limit, those who only move an offset carry on. */
+export const fits = (shard: Shard, { groupId, partition, topic, value }: OffsetRecord, bytes: number): boolean => {
+  const former = shard.groups.get(groupId)?.offsets.get(topic)?.get(partition)
+  return former !== undefined && former.metadata.length >= value!.metadata.length || shard.hasRoom(groupId, bytes)
+}
+
 /** `take` sees each offset whose partition exists, unless `verdict` refuses them all. */
 export const answerEach = (
   shard: Shard,
@@ -112,10 +118,7 @@ export const commitOffsets = (shard: Shard, request: CommitRequest, caller: Call
     const { groupId, retentionTimeMs } = request
     const record = offsetRecord(shard, groupId, topic, commit, retentionTimeMs)
     if (typeof record === "number") return record
-    // At the limit, those who only move an offset carry on.
-    const former = shard.groups.get(groupId)?.offsets.get(topic.name)?.get(commit.partitionIndex)
-    const grows = former === undefined || former.metadata.length < (commit.committedMetadata ?? "").length
-    if (grows && !shard.hasRoom(groupId, recordBytes(record))) return ErrorCode.InvalidCommitOffsetSize
+    if (!fits(shard, record, recordBytes(record))) return ErrorCode.InvalidCommitOffsetSize
     shard.record(record)
     return ErrorCode.None
   })

@@ -7,7 +7,7 @@ import { recordBytes } from "../footprint.ts"
 import { hasMembers } from "../Group.ts"
 import { ID_LENGTH_MAX } from "../limits.ts"
 import type { Shard } from "../Shard.ts"
-import { answerEach, checkConsumerMember, offsetRecord } from "./commit.ts"
+import { answerEach, checkConsumerMember, fits, offsetRecord } from "./commit.ts"
 import type { OffsetRecord } from "./PendingOffsets.ts"
 import { TOPIC_IDS_SINCE } from "./topics.ts"
 
@@ -47,7 +47,7 @@ export const proposeOffsets = (shard: Shard, request: Request, version: number):
     const record = offsetRecord(shard, request.groupId, topic, commit, -1)
     if (typeof record === "number") return record
     bytes += recordBytes(record) + request.groupId.length + topic.name.length
-    if (bytes > TRANSACTIONAL_COMMIT_BYTES_MAX || !shard.hasRoom(request.groupId, bytes)) {
+    if (bytes > TRANSACTIONAL_COMMIT_BYTES_MAX || !fits(shard, record, bytes)) {
       return ErrorCode.InvalidCommitOffsetSize
     }
     offsets.push(record)

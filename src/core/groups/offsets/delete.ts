@@ -13,8 +13,8 @@ export const deleteOffsets = (
   { groupId, topics }: RequestOf<typeof OffsetDelete>
 ): ResponseOf<typeof OffsetDelete> => {
   if (groupId === "") return { errorCode: ErrorCode.InvalidGroupId }
-  const group = shard.groups.get(groupId)
-  if (group === undefined) return { errorCode: ErrorCode.GroupIdNotFound }
+  if (!shard.knows(groupId)) return { errorCode: ErrorCode.GroupIdNotFound }
+  const group = shard.touch(groupId)
   const { classic, consumer, offsets } = group
   if (classic.state !== "Empty" && classic.protocolType !== CONSUMER_PROTOCOL_TYPE) {
     return { errorCode: ErrorCode.NonEmptyGroup }
