@@ -23,6 +23,8 @@ import org.apache.kafka.common.serialization.StringSerializer;
 public class ChaosClient {
   static final ObjectMapper JSON = new ObjectMapper();
   static final Duration POLL = Duration.ofMillis(100);
+  /** confluent-kafka writes and reads an offset's metadata as a C string, and reads past the end of one that lacks this. */
+  static final String NUL = "\0";
   static volatile boolean isStopping;
   static String bootstrap;
   static String name;
@@ -101,9 +103,8 @@ public class ChaosClient {
     long askedAt = now();
     var found = consumer.committed(Set.of(partition)).get(partition);
     long offset = found == null ? -1 : found.offset();
-    // confluent-kafka ends the metadata that it commits with a NUL, which `trim` removes.
     note("Position", "group", group, "partition", partition.toString(), "offset", offset,
-        "id", found == null ? null : found.metadata().trim(), "askedAt", askedAt, "isFinal", isFinal);
+        "id", found == null ? null : found.metadata().replace(NUL, ""), "askedAt", askedAt, "isFinal", isFinal);
     return Math.max(0, offset);
   }
 
@@ -178,7 +179,7 @@ public class ChaosClient {
         }
         var id = newId();
         note("Advance", "id", id, "group", group, "partition", partition.toString(), "offset", upTo, "transaction", transaction);
-        offsets.put(partition, new OffsetAndMetadata(upTo, id));
+        offsets.put(partition, new OffsetAndMetadata(upTo, id + NUL));
       }
       producer.sendOffsetsToTransaction(offsets, member);
       if (Math.random() < 0.1) return false;
