@@ -21,19 +21,19 @@ const here = (path: string) => join(import.meta.dirname, path)
 
 const javaProgram = async () => java("JavaClient", await compileJava(here("java/JavaClient.java")))
 
-const pythonProgram = (file: string) => async () => {
+export const pythonProgram = (file: string) => async () => {
   const { argv, env } = await python()
   return { argv: [...argv, here(`python/${file}`)], env }
 }
 
-const goProgram = (client: string) => async () => {
+export const goProgram = (client: string) => async () => {
   const sources = readdirSync(here("go")).map((file) => here(`go/${file}`))
   const build = (folder: string) =>
     run({ argv: ["go", "build", "-buildvcs=false", "-o", folder] }, [], { cwd: here("go") })
   return { argv: [join(await cached("go", sources, build), "clients"), client] }
 }
 
-const nodeProgram = (file: string) => async () => ({ argv: [process.execPath, here(`node/${file}`)] })
+export const nodeProgram = (file: string) => async () => ({ argv: [process.execPath, here(`node/${file}`)] })
 
 const library = (
   name: string,

@@ -20,6 +20,10 @@ type client interface {
 }
 
 func main() {
+	if os.Args[2] == "login" {
+		logIn()
+		return
+	}
 	client := map[string]client{"franz-go": franz{}, "sarama": saramaClient{}}[os.Args[1]]
 	mode, bootstrap, rest := os.Args[2], os.Args[3], os.Args[4:]
 	if mode == "produce" {

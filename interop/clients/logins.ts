@@ -1,0 +1,49 @@
+/**
+ * Clients that log in. Each program reads a JSON array of attempts. For each, it writes to the topic for `lastsMs`, reads
+ * the topic's first record, and prints one line: `ok`, or `refused` and the error.
+ */
+import { join } from "node:path"
+import { compileJava, java } from "../support/java.ts"
+import { kcat } from "../support/kcat.ts"
+import { attempt, type Command, run } from "../support/process.ts"
+import { goProgram, nodeProgram, pythonProgram } from "./clients.ts"
+
+export interface Attempt {
+  readonly bootstrap: string
+  readonly protocol: "SSL" | "SASL_PLAINTEXT" | "SASL_SSL"
+  readonly topic: string
+  readonly lastsMs: number
+  /** PEM files: the authority to trust, and the client's key with its certificate. */
+  readonly trust: string
+  readonly identity?: string
+  readonly mechanism?: string
+  readonly user?: string
+  readonly password?: string
+}
+
+type LogIn = (attempts: ReadonlyArray<Attempt>) => Promise<Array<string>>
+
+const by = (program: () => Promise<Command>, ...args: Array<string>): LogIn => async (attempts) =>
+  (await run(await program(), args, { input: JSON.stringify(attempts) })).trimEnd().split("\n")
+
+const kcatOnce = async ({ bootstrap, identity, mechanism, password, protocol, topic, trust, user }: Attempt) => {
+  const settings = {
+    "security.protocol": protocol,
+    "ssl.ca.location": trust,
+    ...identity && { "ssl.key.location": identity, "ssl.certificate.location": identity },
+    ...mechanism && { "sasl.mechanism": mechanism, "sasl.username": user, "sasl.password": password }
+  }
+  const args = ["-b", bootstrap, "-t", topic, ...Object.entries(settings).flatMap((pair) => ["-X", pair.join("=")])]
+  const sent = await attempt(await kcat(), [...args, "-P", "-X", "message.timeout.ms=5000"], { input: "hello" })
+  if (sent.code !== 0) return `refused ${sent.stderr}`
+  return (await run(await kcat(), [...args, "-C", "-o", "beginning", "-c", "1"])).replace("hello\n", "ok")
+}
+
+export const logins: Record<string, LogIn> = {
+  "java": by(async () => java("Login", await compileJava(join(import.meta.dirname, "java/Login.java")))),
+  "confluent-kafka": by(pythonProgram("confluent_login.py")),
+  "kafkajs": by(nodeProgram("kafkajsLogin.mjs")),
+  "franz-go": by(goProgram("franz-go"), "login"),
+  // It brings an older librdkafka.
+  "kcat": (attempts) => Promise.all(attempts.map(kcatOnce))
+}
