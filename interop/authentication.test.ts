@@ -19,7 +19,8 @@ const tool = async (commandLine: string) => {
   expect(code, stderr).toBe(0)
   return stdout
 }
-const alterUser = (user: string, change: string) => tool(`configs --alter --entity-type users --entity-name ${user} ${change}`)
+const alterUser = (user: string, change: string) =>
+  tool(`configs --alter --entity-type users --entity-name ${user} ${change}`)
 const passwordOf = (password: string) => `--add-config SCRAM-SHA-256=[iterations=8192,password=${password}]`
 
 const over = (protocol: Attempt["protocol"], more: Partial<Attempt>): Attempt => ({
@@ -48,7 +49,8 @@ beforeAll(async () => {
   broker = await startBroker({
     overrides: {
       "listeners": `${listeners},CONTROLLER://${controller}`,
-      "listener.security.protocol.map": [...Object.keys(ports).map((name) => `${name}:${name}`), "CONTROLLER:PLAINTEXT"].join(),
+      "listener.security.protocol.map": [...Object.keys(ports).map((name) => `${name}:${name}`), "CONTROLLER:PLAINTEXT"]
+        .join(),
       "controller.quorum.voters": `1@${controller}`,
       "ssl.keystore.location": pathOf("broker.pem"),
       "ssl.keystore.type": "PEM",
@@ -93,13 +95,23 @@ describe.each(Object.entries(logins))("%s", (name, logIn) => {
       over("SSL", { identity: pathOf("mallory.pem") }),
       over("SSL", {})
     ])
-    const patterns = [...MECHANISMS.map(() => "Authentication failed"), "(certificate|SSL handshake)", "authoriz", "", ""]
-    expect(outcomes).toEqual(patterns.map((pattern) => expect.stringMatching(new RegExp(`^refused .*${pattern}`, "is"))))
+    const patterns = [
+      ...MECHANISMS.map(() => "Authentication failed"),
+      "(certificate|SSL handshake)",
+      "authoriz",
+      "",
+      ""
+    ]
+    expect(outcomes).toEqual(
+      patterns.map((pattern) => expect.stringMatching(new RegExp(`^refused .*${pattern}`, "is")))
+    )
   })
 
   it.skipIf(name === "kcat")("renews its session", async () => {
     const before = broker.output().length
-    const attempts = ["PLAIN", "SCRAM-SHA-512"].map((each) => withSasl("SASL_SSL", each, { lastsMs: 1.5 * LIFETIME_MS }))
+    const attempts = ["PLAIN", "SCRAM-SHA-512"].map((each) =>
+      withSasl("SASL_SSL", each, { lastsMs: 1.5 * LIFETIME_MS })
+    )
     expect(await logIn(attempts)).toEqual(["ok", "ok"])
     expect(broker.output().slice(before)).not.toContain("Closed the connection")
   })

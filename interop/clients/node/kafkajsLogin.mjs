@@ -24,9 +24,14 @@ const roundTrip = async ({ bootstrap, identity, lastsMs, mechanism, password, pr
   }
   const consumer = kafka.consumer({ groupId: crypto.randomUUID() })
   await consumer.subscribe({ topic, fromBeginning: true })
-  const value = await new Promise((resolve) => consumer.run({ eachMessage: async ({ message }) => resolve(message.value) }))
+  const value = await new Promise((resolve) =>
+    consumer.run({ eachMessage: async ({ message }) => resolve(message.value) })
+  )
   return String(value).replace("hello", "ok")
 }
 
 const outcomes = (await json(process.stdin)).map((attempt) => roundTrip(attempt).catch((error) => `refused ${error}`))
-process.stdout.write((await Promise.all(outcomes)).map((line) => `${line.replaceAll("\n", " ")}\n`).join(""), () => process.exit())
+process.stdout.write(
+  (await Promise.all(outcomes)).map((line) => `${line.replaceAll("\n", " ")}\n`).join(""),
+  () => process.exit()
+)
