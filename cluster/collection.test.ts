@@ -39,7 +39,7 @@ test("an upload that is too slow is never committed, and is collected when it la
   const slow = yield* Effect.forkChild(reasonOf(write(log, numbered([0]))))
   const deliver = yield* Effect.promise(() => sprung)
   const [{ now }] = yield* site.sql("select lpad((extract(epoch from now()) * 1000)::bigint::text, 14, '0') as now")
-  yield* rowsBecome(site, `cluster where horizon > '${now}'`, 1)
+  yield* rowsBecome(site, `cluster where horizon > '${String(now)}'`, 1)
   yield* Effect.promise(deliver)
   assert.equal(yield* Fiber.join(slow), "Fenced")
   const reopened = yield* node.open()

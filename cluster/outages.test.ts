@@ -1,3 +1,4 @@
+import { DeleteObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3"
 import { assert } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -112,8 +113,8 @@ test("damage costs only its own batches", function*() {
   const rows = yield* site.sql("select object from extents order by end_offset")
   const keys = yield* site.objectKeys
   const keyAt = (offset) => keys.find((key) => key.endsWith(rows[offset].object))
-  yield* site.s3("DeleteObjectCommand", { Key: keyAt(1) })
-  yield* site.s3("PutObjectCommand", { Key: keyAt(2), Body: numbered([2])[0].fill(7, -1) })
+  yield* site.s3(DeleteObjectCommand, { Key: keyAt(1) })
+  yield* site.s3(PutObjectCommand, { Key: keyAt(2), Body: numbered([2])[0].fill(7, -1) })
   assert.lengthOf(yield* log.readBatches(0, 1000), 1)
   for (const offset of [1, 2]) {
     assert.include(yield* Effect.flip(log.readBatches(offset, 1000)), { reason: "Damaged", resumeOffset: offset + 1 })

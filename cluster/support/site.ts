@@ -1,5 +1,5 @@
 /** A site is one cluster's database and prefix. Its nodes are storage Layers in this process, each behind proxies. */
-import * as S3 from "@aws-sdk/client-s3"
+import { ListObjectsV2Command } from "@aws-sdk/client-s3"
 import { it } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -32,7 +32,7 @@ export const newSite = Effect.fnUntraced(function*({ hasObjects = false, ports =
     Effect.sync(() => s3Client(ports.s3)),
     (client) => Effect.sync(() => client.destroy())
   )
-  const s3 = (command, input) => Effect.promise(() => client.send(new S3[command]({ Bucket: BUCKET, ...input })))
+  const s3 = (Command, input) => Effect.promise(() => client.send(new Command({ Bucket: BUCKET, ...input })))
   const objectStoreAt = (port) => ({ url: `s3://${BUCKET}/${name}`, ...s3Options(port) })
 
   /** It follows the cluster, and has not joined. */
@@ -73,7 +73,7 @@ export const newSite = Effect.fnUntraced(function*({ hasObjects = false, ports =
     node: (nodeId, options) => Effect.tap(observer(nodeId, options), ({ join }) => join),
     sql: (sql, params) => query(`${url}?options=-csearch_path%3Deffect_broker`, sql, params),
     objectKeys: Effect.map(
-      s3("ListObjectsV2Command", { Prefix: `${name}/` }),
+      s3(ListObjectsV2Command, { Prefix: `${name}/` }),
       ({ Contents = [] }) => Contents.map(({ Key }) => Key).filter((key) => !key.endsWith("/marker"))
     )
   }

@@ -2,6 +2,7 @@
 import { assert, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
+import { ProducerState } from "../../src/core/log/ProducerState.ts"
 import { compact } from "../../src/fibers/storage/compact.ts"
 import { BatchWorkLive } from "../../src/layers/storage/BatchWorkLive.ts"
 import { defaultTopicSettings } from "../../src/schema/settings/TopicSettings.ts"
@@ -15,13 +16,19 @@ const SETTINGS = { "segment.bytes": 2500, "index.interval.bytes": 300 }
 const PARTITIONS = range(3)
 
 const compactAll = (log, nowMs) =>
-  compact(log, {
-    dirty: { from: log.cleaned.upTo, upTo: log.segments.findLast((s) => s.baseOffset <= log.highWatermark).baseOffset },
-    settings: { ...defaultTopicSettings, "segment.bytes": 6000, "delete.retention.ms": 0 },
-    nowMs,
-    keyBytesMax: 2 ** 20,
-    producersLastOffsets: new Set()
-  }).pipe(Effect.provide(BatchWorkLive))
+  compact(
+    { log, producers: new ProducerState(), stableOffset: log.highWatermark },
+    {
+      dirty: {
+        from: log.cleaned.upTo,
+        upTo: log.segments.findLast((s) => s.baseOffset <= log.highWatermark).baseOffset
+      },
+      settings: { ...defaultTopicSettings, "segment.bytes": 6000, "delete.retention.ms": 0 },
+      nowMs,
+      keyBytesMax: 2 ** 20,
+      producersLastOffsets: new Set()
+    }
+  ).pipe(Effect.provide(BatchWorkLive))
 
 const tableOf = (records) =>
   Object.fromEntries([...new Map(records.map(({ key, value }) => [key, value]))].filter(([, value]) => value !== null))
