@@ -5,6 +5,7 @@ import { type Outcome, start } from "../support/process.ts"
 
 const MAIN_CLASSES = {
   "topics": "org.apache.kafka.tools.TopicCommand",
+  "acls": "org.apache.kafka.tools.AclCommand",
   "configs": "org.apache.kafka.tools.ConfigCommand",
   "consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
   "groups": "org.apache.kafka.tools.GroupsCommand",

@@ -1,6 +1,7 @@
 /** ACLs that are kept in the Catalog. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
 import { AclIndex } from "../../core/access/AclIndex.ts"
 import { RightsByAcl, UNRESTRICTED } from "../../core/access/Rights.ts"
 import { removal, storedAcl } from "../../schema/access/stored.ts"
@@ -32,9 +33,9 @@ const make = Effect.gen(function*() {
       change(() => {
         const distinct = new Map(acls.map((acl) => [storedAcl.resourceOf(acl), acl]))
         const changes = [...distinct].flatMap(([resource, acl]) => entries.has(resource) ? [] : storedAcl.put(acl))
-        return entries.size + changes.length > ACLS_MAX ? Effect.fail(TOO_MANY) : Effect.succeed(changes)
+        return entries.size + changes.length > ACLS_MAX ? Result.fail(TOO_MANY) : Result.succeed(changes)
       }),
-    remove: (acls) => change(() => Effect.succeed(acls.map((acl) => removal(storedAcl.resourceOf(acl)))))
+    remove: (acls) => change(() => Result.succeed(acls.map((acl) => removal(storedAcl.resourceOf(acl)))))
   })
 })
 

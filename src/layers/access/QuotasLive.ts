@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
 import { Ledger } from "../../core/access/Ledger.ts"
 import { QuotaIndex } from "../../core/access/QuotaIndex.ts"
 import { monotonicMs } from "../../fibers/monotonicMs.ts"
@@ -54,7 +55,7 @@ const make = Effect.gen(function*() {
           if (has) return storedQuota.put(quota)
           return had ? removal(resource) : []
         })
-        return count > QUOTAS_MAX ? Effect.fail(TOO_MANY) : Effect.succeed(validateOnly ? [] : changes)
+        return count > QUOTAS_MAX ? Result.fail(TOO_MANY) : Result.succeed(validateOnly ? [] : changes)
       })
   })
 })

@@ -1,12 +1,17 @@
 /** The Catalog's entries of one kind, decoded, and kept up with whichever broker changes them. */
 import * as Effect from "effect/Effect"
 import { isEmptyRecord } from "effect/Record"
+import type * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import type { StoredKind } from "../../schema/access/stored.ts"
 import type { CatalogChange, Overrides } from "../../schema/CatalogChange.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
+
+/** In a cluster, another broker may change the same entry between the decision and its commit. */
+const STALE_RETRIES_MAX = 5
 
 export interface Index<A> {
   add(value: A): void
@@ -18,7 +23,7 @@ export interface CatalogView<A> {
   readonly entries: ReadonlyMap<string, A>
   /** `decide` sees the entries with no other change by this broker under way. */
   readonly change: (
-    decide: () => Effect.Effect<ReadonlyArray<CatalogChange>, Refusal>
+    decide: () => Result.Result<ReadonlyArray<CatalogChange>, Refusal>
   ) => Effect.Effect<void, Refusal>
 }
 
@@ -42,10 +47,15 @@ export const catalogView = Effect.fnUntraced(function*<A>(
   catalog.overrides.forEach(apply)
   catalog.onChange((change) => change._tag === "PutOverrides" && apply(change.overrides, change.resource))
 
-  const commit = (changes: ReadonlyArray<CatalogChange>): Effect.Effect<void, Refusal> =>
-    changes.length === 0
-      ? Effect.void
-      : Effect.mapError(catalog.commit(changes), ({ message }) => refusal(ErrorCode.KafkaStorageError, message))
+  const commit = (changes: ReadonlyArray<CatalogChange>): Effect.Effect<void, StorageError> =>
+    changes.length === 0 ? Effect.void : catalog.commit(changes)
 
-  return { entries, change: (decide) => oneChangeAtATime.withPermit(Effect.flatMap(Effect.suspend(decide), commit)) }
+  const change: CatalogView<A>["change"] = (decide) =>
+    Effect.suspend(() => Effect.flatMap(Effect.fromResult(decide()), commit)).pipe(
+      Effect.retry({ while: (error) => error._tag === "StorageError" && error.reason === "Stale", times: STALE_RETRIES_MAX }),
+      Effect.catchTag("StorageError", ({ message }) => Effect.fail(refusal(ErrorCode.KafkaStorageError, message))),
+      (attempts) => oneChangeAtATime.withPermit(attempts)
+    )
+
+  return { entries, change }
 })
