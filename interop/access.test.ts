@@ -11,10 +11,9 @@ import { openToolbox } from "./tools/toolbox.ts"
 const SETTLING = { timeout: 10_000, interval: 200 }
 
 const startSecured = async (start) => {
-  const [port, saslPort, controllerPort] = [await freePort(), await freePort(), await freePort()]
-  const listeners = `PLAINTEXT://127.0.0.1:${port},SASL_PLAINTEXT://127.0.0.1:${saslPort}`
-  await start({
-    port,
+  const [plainPort, saslPort, controllerPort] = [await freePort(), await freePort(), await freePort()]
+  const listeners = `PLAINTEXT://127.0.0.1:${plainPort},SASL_PLAINTEXT://127.0.0.1:${saslPort}`
+  const broker = await start({
     overrides: {
       ...securedSettings(Object.keys(users)),
       "offsets.topic.num.partitions": 1,
@@ -27,6 +26,8 @@ const startSecured = async (start) => {
       }
     }
   })
+  // This broker's --port moves its first listener.
+  const port = start === startKafka ? plainPort : broker.port
   const admin = await WireClient.open(port)
   const world = await furnish(
     admin,

@@ -6,7 +6,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { makeDenialLog } from "../apis/access/denialLog.ts"
-import { Gate, type Guard } from "../apis/access/Guard.ts"
+import { Gate } from "../apis/access/Guard.ts"
 import { guards } from "../apis/access/guards.ts"
 import { metered } from "../apis/access/metered.ts"
 import { type Answer, type Endpoint, isBody, mapAnswer, type Serve, type Served } from "../apis/Endpoint.ts"
@@ -32,17 +32,13 @@ const toReply = ({ apiKey, correlationId, version }: Header, answer: Answer<Api>
 /** It takes the header apart from the request, so that parked work does not keep the request's frame. */
 const replyWith = (header: Header) => (served: Served<Api>) => mapAnswer(served, (answer) => toReply(header, answer))
 
-const UNGUARDED: Guard["check"] = () => Effect.succeed({ _tag: "Close", reason: "its API has no guard" })
-
 const makeServe = Effect.fnUntraced(function*(api: Api) {
-  const [topics, endpoint] = [
-    yield* Topics,
-    (endpoints as ReadonlyArray<Endpoint<Needs>>).find((each) => each.api === api)
-  ]
-  const check = guards.find((each) => each.api === api)?.check ?? UNGUARDED
+  const endpoint = (endpoints as ReadonlyArray<Endpoint<Needs>>).find((each) => each.api === api)
+  const guard = guards.find((each) => each.api === api)
   if (endpoint === undefined) return yield* Effect.die(new Error(`${api.name} is advertised, and has no endpoint`))
-  const serve = yield* endpoint.make
-  const guarded: Serve<Api> = (request, call) => check(request, new Gate(api, serve, topics, call))
+  if (guard === undefined) return yield* Effect.die(new Error(`${api.name} has no guard to say what it authorises`))
+  const [serve, topics] = yield* Effect.all([endpoint.make, Topics])
+  const guarded: Serve<Api> = (request, call) => guard.check(request, new Gate(api, serve, topics, call))
   return { serve, guarded }
 })
 

@@ -1,5 +1,6 @@
 /** What each API in `schema/messages/apis.ts` authorises. `docs/access.md` has it as a table. */
 import type { Guard } from "./Guard.ts"
+import { authenticationGuards } from "./guards/authentication.ts"
 import { clusterGuards } from "./guards/cluster.ts"
 import { groupGuards } from "./guards/groups.ts"
 import { offsetGuards } from "./guards/offsets.ts"
@@ -13,5 +14,6 @@ export const guards: ReadonlyArray<Guard> = [
   ...groupGuards,
   ...offsetGuards,
   ...transactionGuards,
+  ...authenticationGuards,
   ...clusterGuards
 ]

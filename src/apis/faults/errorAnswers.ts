@@ -10,6 +10,8 @@ import { DescribeLogDirs } from "../../schema/messages/admin/DescribeLogDirs.ts"
 import { DescribeProducers } from "../../schema/messages/admin/DescribeProducers.ts"
 import { DescribeTopicPartitions } from "../../schema/messages/admin/DescribeTopicPartitions.ts"
 import { IncrementalAlterConfigs } from "../../schema/messages/admin/IncrementalAlterConfigs.ts"
+import { AlterUserScramCredentials } from "../../schema/messages/authentication/AlterUserScramCredentials.ts"
+import { DescribeUserScramCredentials } from "../../schema/messages/authentication/DescribeUserScramCredentials.ts"
 import { CreateTopics } from "../../schema/messages/CreateTopics.ts"
 import { DeleteTopics } from "../../schema/messages/DeleteTopics.ts"
 import { Fetch } from "../../schema/messages/Fetch.ts"
@@ -131,6 +133,13 @@ const answers: ReadonlyMap<number, Answer> = new Map([
   })),
   answer(DescribeTransactions, ({ transactionalIds }, errorCode) => ({
     transactions: transactionalIds.map((transactionalId) => ({ transactionalId, errorCode }))
+  })),
+  answer(DescribeUserScramCredentials, ({ users }, errorCode) => ({
+    errorCode,
+    results: (users ?? []).map(({ name }) => ({ user: name, errorCode }))
+  })),
+  answer(AlterUserScramCredentials, ({ deletions, upsertions }, errorCode) => ({
+    results: Array.from(new Set([...deletions, ...upsertions].map(({ name }) => name)), (user) => ({ user, errorCode }))
   })),
   answer(CreateAcls, ({ creations }, errorCode) => ({ results: creations.map(() => ({ errorCode })) })),
   answer(DeleteAcls, ({ filters }, errorCode) => ({ results: filters.map(() => ({ errorCode })) })),
