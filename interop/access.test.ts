@@ -40,7 +40,11 @@ const startSecured = async (start) => {
 let ours, kafka, toolbox
 
 beforeAll(async () => {
-  ;[ours, kafka, toolbox] = await Promise.all([startSecured(startEffectBroker), startSecured(startKafka), openToolbox()])
+  ;[ours, kafka, toolbox] = await Promise.all([
+    startSecured(startEffectBroker),
+    startSecured(startKafka),
+    openToolbox()
+  ])
   return () => [ours, kafka].forEach(({ admin }) => admin.close())
 })
 
@@ -58,22 +62,28 @@ describe("every served API, at every version", () => {
 
   it("gives a user with no rights the answer that Kafka gives, field for field", () => expectAlike("nobody", whole))
 
-  it.each(Object.keys(users).slice(1))("denies and shows to %s what Kafka does", (user) =>
-    expectAlike(user, ({ body, row }) =>
-      JSON.stringify(
-        row.lists ? isListed(body, row.lists) : {
-          denials: denialsIn(body),
-          // Kafka creates a topic after it has answered, so it lists its operations only sooner or later.
-          operations: row.what === "that creates" ? [] : fieldsIn(body, /uthorizedOperations$|^topicConfigErrorCode$/)
-        }
-      )))
+  it.each(Object.keys(users).slice(1))(
+    "denies and shows to %s what Kafka does",
+    (user) =>
+      expectAlike(user, ({ body, row }) =>
+        JSON.stringify(
+          row.lists ? isListed(body, row.lists) : {
+            denials: denialsIn(body),
+            // Kafka creates a topic after it has answered, so it lists its operations only sooner or later.
+            operations: row.what === "that creates" ? [] : fieldsIn(body, /uthorizedOperations$|^topicConfigErrorCode$/)
+          }
+        ))
+  )
 })
 
 describe("Kafka's tools", () => {
   const said = async (broker, commandLine) => {
     const { code, stdout } = await toolbox(broker.bootstrap, commandLine)
     // Neither broker lists things in a promised order.
-    return { code, lines: stdout.split("\n").map((line) => line.trim().split(/,? /).sort().join(" ")).filter(Boolean).sort() }
+    return {
+      code,
+      lines: stdout.split("\n").map((line) => line.trim().split(/,? /).sort().join(" ")).filter(Boolean).sort()
+    }
   }
   const change = async (commandLine, code = 0) => {
     const outcomes = [await said(ours, commandLine), await said(kafka, commandLine)]
@@ -89,7 +99,9 @@ describe("Kafka's tools", () => {
 
   it("AclCommand adds, lists and removes ACLs", async () => {
     await change("acls --add --allow-principal User:alice --producer --topic orders")
-    await change("acls --add --allow-principal User:bob --consumer --topic ord --group ord --resource-pattern-type prefixed")
+    await change(
+      "acls --add --allow-principal User:bob --consumer --topic ord --group ord --resource-pattern-type prefixed"
+    )
     await change("acls --add --deny-principal User:bob --deny-host 10.0.0.0/8 --operation Read --topic *")
     await change("acls --add --allow-principal User:alice --operation Alter --cluster")
     await change("acls --add --allow-principal User:alice --operation Write --transactional-id pay")

@@ -41,9 +41,14 @@ describe("the settings", () => {
   it.effect("leave ACLs off by default, and the ACL APIs say how to turn them on", () =>
     Effect.gen(function*() {
       const { client } = yield* startBroker()
-      const off = { errorCode: ErrorCode.SecurityDisabled, errorMessage: expect.stringMatching(/authorizer.class.name/) }
+      const off = {
+        errorCode: ErrorCode.SecurityDisabled,
+        errorMessage: expect.stringMatching(/authorizer.class.name/)
+      }
       expect(yield* client.call(DescribeAcls, EVERY_ACL)).toMatchObject(off)
-      expect((yield* client.call(CreateAcls, { creations: [acl("a", "Allow All Cluster")] })).results).toMatchObject([off])
+      expect((yield* client.call(CreateAcls, { creations: [acl("a", "Allow All Cluster")] })).results).toMatchObject([
+        off
+      ])
       expect((yield* client.call(DeleteAcls, { filters: [EVERY_ACL] })).results).toMatchObject([off])
     }))
 
@@ -83,7 +88,13 @@ it.effect("applies an ACL to open connections as soon as it is created or delete
 it.effect("finds ACLs by each part of a filter, and keeps one that is created twice once", () =>
   Effect.gen(function*() {
     const { client, grant } = yield* startSecured()
-    yield* grant("alice", "Allow Read Topic orders", "Allow Read Topic ord...", "Deny All Topic *", "Allow Read Group g")
+    yield* grant(
+      "alice",
+      "Allow Read Topic orders",
+      "Allow Read Topic ord...",
+      "Deny All Topic *",
+      "Allow Read Group g"
+    )
     yield* grant("alice", "Allow Read Topic orders")
     yield* grant("bob", "Allow Write Topic other", "Allow Write Topic other")
     for (
@@ -118,7 +129,9 @@ it.effect("refuses each flawed ACL, and stores the others of its request", () =>
       { host: "example.test" },
       { host: "10.0.0.0/33" }
     ]
-    const { results } = yield* client.call(CreateAcls, { creations: [...flaws, {}].map((flaw) => ({ ...sound, ...flaw })) })
+    const { results } = yield* client.call(CreateAcls, {
+      creations: [...flaws, {}].map((flaw) => ({ ...sound, ...flaw }))
+    })
     expect(results.map(({ errorCode }) => errorCode)).toEqual([...flaws.map(() => ErrorCode.InvalidRequest), 0])
     expect(yield* namesUnder(client)).toEqual(["t"])
   }))

@@ -51,7 +51,9 @@ describe("reading the topic orders", () => {
   it("is open by default only while no ACL, whoever it is for, covers the topic", () => {
     const mayRead = (acls) => rightsUnder(acls, { isOpen: true }).has("Read", "Topic", "orders")
     expect(mayRead([parsed("bob", "Deny All Topic other"), parsed("bob", "Deny All Group *")])).toBe(true)
-    for (const name of ["orders", "o...", "*"]) expect(mayRead([parsed("bob", `Allow Write Topic ${name}`)])).toBe(false)
+    for (const name of ["orders", "o...", "*"]) {
+      expect(mayRead([parsed("bob", `Allow Write Topic ${name}`)])).toBe(false)
+    }
   })
 })
 
@@ -69,8 +71,10 @@ it.each([
   [["Allow Write Topic team...", "Deny Write Topic t..."], false],
   [["Allow Write Topic *", "Deny Write Topic t..."], true],
   [["Allow Write Topic t", "Deny All Topic *"], false]
-])("under %j, writing to some topic is %s", (acls, isAllowed) =>
-  expect(rightsUnder(acls).hasOnSome("Write", "Topic")).toBe(isAllowed))
+])(
+  "under %j, writing to some topic is %s",
+  (acls, isAllowed) => expect(rightsUnder(acls).hasOnSome("Write", "Topic")).toBe(isAllowed)
+)
 
 it("decides as a look at every ACL would, however they come and go", () => {
   const random = seeded(8)
@@ -81,7 +85,9 @@ it("decides as a look at every ACL would, however they come and go", () => {
   for (const _ of range(3000)) {
     if (random() * 8 < acls.length) index.delete(acls.splice(Math.floor(random() * acls.length), 1)[0])
     else {
-      const words = `${pick("Allow", "Deny")} ${pick("Read", "Write")} Topic ${pick("a", "ab", "b", "*")}${pick("", "...")}`
+      const words = `${pick("Allow", "Deny")} ${pick("Read", "Write")} Topic ${pick("a", "ab", "b", "*")}${
+        pick("", "...")
+      }`
       acls.push(parsed(pick("alice", "bob", "*"), words))
       index.add(acls.at(-1))
     }

@@ -11,7 +11,16 @@ import { Metadata } from "../../src/schema/messages/Metadata.ts"
 import { Produce } from "../../src/schema/messages/Produce.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { QUOTAS_MAX } from "../../src/services/access/Quotas.ts"
-import { batchOf, createTopic, fetchRequest, partitionsOf, produce, produceRequest, valuesIn, wanting } from "../apis/requests.ts"
+import {
+  batchOf,
+  createTopic,
+  fetchRequest,
+  partitionsOf,
+  produce,
+  produceRequest,
+  valuesIn,
+  wanting
+} from "../apis/requests.ts"
 import { range } from "../log/support.ts"
 import { startBroker, until } from "../support/broker.ts"
 import { requestFrame } from "../support/WireClient.ts"
@@ -24,7 +33,8 @@ const start = Effect.fnUntraced(function*(...quotas) {
   const broker = yield* startSecured({ settings: { "authorizer.class.name": "" } })
   const topic = yield* createTopic(broker.client, "t")
   yield* setQuotas(broker.client, ...quotas)
-  const write = (client) => Effect.map(client.call(Produce, produceRequest(topic, BATCH)), (body) => body.throttleTimeMs)
+  const write = (client) =>
+    Effect.map(client.call(Produce, produceRequest(topic, BATCH)), (body) => body.throttleTimeMs)
   return { ...broker, topic, write }
 })
 
@@ -94,7 +104,11 @@ describe("a quota on bytes fetched", () => {
   it.effect("gives a second's worth at a time, to each user under a default", () =>
     Effect.gen(function*() {
       const { alice, as, read } = yield* startFilled
-      expect([yield* read(alice), yield* read(alice), yield* read(yield* as("bob"))]).toEqual([[2, 0], [2, 1000], [2, 0]])
+      expect([yield* read(alice), yield* read(alice), yield* read(yield* as("bob"))]).toEqual([
+        [2, 0],
+        [2, 1000],
+        [2, 0]
+      ])
     }))
 
   it.effect("gives nothing to a consumer that connects anew rather than wait", () =>
@@ -194,7 +208,10 @@ describe("the quota APIs", () => {
         quota({ user: "u" }, { controller_mutation_rate: 1 })
       ]
       for (const [validateOnly, values] of [[true, []], [false, [7]]]) {
-        const { entries } = yield* client.call(AlterClientQuotas, { entries: [...flawed, quota({ user: "u" }, rate(7))], validateOnly })
+        const { entries } = yield* client.call(AlterClientQuotas, {
+          entries: [...flawed, quota({ user: "u" }, rate(7))],
+          validateOnly
+        })
         expect(entries.map(({ errorCode }) => errorCode)).toEqual([...flawed.map(() => ErrorCode.InvalidRequest), 0])
         expect(yield* valuesUnder(client, [])).toEqual(values)
       }
@@ -205,7 +222,9 @@ describe("the quota APIs", () => {
       const { client } = yield* startBroker()
       yield* setQuotas(client, ...range(QUOTAS_MAX).map((at) => quota({ user: `u${at}` }, rate(1))))
       const oneMore = quota({ user: "more" }, rate(1))
-      expect(codesIn(yield* client.call(AlterClientQuotas, { entries: [oneMore] }))).toEqual([ErrorCode.PolicyViolation])
+      expect(codesIn(yield* client.call(AlterClientQuotas, { entries: [oneMore] }))).toEqual([
+        ErrorCode.PolicyViolation
+      ])
       yield* setQuotas(client, oneMore, quota({ user: "u0" }, rate(null)))
     }))
 })

@@ -1,4 +1,5 @@
 /** Users, ACLs and quotas for the tests of access. The interop suite uses these with Kafka too. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { ANY, CLUSTER, Operation, PatternType, Permission, ResourceType } from "../../src/schema/access/Acl.ts"
 import { AlterClientQuotas } from "../../src/schema/messages/access/AlterClientQuotas.ts"
@@ -7,7 +8,6 @@ import { SaslAuthenticate } from "../../src/schema/messages/authentication/SaslA
 import { SaslHandshake } from "../../src/schema/messages/authentication/SaslHandshake.ts"
 import { STANDARD_AUTHORIZER } from "../../src/schema/settings/accessTable.ts"
 import { Acceptor } from "../../src/services/network/Acceptor.ts"
-import * as Context from "effect/Context"
 import { startBroker } from "../support/broker.ts"
 import { WireClient } from "../support/WireClient.ts"
 

@@ -42,7 +42,10 @@ export const table = [
     api: "Produce",
     what: "in a transaction",
     needs: ["Write TransactionalId", "Write Topic"],
-    request: ({ t }) => ({ transactionalId: "x", ...producing(t, { ...producer, baseSequence: 0, transactional: true }) })
+    request: ({ t }) => ({
+      transactionalId: "x",
+      ...producing(t, { ...producer, baseSequence: 0, transactional: true })
+    })
   },
   { api: "Fetch", needs: ["Read Topic"], request: ({ t }) => ({ maxWaitMs: 0, minBytes: 0, topics: [wanting(t)] }) },
   {
@@ -60,7 +63,11 @@ export const table = [
     needs: ["Delete Topic"],
     request: () => ({ topics: [{ name: "t", partitions: [{ partitionIndex: 0, offset: 0 }] }], timeoutMs: 5000 })
   },
-  { api: "DescribeProducers", needs: ["Read Topic"], request: () => ({ topics: [{ name: "t", partitionIndexes: [0] }] }) },
+  {
+    api: "DescribeProducers",
+    needs: ["Read Topic"],
+    request: () => ({ topics: [{ name: "t", partitionIndexes: [0] }] })
+  },
   { api: "InitProducerId", needs: ["Write Topic|IdempotentWrite Cluster"], request: () => ({}) },
 
   ...["t", "missing"].flatMap((name) => [{
@@ -94,7 +101,13 @@ export const table = [
     request: ({ user }) => ({ topics: [{ name: `fresh-${user}` }] })
   },
   { api: "Metadata", what: "of all", lists: "t", needs: ["Describe Topic"], request: () => ({ topics: null }) },
-  { api: "DescribeTopicPartitions", what: "of all", lists: "t", needs: ["Describe Topic"], request: () => ({ topics: [] }) },
+  {
+    api: "DescribeTopicPartitions",
+    what: "of all",
+    lists: "t",
+    needs: ["Describe Topic"],
+    request: () => ({ topics: [] })
+  },
   {
     api: "CreateTopics",
     needs: ["Create Cluster|Create Topic"],
@@ -125,7 +138,11 @@ export const table = [
     needs: ["Read Group"],
     request: () => ({ ...member, sessionTimeoutMs: 1, protocolType: "consumer", protocols: [] })
   },
-  { api: "SyncGroup", needs: ["Read Group"], request: () => ({ ...member, protocolType: "a", protocolName: "b", assignments: [] }) },
+  {
+    api: "SyncGroup",
+    needs: ["Read Group"],
+    request: () => ({ ...member, protocolType: "a", protocolName: "b", assignments: [] })
+  },
   { api: "Heartbeat", needs: ["Read Group"], request: () => member },
   { api: "LeaveGroup", needs: ["Read Group"], request: () => ({ ...member, members: [member] }) },
   {
@@ -140,7 +157,11 @@ export const table = [
   })),
   { api: "ListGroups", lists: "g", needs: ["Describe Cluster|Describe Group"], request: () => ({}) },
   { api: "DeleteGroups", needs: ["Delete Group"], request: () => ({ groupIds: ["missing"] }) },
-  { api: "OffsetCommit", needs: ["Read Group", "Read Topic"], request: ({ t }) => ({ groupId: "g", topics: offsets(t) }) },
+  {
+    api: "OffsetCommit",
+    needs: ["Read Group", "Read Topic"],
+    request: ({ t }) => ({ groupId: "g", topics: offsets(t) })
+  },
   {
     api: "OffsetFetch",
     needs: ["Describe Group", "Describe Topic"],
@@ -181,7 +202,11 @@ export const table = [
     needs: ["ClusterAction Cluster"],
     request: () => ({ transactions: [{ ...producer, verifyOnly: true, topics: numbered }] })
   },
-  { api: "AddOffsetsToTxn", needs: ["Write TransactionalId", "Read Group"], request: () => ({ ...producer, groupId: "g" }) },
+  {
+    api: "AddOffsetsToTxn",
+    needs: ["Write TransactionalId", "Read Group"],
+    request: () => ({ ...producer, groupId: "g" })
+  },
   {
     api: "TxnOffsetCommit",
     needs: ["Write TransactionalId", "Read Group", "Read Topic"],
@@ -203,10 +228,22 @@ export const table = [
   ...onSettings("IncrementalAlterConfigs", "AlterConfigs"),
   { api: "ListConfigResources", needs: ["DescribeConfigs Cluster"], request: () => ({ resourceTypes: [4] }) },
   { api: "DescribeLogDirs", since: 3, needs: ["Describe Cluster"], request: () => ({ topics: [] }) },
-  { api: "ListPartitionReassignments", needs: ["Describe Cluster"], request: () => ({ topics: null, timeoutMs: 5000 }) },
+  {
+    api: "ListPartitionReassignments",
+    needs: ["Describe Cluster"],
+    request: () => ({ topics: null, timeoutMs: 5000 })
+  },
   { api: "DescribeAcls", needs: ["Describe Cluster"], request: () => ({ ...EVERY_ACL, principal: "User:missing" }) },
-  { api: "CreateAcls", needs: ["Alter Cluster"], request: () => ({ creations: [acl("other", "Allow Read Topic other")] }) },
-  { api: "DeleteAcls", needs: ["Alter Cluster"], request: () => ({ filters: [{ ...EVERY_ACL, principal: "User:missing" }] }) },
+  {
+    api: "CreateAcls",
+    needs: ["Alter Cluster"],
+    request: () => ({ creations: [acl("other", "Allow Read Topic other")] })
+  },
+  {
+    api: "DeleteAcls",
+    needs: ["Alter Cluster"],
+    request: () => ({ filters: [{ ...EVERY_ACL, principal: "User:missing" }] })
+  },
   { api: "DescribeClientQuotas", needs: ["DescribeConfigs Cluster"], request: () => ({ components: [] }) },
   {
     api: "AlterClientQuotas",
@@ -238,7 +275,9 @@ export const users = {
   nobody: [],
   ...Object.fromEntries(
     Object.entries(OPERATIONS).flatMap(([type, operations]) => {
-      const others = type === "Cluster" ? [] : NAMED_TYPES.filter((other) => other !== type).map((other) => `All ${other}`)
+      const others = type === "Cluster"
+        ? []
+        : NAMED_TYPES.filter((other) => other !== type).map((other) => `All ${other}`)
       return [
         ...type === "Cluster" ? [] : [[`No${type}`, others]],
         ...operations.map((operation) => [operation + type, [`${operation} ${type}`, ...others]])
@@ -262,7 +301,11 @@ export const furnish = async (admin, settled = (api, body, _isDone) => admin.sen
     rights.map((right) => acl(user, right.endsWith("Cluster") ? `Allow ${right}` : `Allow ${right} *`))
   )
   await createAcls(admin, acls)
-  await settled("DescribeAcls", EVERY_ACL, ({ resources }) => resources.flatMap((each) => each.acls).length === acls.length)
+  await settled(
+    "DescribeAcls",
+    EVERY_ACL,
+    ({ resources }) => resources.flatMap((each) => each.acls).length === acls.length
+  )
   return { t, doomed: Object.fromEntries(Object.keys(users).map((user) => [user, idOf(`doomed-${user}`)])) }
 }
 

@@ -1,13 +1,23 @@
 /** Alice may do anything, but not to the topic `secret`. */
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
 import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { Produce } from "../../src/schema/messages/Produce.ts"
 import { message } from "../../src/schema/wire/Message.ts"
 import { array, arrayOf, int16, int32, string } from "../../src/schema/wire/types.ts"
-import * as Schema from "effect/Schema"
-import { batchOf, createTopic, fetchOne, fetchRequest, partitionsOf, produce, produceRequest, valuesIn, wanting } from "../apis/requests.ts"
+import {
+  batchOf,
+  createTopic,
+  fetchOne,
+  fetchRequest,
+  partitionsOf,
+  produce,
+  produceRequest,
+  valuesIn,
+  wanting
+} from "../apis/requests.ts"
 import { until } from "../support/broker.ts"
 import { requestFrame } from "../support/WireClient.ts"
 import { EVERY_ACL, startSecured } from "./support.ts"
@@ -17,21 +27,29 @@ const start = Effect.gen(function*() {
   const broker = yield* startSecured()
   const [open, secret] = [yield* createTopic(broker.client, "open"), yield* createTopic(broker.client, "secret")]
   for (const user of ["alice", "bob"]) {
-    yield* broker.grant(user, "Allow All Cluster", ...["Topic", "Group", "TransactionalId"].map((type) => `Allow All ${type} *`))
+    yield* broker.grant(
+      user,
+      "Allow All Cluster",
+      ...["Topic", "Group", "TransactionalId"].map((type) => `Allow All ${type} *`)
+    )
   }
   const hide = broker.grant("alice", "Deny All Topic secret")
   return { ...broker, open, secret, hide }
 })
 
 const ask = (client, api, body, version) => client.call(apiNamed(api), body, version)
-const textOf = (body) => JSON.stringify(body, (_, value) => value instanceof Uint8Array ? Buffer.from(value).toString() : value)
+const textOf = (body) =>
+  JSON.stringify(body, (_, value) => value instanceof Uint8Array ? Buffer.from(value).toString() : value)
 const mentionsIn = (body) => ["open", "secret"].filter((name) => textOf(body).includes(name))
 const encoded = (fields, value) => Schema.encodeSync(message("test", Infinity, fields).schema(0))(value)
 
 it.effect("no list names it", () =>
   Effect.gen(function*() {
     const { alice, client, hide, open, secret } = yield* start
-    const topics = [open, secret].map((topic) => ({ ...topic, partitions: [{ partitionIndex: 0, committedOffset: 1 }] }))
+    const topics = [open, secret].map((topic) => ({
+      ...topic,
+      partitions: [{ partitionIndex: 0, committedOffset: 1 }]
+    }))
     yield* ask(client, "OffsetCommit", { groupId: "g", topics })
     const producer = yield* ask(client, "InitProducerId", { transactionalId: "x", transactionTimeoutMs: 60_000 })
     const numbered = topics.map(({ name }) => ({ name, partitions: [0] }))
@@ -52,7 +70,11 @@ it.effect("no list names it", () =>
     expect(yield* mentions).toEqual(lists.map(() => ["open", "secret"]))
     yield* hide
     expect(yield* mentions).toEqual(lists.map(() => ["open"]))
-    const page = yield* ask(alice, "DescribeTopicPartitions", { topics: [], responsePartitionLimit: 1, cursor: { topicName: "open", partitionIndex: 0 } })
+    const page = yield* ask(alice, "DescribeTopicPartitions", {
+      topics: [],
+      responsePartitionLimit: 1,
+      cursor: { topicName: "open", partitionIndex: 0 }
+    })
     expect(page.nextCursor).toBe(null)
   }))
 
@@ -72,7 +94,10 @@ it.effect("asked for by name, it looks like a topic that does not exist", () =>
       ["OffsetCommit", { groupId: "g", topics: [{ name, partitions: [{ partitionIndex: 0, committedOffset: 0 }] }] }, 9]
     ]
     const answersAbout = (name) =>
-      Effect.forEach(requestsAbout(name), (request) => Effect.map(ask(alice, ...request), (body) => textOf(body).replaceAll(name, "?")))
+      Effect.forEach(
+        requestsAbout(name),
+        (request) => Effect.map(ask(alice, ...request), (body) => textOf(body).replaceAll(name, "?"))
+      )
     expect(yield* answersAbout("secret")).toEqual(yield* answersAbout("absent"))
     expect([topics.byName.has("secret"), topics.byName.has("absent")]).toEqual([true, false])
   }))
@@ -82,7 +107,9 @@ it.effect("a refusal to delete it by id does not give its name", () =>
     const { alice, grant, hide, open, secret } = yield* start
     yield* hide
     yield* grant("alice", "Deny Delete Cluster", "Deny Delete Topic open")
-    const { responses } = yield* ask(alice, "DeleteTopics", { topics: [open, secret].map(({ topicId }) => ({ topicId })) })
+    const { responses } = yield* ask(alice, "DeleteTopics", {
+      topics: [open, secret].map(({ topicId }) => ({ topicId }))
+    })
     expect(responses).toMatchObject([{ ...open, errorCode: 29 }, { name: null, errorCode: 29 }])
   }))
 
@@ -91,7 +118,10 @@ describe("a Produce to both topics", () => {
     acks,
     timeoutMs: 1000,
     topicData: [
-      { ...secret, partitionData: [{ index: 0, records: batchOf(["no"]) }, { index: 1, records: Buffer.from("damaged") }] },
+      {
+        ...secret,
+        partitionData: [{ index: 0, records: batchOf(["no"]) }, { index: 1, records: Buffer.from("damaged") }]
+      },
       { ...open, partitionData: [{ index: 0, records: batchOf(["yes"]) }] }
     ]
   })
@@ -151,7 +181,11 @@ describe("a group", () => {
       const first = yield* ask(alice, "ConsumerGroupHeartbeat", { ...joining, subscribedTopicRegex: "open|secret" })
       expect(fieldsIn(first, /topicId/)).toEqual([open.topicId])
       yield* ask(client, "DeleteAcls", { filters: [{ ...EVERY_ACL, resourceName: "secret" }] })
-      const next = yield* ask(alice, "ConsumerGroupHeartbeat", { groupId: "g", memberId: "m", memberEpoch: first.memberEpoch })
+      const next = yield* ask(alice, "ConsumerGroupHeartbeat", {
+        groupId: "g",
+        memberId: "m",
+        memberEpoch: first.memberEpoch
+      })
       expect(fieldsIn(next, /topicId/).sort()).toEqual([open.topicId, secret.topicId].sort())
     }))
 
@@ -176,7 +210,12 @@ describe("a group", () => {
       const protocols = [{ name: "range", metadata }]
       const request = { groupId: "g", memberId: "", sessionTimeoutMs: 10_000, protocolType: "consumer", protocols }
       const { generationId, memberId } = yield* ask(client, "JoinGroup", request, 0)
-      yield* ask(client, "SyncGroup", { groupId: "g", generationId, memberId, assignments: [{ memberId, assignment }] }, 0)
+      yield* ask(
+        client,
+        "SyncGroup",
+        { groupId: "g", generationId, memberId, assignments: [{ memberId, assignment }] },
+        0
+      )
       const describing = ask(alice, "DescribeGroups", { groupIds: ["g"] })
       expect(mentionsIn(yield* describing)).toEqual(["secret"])
       yield* hide

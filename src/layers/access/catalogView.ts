@@ -52,7 +52,10 @@ export const catalogView = Effect.fnUntraced(function*<A>(
 
   const change: CatalogView<A>["change"] = (decide) =>
     Effect.suspend(() => Effect.flatMap(Effect.fromResult(decide()), commit)).pipe(
-      Effect.retry({ while: (error) => error._tag === "StorageError" && error.reason === "Stale", times: STALE_RETRIES_MAX }),
+      Effect.retry({
+        while: (error) => error._tag === "StorageError" && error.reason === "Stale",
+        times: STALE_RETRIES_MAX
+      }),
       Effect.catchTag("StorageError", ({ message }) => Effect.fail(refusal(ErrorCode.KafkaStorageError, message))),
       (attempts) => oneChangeAtATime.withPermit(attempts)
     )
