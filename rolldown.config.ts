@@ -1,13 +1,23 @@
 import { readFileSync } from "node:fs"
-import { defineConfig, type RolldownOptions } from "rolldown"
+import { defineConfig, type OutputOptions, type RolldownOptions } from "rolldown"
 import manifest from "./package.json" with { type: "json" }
 
-const bundle = (name: string, input: Record<string, string>, packages: Array<string>): RolldownOptions => ({
+const bundle = (
+  name: string,
+  input: Record<string, string>,
+  packages: Array<string>,
+  output: OutputOptions = {}
+): RolldownOptions => ({
   input,
   platform: "node",
   external: (id) => packages.some((each) => id === each || id.startsWith(`${each}/`)),
-  output: { dir: "dist", format: "esm", chunkFileNames: `${name}-[name].js`, comments: false }
+  output: { dir: "dist", format: "esm", chunkFileNames: `${name}-[name].js`, comments: false, ...output }
 })
+
+/** What a worker starts with and shares with its TLS and SASL is one file, which loads sooner than eight. */
+const fewChunks: OutputOptions = {
+  codeSplitting: { groups: [{ name: "shared", tags: ["$initial"], minShareCount: 2 }] }
+}
 
 const dependencies = Object.keys(manifest.dependencies)
 
@@ -62,7 +72,8 @@ export default defineConfig([
   bundle(
     "worker",
     { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/layers/authentication/guardedProtocol.ts" },
-    dependencies
+    dependencies,
+    fewChunks
   ),
   bundle("batch", { batchWorker: "src/batchWorker.ts" }, dependencies),
   bundle("library", { effect: "src/effect.ts" }, [...dependencies, "effect"]),
