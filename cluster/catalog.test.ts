@@ -70,3 +70,24 @@ test("pruning spares a topic that the caller has not heard of, and deletion clos
   assert.equal(yield* S.reasonOf(log.readBatches(0, 1)), "Closed")
   assert.equal(yield* S.reasonOf(b.catalog.commit([putTopic("t", 2)])), "Stale")
 })
+
+test("a broker that was away until a deletion had been forgotten still hears of it", function*() {
+  const site = yield* newSite()
+  const [a, away] = [yield* site.node(1), yield* site.observer(2)]
+  yield* a.catalog.commit([putTopic("gone"), putTopic("kept")])
+  yield* away.cluster.refresh
+  const heard = []
+  away.catalog.onChange((change) => heard.push(change))
+  away.toDatabase.refuse()
+  const changes = [{ _tag: "DeleteTopic", id: "id-gone" }, putTopic("gone", 1, "again")]
+  yield* a.catalog.commit([changes[0]])
+  yield* site.sql("update cluster set catalog_version = catalog_version + 9999")
+  yield* a.cluster.refresh
+  yield* a.catalog.commit([changes[1]])
+  assert.isEmpty(yield* site.sql("select from catalog where is_removal"))
+
+  away.toDatabase.restore()
+  yield* until(() => heard.length >= 2)
+  assert.deepEqual(heard, changes)
+  assert.isUndefined(away.cluster.leaderOf("id-gone", 0))
+})
