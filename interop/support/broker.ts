@@ -78,13 +78,9 @@ export const startEffectBroker = async ({ overrides }: BrokerOptions = {}) => {
   const main = join(interopFolder, "../dist/main.js")
   if (!existsSync(main)) throw new Error("There is no dist/main.js: run `npm run build`")
   const [port, dataDir] = [await freePort(), scratchFolder()]
-  const args = [
-    "--port",
-    `${port}`,
-    "--data-dir",
-    dataDir,
-    ...settingLines(overrides).flatMap((l) => ["--override", l])
-  ]
+  // The last value wins, so `--port` must follow any `listeners`.
+  const settings = settingLines(overrides).flatMap((line) => ["--override", line])
+  const args = [...settings, "--port", `${port}`, "--data-dir", dataDir]
   const ready = new RegExp(`127\\.0\\.0\\.1:${port}\\b`)
   return supervise(port, dataDir, ready, () => start({ argv: [process.execPath, main] }, args))
 }
