@@ -8,7 +8,7 @@ import * as S from "../../test/log/support.ts"
 
 void Effect.runPromise(Effect.scoped(Effect.gen(function*() {
   const settings = yield* Effect.fromResult(resolveSettings(JSON.parse(process.argv[2])))
-  const { catalog, context, open } = yield* S.start(clusterStorageOf(settings))
+  const { catalog, context, open } = yield* S.start(clusterStorageOf(settings, settings["cluster.database.url"]))
   const cluster = Context.get(context, Cluster)
   yield* cluster.join([])
   yield* catalog.commit([{ _tag: "PutTopic", topic: { name: "t", id: "id-t", partitionCount: 1, overrides: {} } }])

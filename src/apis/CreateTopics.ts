@@ -1,8 +1,9 @@
-/** CreateTopics 2–7. There is one broker, so the only replication factor that can be met is 1. */
+/** CreateTopics 2–7. One broker can meet only a replication factor of 1. A cluster takes any: its storage keeps the copies. */
 import * as Effect from "effect/Effect"
 import { isInternalTopic } from "../core/log/topicNames.ts"
 import { CreateTopics } from "../schema/messages/CreateTopics.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { isClustered } from "../schema/settings/clusterSettings.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
@@ -11,6 +12,7 @@ import { Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { describeTopicSettings } from "./admin/describeSettings.ts"
+import { NO_ASSIGNMENTS } from "./admin/lookup.ts"
 import { endpoint } from "./Endpoint.ts"
 import { repeatsAmong } from "./repeats.ts"
 
@@ -37,7 +39,9 @@ const countAssigned = ({ assignments, numPartitions, replicationFactor }: Asked,
 }
 
 const countPartitions = (asked: Asked, settings: BrokerSettings): Effect.Effect<number, Refusal> => {
-  if (asked.assignments.length > 0) return countAssigned(asked, settings["node.id"])
+  if (asked.assignments.length > 0) {
+    return isClustered(settings) ? Effect.fail(NO_ASSIGNMENTS) : countAssigned(asked, settings["node.id"])
+  }
   const factor = asked.replicationFactor === DEFAULT ? settings["default.replication.factor"] : asked.replicationFactor
   const count = asked.numPartitions === DEFAULT ? settings["num.partitions"] : asked.numPartitions
   if (factor < 1) {
@@ -46,7 +50,7 @@ const countPartitions = (asked: Asked, settings: BrokerSettings): Effect.Effect<
   if (count < 1) {
     return refuse(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
   }
-  if (factor === 1) return Effect.succeed(count)
+  if (factor === 1 || isClustered(settings)) return Effect.succeed(count)
   return refuse(ErrorCode.InvalidReplicationFactor, `A replication factor of ${factor} cannot be met with 1 broker`)
 }
 

@@ -4,16 +4,15 @@ import { DescribeCluster, EndpointType } from "../schema/messages/DescribeCluste
 import { OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Catalog } from "../services/log/Catalog.ts"
-import { Settings } from "../services/Settings.ts"
 import { clusterOperations } from "./access/clusterOperations.ts"
-import { advertisedNode } from "./advertisedNode.ts"
 import { endpoint } from "./Endpoint.ts"
+import { controllerAmong, makeNodesFor } from "./nodes.ts"
 
 export const describeCluster = endpoint(
   DescribeCluster,
   Effect.gen(function*() {
     const { clusterId } = yield* Catalog
-    const settings = yield* Settings
+    const nodesFor = yield* makeNodesFor
 
     return ({ endpointType, includeClusterAuthorizedOperations }, { client, rights }) => {
       if (endpointType === EndpointType.Controllers) {
@@ -28,11 +27,11 @@ export const describeCluster = endpoint(
           errorMessage: `There is no endpoint type ${endpointType}`
         })
       }
-      const { host, nodeId, port } = advertisedNode(settings.current, client)
+      const nodes = nodesFor(client)
       return Effect.succeed({
         clusterId,
-        controllerId: nodeId,
-        brokers: [{ brokerId: nodeId, host, port }],
+        controllerId: controllerAmong(nodes),
+        brokers: nodes.map(({ host, nodeId, port }) => ({ brokerId: nodeId, host, port })),
         clusterAuthorizedOperations: includeClusterAuthorizedOperations
           ? clusterOperations(rights)
           : OPERATIONS_NOT_ASKED

@@ -1,4 +1,6 @@
 /** Fetch 4–18, for consumers: there are no replicas. A long poll is parked. */
+import { Cluster } from "../services/cluster/Cluster.ts"
+import { parkWhole } from "./parkWhole.ts"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -9,7 +11,7 @@ import { Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { readable } from "./access/readable.ts"
-import { endpoint } from "./Endpoint.ts"
+import { endpoint, type Serve } from "./Endpoint.ts"
 import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
 import type { Interest } from "./fetch/Interest.ts"
 import { LongPoll } from "./fetch/LongPoll.ts"
@@ -20,6 +22,8 @@ import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
 export const PARKED_PARTITIONS_MAX = 250_000
 const NARROW_PARTITIONS_MAX = 16
+/** A cluster's reads that are under way together share their statements. */
+const SHARED_READS_AT_ONCE_MAX = 256
 
 const isWorthWaiting = (interest: Interest, { bytes, results }: Pass, minBytes: number): boolean => {
   const unread = results.filter((result) => "errorCode" in result)
@@ -32,6 +36,7 @@ export const fetch = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
     const clock = yield* Clock.Clock
+    const { isShared } = yield* Cluster
     const sessions = new FetchSessions(settings.current["max.incremental.fetch.session.cache.slots"])
     let parkedPartitions = 0
 
@@ -52,14 +57,15 @@ export const fetch = endpoint(
         )
       })
 
-    return Effect.fnUntraced(function*(request, { client, rights, scope, version }) {
+    const serve: Serve<typeof Fetch> = Effect.fnUntraced(function*(request, { client, rights, scope, version }) {
       const fetching = sessions.enter(request, version, monotonicMs(clock), client.principal)
       if (isRefusal(fetching)) return { errorCode: fetching.errorCode }
       const { interest } = fetching
       const isCommittedOnly = request.isolationLevel === READ_COMMITTED
       const reader: Reader = {
         resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName),
-        isCommittedOnly
+        isCommittedOnly,
+        readsAtOnceMax: isShared ? SHARED_READS_AT_ONCE_MAX : 1
       }
       const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
       const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
@@ -88,5 +94,6 @@ export const fetch = endpoint(
       const answer = Effect.map(last, (pass) => respond(fetching, pass, isCommittedOnly))
       return parked(hasSession ? answer : whileParked(interest, answer), poll.hurry)
     })
+    return isShared ? (request, call) => Effect.succeed(parkWhole(serve(request, call))) : serve
   })
 )

@@ -6,7 +6,7 @@ import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
-import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
+import { type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { endpoint } from "./Endpoint.ts"
 import { readableEnd } from "./fetch/readPartitions.ts"
@@ -46,14 +46,14 @@ export const COMMIT_WAIT_MS_MAX = 1000
 /** `endOf` says how far the client may see. */
 const lookUp = Effect.fnUntraced(
   function*(log: PartitionLog, endOf: () => number, timestamp: number, findByTime: FindByTime) {
-    const withEpoch = (found: TimedOffset | undefined): Found =>
-      found === undefined || found.offset >= endOf() ? NOTHING : { ...found, leaderEpoch: LEADER_EPOCH }
+    const ifVisible = (found: TimedOffset | undefined): Found =>
+      found === undefined || found.offset >= endOf() ? NOTHING : found
     switch (timestamp) {
       case Lookup.Latest:
-        return { offset: endOf(), leaderEpoch: LEADER_EPOCH }
+        return { offset: endOf() }
       case Lookup.Earliest:
       case Lookup.EarliestLocal:
-        return { offset: log.startOffset, leaderEpoch: LEADER_EPOCH }
+        return { offset: log.startOffset }
       case Lookup.LatestTiered:
       case Lookup.EarliestToUpload:
         return NOTHING
@@ -61,13 +61,16 @@ const lookUp = Effect.fnUntraced(
         // The largest may lie in a batch that has arrived since the request did.
         const largest = yield* log.maxTimestamp
         yield* log.committed(log.endOffset)
-        return largest < 0 ? NOTHING : withEpoch(yield* findByTime(log, largest))
+        return largest < 0 ? NOTHING : ifVisible(yield* findByTime(log, largest))
       }
       default:
-        return withEpoch(yield* findByTime(log, timestamp))
+        return ifVisible(yield* findByTime(log, timestamp))
     }
   }
 )
+
+const withEpoch = ({ leader }: Partition) => (found: Found): Found =>
+  found === NOTHING ? found : { ...found, leaderEpoch: leader?.epoch ?? -1 }
 
 export const listOffsets = endpoint(
   ListOffsets,
@@ -93,7 +96,7 @@ export const listOffsets = endpoint(
             lookUp(ledger.log, () => readableEnd(ledger, isCommittedOnly), asked.timestamp, findByTime),
             partition.refuse
           )
-      )
+      ).pipe(Effect.map(withEpoch(partition)))
     }
 
     /** So that a client finds what it has just written with acks=1, as it does in Kafka. */

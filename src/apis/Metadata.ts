@@ -6,14 +6,15 @@ import { Metadata, OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../schema/wire/types.ts"
+import { Cluster } from "../services/cluster/Cluster.ts"
 import { Catalog } from "../services/log/Catalog.ts"
-import { LEADER_EPOCH, type LiveTopic, Topics } from "../services/log/Topics.ts"
+import { type LiveTopic, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { clusterOperations } from "./access/clusterOperations.ts"
 import { sift } from "./access/sift.ts"
-import { advertisedNode } from "./advertisedNode.ts"
 import { type Call, endpoint } from "./Endpoint.ts"
+import { controllerAmong, leadershipOf, makeNodesFor } from "./nodes.ts"
 
 type Request = RequestOf<typeof Metadata>
 type Response = ResponseOf<typeof Metadata>
@@ -33,25 +34,19 @@ export const metadata = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
     const { clusterId } = yield* Catalog
-    const nodeId = settings.current["node.id"]
-    const replicas = [nodeId]
+    const [cluster, nodesFor] = yield* Effect.all([Cluster, makeNodesFor])
 
     // Responses that travel together share these, so many requests for a wide topic cost little more than one.
-    const descriptions = new WeakMap<LiveTopic, Described>()
+    let descriptions = new WeakMap<LiveTopic, Described>()
     topics.onChange((topic) => descriptions.delete(topic))
+    cluster.onChange(() => descriptions = new WeakMap())
 
     const describe = (topic: LiveTopic): Described => {
       const described = descriptions.get(topic) ?? {
         name: topic.name,
         topicId: topic.id,
         isInternal: topic.isInternal,
-        partitions: topic.partitions.map(({ index }) => ({
-          partitionIndex: index,
-          leaderId: nodeId,
-          leaderEpoch: LEADER_EPOCH,
-          replicaNodes: replicas,
-          isrNodes: replicas
-        }))
+        partitions: topic.partitions.map(leadershipOf)
       }
       descriptions.set(topic, described)
       return described
@@ -76,7 +71,7 @@ export const metadata = endpoint(
 
     const createIfMissing = (name: string): Effect.Effect<Described> => {
       if (!isCreatable(name)) return Effect.succeed(byName(name))
-      if (settings.current["default.replication.factor"] > 1) {
+      if (settings.current["default.replication.factor"] > 1 && !cluster.isShared) {
         return Effect.succeed(byName(name, ErrorCode.InvalidReplicationFactor))
       }
       return Effect.match(topics.create({ name, partitionCount: settings.current["num.partitions"], overrides: {} }), {
@@ -85,15 +80,18 @@ export const metadata = endpoint(
       })
     }
 
-    const respond = (request: Request, { client, rights }: Call, described: ReadonlyArray<Described>): Response => ({
-      brokers: [advertisedNode(settings.current, client)],
-      clusterId,
-      controllerId: nodeId,
+    const brokersFor = ({ client }: Call) => {
+      const brokers = nodesFor(client)
+      return { brokers, clusterId, controllerId: controllerAmong(brokers) }
+    }
+
+    const respond = (request: Request, call: Call, described: ReadonlyArray<Described>): Response => ({
+      ...brokersFor(call),
       topics: request.includeTopicAuthorizedOperations
-        ? described.map((topic) => withOperations(topic, rights))
+        ? described.map((topic) => withOperations(topic, call.rights))
         : described,
       clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
-        ? clusterOperations(rights)
+        ? clusterOperations(call.rights)
         : OPERATIONS_NOT_ASKED
     })
 

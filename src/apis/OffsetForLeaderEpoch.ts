@@ -1,8 +1,8 @@
-/** OffsetForLeaderEpoch 2–4. A partition has only ever had one epoch, so that one ends where the log does. */
+/** OffsetForLeaderEpoch 2–4. Nothing that a client has seen is ever truncated, so every epoch so far may end where the log does. */
 import * as Effect from "effect/Effect"
 import { OffsetForLeaderEpoch } from "../schema/messages/OffsetForLeaderEpoch.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
-import { LEADER_EPOCH, Topics } from "../services/log/Topics.ts"
+import { Topics } from "../services/log/Topics.ts"
 import { endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
 
@@ -16,10 +16,10 @@ export const offsetForLeaderEpoch = endpoint(
     const answerTopic = Effect.fnUntraced(function*({ partitions, topic }: AskedTopic) {
       const answers = yield* Effect.forEach(partitions, ({ currentLeaderEpoch, leaderEpoch, partition: index }) => {
         const partition = partitionOf(topicByName(topics, topic), index, currentLeaderEpoch)
+        const isKnown = leaderEpoch >= 0 && !isRefusal(partition) && leaderEpoch <= (partition.leader?.epoch ?? -1)
         return Effect.match(isRefusal(partition) ? Effect.fail(partition) : partition.log, {
           onFailure: ({ errorCode }) => ({ partition: index, errorCode }),
-          onSuccess: ({ endOffset }) =>
-            leaderEpoch === LEADER_EPOCH ? { partition: index, leaderEpoch, endOffset } : { partition: index }
+          onSuccess: ({ endOffset }) => isKnown ? { partition: index, leaderEpoch, endOffset } : { partition: index }
         })
       })
       return { topic, partitions: answers }

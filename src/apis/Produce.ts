@@ -11,6 +11,7 @@ import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { Cluster } from "../services/cluster/Cluster.ts"
 import { BatchWork } from "../services/log/BatchWork.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import { type Appended, type Partition, Topics } from "../services/log/Topics.ts"
@@ -65,7 +66,7 @@ const withoutAcks = ({ responses }: Response): Answer<typeof Produce> => {
 const onceCommitted = Effect.fnUntraced(function*(response: Response, uncommitted: ReadonlyArray<Uncommitted>) {
   for (const { endOffset, log, partition, position, results } of uncommitted) {
     if (log.highWatermark >= endOffset) continue
-    const outcome = yield* Effect.result(partition.committed(endOffset))
+    const outcome = yield* Effect.result(partition.committed({ log, endOffset }))
     if (outcome._tag === "Failure") results[position] = refused(results[position].index, outcome.failure)
   }
   return response
@@ -75,6 +76,10 @@ export const produce = endpoint(
   Produce,
   Effect.gen(function*() {
     const topics = yield* Topics
+    // Until a cluster has committed a batch, it is only in this process.
+    const awaitsCommit = (yield* Cluster).isShared
+      ? (acks: number) => acks !== Acks.None
+      : (acks: number) => acks === Acks.All
     const clock = yield* Clock.Clock
     const work = yield* BatchWork
     const warn = yield* makeRationedLog
@@ -150,7 +155,7 @@ export const produce = endpoint(
           }
           const { appended: { baseOffset, endOffset, log }, logAppendTimeMs, partition } = outcome
           // Whatever its acks, a transaction's data is synced before its producer can ask for the outcome.
-          if (log.highWatermark < endOffset && (acks === Acks.All || isTransactional(records!))) {
+          if (log.highWatermark < endOffset && (awaitsCommit(acks) || isTransactional(records!))) {
             uncommitted.push({ partition, log, endOffset, results, position: results.length })
           }
           results.push({ index, baseOffset, logAppendTimeMs, logStartOffset: log.startOffset })

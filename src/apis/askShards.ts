@@ -28,14 +28,14 @@ export const askEach = Effect.fnUntraced(function*<Shard, A>(
   })
 })
 
-/** Gathers from every shard, and so loads them all. */
+/** Gathers from every shard that this broker coordinates, and so loads them all. */
 export const askAll = <Shard, A>(
   shards: Shards<Shard>,
   gather: (shard: Shard) => ReadonlyArray<A>
 ): Effect.Effect<Effect.Effect<Array<A>, Refusal>> =>
   Effect.map(
     Effect.forEach(
-      Array.from({ length: shards.shardCount }, (_, index) => index),
+      shards.ledHere(),
       (index) => shards.submit<ReadonlyArray<A>>(index, (shard, reply) => reply(gather(shard)))
     ),
     (tickets) => Effect.map(Effect.forEach(tickets, ({ answer }) => answer), (lists) => lists.flat())

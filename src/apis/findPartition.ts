@@ -1,10 +1,11 @@
 /** From a request's way of naming a partition to the partition, or to the error code that Kafka gives. */
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
-import { LEADER_EPOCH, type LiveTopic, type Partition, type Topics } from "../services/log/Topics.ts"
+import { type LiveTopic, type Partition, type Topics } from "../services/log/Topics.ts"
 
 const UNKNOWN_ID = refusal(ErrorCode.UnknownTopicId)
 const UNKNOWN = refusal(ErrorCode.UnknownTopicOrPartition)
+const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
 const NO_EPOCH = -1
 
 export const isRefusal = (value: object): value is Refusal => "errorCode" in value
@@ -23,6 +24,9 @@ export const partitionOf = (
 ): Partition | Refusal => {
   if (isRefusal(topic)) return topic
   if (index < 0 || index >= topic.partitions.length) return UNKNOWN
-  if (leaderEpoch === NO_EPOCH || leaderEpoch === LEADER_EPOCH) return topic.partitions[index]
-  return refusal(leaderEpoch < LEADER_EPOCH ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch)
+  const partition = topic.partitions[index]
+  const epoch = partition.leader?.epoch
+  if (epoch === undefined || !partition.isLedHere) return NOT_LEADER
+  if (leaderEpoch === NO_EPOCH || leaderEpoch === epoch) return partition
+  return refusal(leaderEpoch < epoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch)
 }

@@ -18,6 +18,8 @@ Usage: effect-broker [server.properties] [options]
   --http-port N         Serve the web console, metrics and health on this port
   --data-dir DIR        Keep the data in this folder (default ./data)
   --memory              Keep the data in memory, and lose it on exit
+  --storage URL         Join the cluster in this PostgreSQL: postgres://user:password@host/db
+  --object-store URL    Keep a cluster's records here instead: s3://bucket/prefix
   --dev                 Let consumers join and leave their groups without waiting
   --override KEY=VALUE  Give a setting by Kafka's name; may be repeated
   -h, --help            Show this help
@@ -43,6 +45,8 @@ const FLAGS = {
   "http-port": { type: "string" },
   "data-dir": { type: "string" },
   "memory": { type: "boolean" },
+  "storage": { type: "string" },
+  "object-store": { type: "string" },
   "dev": { type: "boolean" },
   "override": { type: "string" },
   "help": { type: "boolean", short: "h" },
@@ -94,6 +98,17 @@ const readFlag = ({ name, rawName, value }: Flag): Result.Result<Adjustment, Usa
     case "data-dir":
       if (value && !value.startsWith("--")) return Result.succeed({ _tag: "DataDir", folder: value })
       return misused("--data-dir needs a folder, as in --data-dir ./data")
+    // Neither value is repeated in a complaint, since it may hold a password.
+    case "storage":
+      return /^postgres(ql)?:\/\//.test(value ?? "")
+        ? set({ "cluster.database.url": value! })
+        : misused(
+          "--storage needs a URL, as in --storage postgres://user:password@host/db. For a folder, use --data-dir"
+        )
+    case "object-store":
+      return value?.startsWith("s3://")
+        ? set({ "cluster.object.store.url": value })
+        : misused("--object-store needs a URL, as in --object-store s3://bucket/prefix")
     case "override": {
       const [key, ...rest] = (value ?? "").split("=")
       if (rest.length > 0) return set({ [key.trim()]: rest.join("=") })

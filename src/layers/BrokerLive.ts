@@ -3,6 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { resolveSettings, type SettingError } from "../schema/settings/BrokerSettings.ts"
+import type { Cluster } from "../services/cluster/Cluster.ts"
+import type { Peers } from "../services/cluster/Peers.ts"
 import { Startup } from "../services/embedding/Startup.ts"
 import type { GroupCoordinator } from "../services/groups/GroupCoordinator.ts"
 import type { BatchWork } from "../services/log/BatchWork.ts"
@@ -20,6 +22,7 @@ import type { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import type { Markers } from "../services/transactions/Markers.ts"
 import type { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
+import { ClusterLive, Membership, PeersLive } from "./cluster/clusterLayers.ts"
 import { GroupCoordinatorLive } from "./groups/GroupCoordinatorLive.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { TopicsLive } from "./log/TopicsLive.ts"
@@ -32,7 +35,17 @@ import { SupervisionLive } from "./SupervisionLive.ts"
 import { MarkersLive } from "./transactions/MarkersLive.ts"
 import { TransactionCoordinatorLive } from "./transactions/TransactionCoordinatorLive.ts"
 
-type Data = TransactionCoordinator | Markers | GroupCoordinator | BatchWork | Topics | Settings | Catalog | LogStore
+type Data =
+  | Cluster
+  | Peers
+  | TransactionCoordinator
+  | Markers
+  | GroupCoordinator
+  | BatchWork
+  | Topics
+  | Settings
+  | Catalog
+  | LogStore
 export type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision
 export type StartError = SettingError | StorageError | ListenError
 export type Storage = standard.Storage
@@ -54,6 +67,7 @@ export const BrokerLive = (
   parts: Parts = {}
 ): Layer.Layer<BrokerServices, StartError> =>
   ObservabilityLive.pipe(
+    Layer.provide(Membership),
     Layer.provideMerge(parts.acceptor ?? standard.acceptor),
     Layer.provideMerge(parts.processor ?? standard.processor),
     Layer.provideMerge(parts.handler ?? standard.handler),
@@ -62,8 +76,9 @@ export const BrokerLive = (
     Layer.provideMerge(MarkersLive),
     Layer.provideMerge(Layer.merge(GroupCoordinatorLive, parts.upkeep ?? LogUpkeep)),
     Layer.provideMerge(BatchWorkLive),
-    Layer.provideMerge(TopicsLive),
+    Layer.provideMerge(Layer.merge(TopicsLive, PeersLive)),
     Layer.provideMerge(SettingsLive(given)),
+    Layer.provideMerge(ClusterLive),
     Layer.provideMerge(storage ?? standard.storage),
     Layer.provideMerge(SupervisionLive),
     Layer.provide(Layer.effect(Startup, Effect.suspend(() => Effect.fromResult(resolveSettings(given))))),

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
+import { whileStale } from "../fibers/whileStale.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { type BrokerSettings, resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { checkGroupOverrides, groupSettingsOf } from "../schema/settings/GroupSettings.ts"
@@ -12,6 +13,7 @@ import { SettingError } from "../schema/settings/SettingError.ts"
 import { resolveTopicSettings } from "../schema/settings/TopicSettings.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { Cluster } from "../services/cluster/Cluster.ts"
 import { Catalog } from "../services/log/Catalog.ts"
 import { type Reach, Settings } from "../services/Settings.ts"
 
@@ -22,8 +24,10 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   const oneChangeAtATime = yield* Semaphore.make(1)
   const listeners: Array<(settings: BrokerSettings) => void> = []
 
-  // A Reach is also the name under which the Catalog keeps its overrides.
-  const overrides = (reach: Reach): Overrides => catalog.overrides.get(reach) ?? {}
+  const { isShared, nodeId } = yield* Cluster
+  /** The name under which the Catalog keeps the overrides. */
+  const resourceOf = (reach: Reach): string => reach === "broker" && isShared ? `broker/${nodeId}` : reach
+  const overrides = (reach: Reach): Overrides => catalog.overrides.get(resourceOf(reach)) ?? {}
   const groupIds = () =>
     [...catalog.overrides.keys()].flatMap((key) => key.startsWith(GROUP) ? [key.slice(GROUP.length)] : [])
 
@@ -46,8 +50,7 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   const idle = withoutEffect(given, current["listeners"])
   if (idle.length > 0) yield* Effect.logInfo(`These settings do not apply to this broker: ${idle.join(", ")}`)
 
-  /** Yields the broker's settings as they would be after the change. */
-  const check = (reach: Reach, decided: Overrides): Result.Result<BrokerSettings, Refusal> => {
+  const check = (reach: Reach, decided: Overrides): Result.Result<unknown, Refusal> => {
     if (!reach.startsWith(GROUP)) {
       return Result.mapError(
         resolveWith({ [reach]: decided }),
@@ -60,28 +63,31 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
         refusal(ErrorCode.PolicyViolation, `Too many groups have settings: group.max.count is ${countMax}.`)
       )
     }
-    return Result.mapBoth(checkGroupOverrides(current, decided), {
-      onSuccess: () => current,
-      onFailure: ({ message }) => refusal(ErrorCode.InvalidConfig, message)
-    })
+    return Result.mapError(
+      checkGroupOverrides(current, decided),
+      ({ message }) => refusal(ErrorCode.InvalidConfig, message)
+    )
   }
 
-  const update: Settings["Service"]["update"] = Effect.fnUntraced(
-    function*(reach, decide, options) {
+  catalog.onChange((change) => {
+    if (change._tag !== "PutOverrides" || !["cluster", resourceOf("broker")].includes(change.resource)) return
+    // Another broker's change may contradict this one's own settings, which then stay as they are.
+    current = Result.getOrElse(resolveWith({}), () => current)
+    for (const listener of listeners) listener(current)
+  })
+
+  const update: Settings["Service"]["update"] = (reach, decide, options) =>
+    Effect.gen(function*() {
       const decided = yield* decide(overrides(reach))
-      const next = yield* Effect.fromResult(check(reach, decided))
-      if (options?.validateOnly) return
-      yield* catalog.commit([{ _tag: "PutOverrides", resource: reach, overrides: decided }]).pipe(
-        Effect.mapError(({ message }) => refusal(ErrorCode.KafkaStorageError, message))
-      )
-      if (next === current) return
-      current = next
-      for (const listener of listeners) listener(next)
-    },
-    // A client that hangs up must not leave a change stored but not in force.
-    Effect.uninterruptible,
-    (change) => oneChangeAtATime.withPermit(change)
-  )
+      yield* Effect.fromResult(check(reach, decided))
+      if (!options?.validateOnly) {
+        yield* catalog.commit([{ _tag: "PutOverrides", resource: resourceOf(reach), overrides: decided }])
+      }
+    }).pipe(
+      whileStale,
+      Effect.catchTag("StorageError", ({ message }) => Effect.fail(refusal(ErrorCode.KafkaStorageError, message))),
+      (change) => oneChangeAtATime.withPermit(change)
+    )
 
   return Settings.of({
     get current() {
@@ -96,5 +102,5 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   })
 })
 
-export const SettingsLive = (given: Overrides): Layer.Layer<Settings, SettingError, Catalog> =>
+export const SettingsLive = (given: Overrides): Layer.Layer<Settings, SettingError, Catalog | Cluster> =>
   Layer.effect(Settings, make(given))

@@ -14,6 +14,7 @@ import type { Router } from "../services/network/Router.ts"
 import type { ListenError } from "../services/network/Transport.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import { warnIfExposed } from "./authentication/warnIfExposed.ts"
+import { clusterStorageOf } from "./cluster/clusterStorageOf.ts"
 import { AcceptorLive } from "./network/AcceptorLive.ts"
 import { HandlerLive } from "./network/HandlerLive.ts"
 import { ProcessorLive } from "./network/ProcessorLive.ts"
@@ -70,6 +71,8 @@ export const diskStorage: Storage = bySettings((settings) =>
   })
 )
 
-export const storage: Storage = bySettings((settings) =>
-  settings["log.storage"] === "memory" ? memoryStorage : diskStorage
-)
+export const storage: Storage = bySettings((settings): Storage => {
+  const databaseUrl = settings["cluster.database.url"]
+  if (databaseUrl !== null) return clusterStorageOf(settings, databaseUrl)
+  return settings["log.storage"] === "memory" ? memoryStorage : diskStorage
+})

@@ -1,8 +1,5 @@
 import { assert, it } from "@effect/vitest"
-import * as Effect from "effect/Effect"
 import { CatalogCopy } from "../../src/core/cluster/CatalogCopy.ts"
-import { SingleBroker } from "../../src/layers/cluster/SingleBroker.ts"
-import { Cluster } from "../../src/services/cluster/Cluster.ts"
 
 const put = (name, id = name, partitionCount = 2) => ({
   _tag: "PutTopic",
@@ -41,12 +38,3 @@ it("some changes conflict even when they were decided on the latest version", ()
   assert.isString(copy.conflictOf([put("c", "1"), put("c", "2")], 3))
   assert.isUndefined(copy.conflictOf([{ _tag: "DeleteTopic", id: "a.b" }, put("a.b", "x")], 3))
 })
-
-it.effect("a single broker leads everything in epoch 0", () =>
-  Effect.gen(function*() {
-    const cluster = yield* Cluster
-    const listeners = [{ name: "PLAINTEXT", host: "localhost", port: 1 }]
-    yield* cluster.join(listeners)
-    assert.deepEqual(cluster.members, [{ nodeId: 7, listeners }])
-    assert.deepEqual(cluster.leaderOf("any", 3), { nodeId: 7, epoch: 0 })
-  }).pipe(Effect.provide(SingleBroker(7))))

@@ -26,7 +26,7 @@ const startTopic = Effect.fnUntraced(function*(overrides, settings = {}, disk = 
   const send = Effect.fnUntraced(function*(text, options = {}) {
     const pairs = text.split(" ").map((record) => [record.split("=")[0], record.split("=")[1] ?? null])
     const appended = yield* partition.append(S.keyedBatch(pairs, yield* Clock.currentTimeMillis, options))
-    return yield* Effect.as(partition.committed(appended.endOffset), appended)
+    return yield* Effect.as(partition.committed(appended), appended)
   })
   return {
     disk,

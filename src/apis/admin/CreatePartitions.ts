@@ -1,6 +1,7 @@
-/** CreatePartitions 0-3. An assignment can only name this broker. */
+/** CreatePartitions 0-3. An assignment can only name this broker, and a cluster takes none. */
 import * as Effect from "effect/Effect"
 import { CreatePartitions } from "../../schema/messages/admin/CreatePartitions.ts"
+import { isClustered } from "../../schema/settings/clusterSettings.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
@@ -9,6 +10,7 @@ import { parked } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
 import { mentionsBy } from "../repeats.ts"
+import { NO_ASSIGNMENTS } from "./lookup.ts"
 import { outcomeOf } from "./outcome.ts"
 
 type Growth = RequestOf<typeof CreatePartitions>["topics"][number]
@@ -55,6 +57,7 @@ export const createPartitions = endpoint(
       if (repeats.length > 0) return Effect.fail(refusal(ErrorCode.InvalidRequest, "Duplicate topic name."))
       const topic = topics.byName.get(growth.name)
       if (topic === undefined) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
+      if (growth.assignments !== null && isClustered(settings.current)) return Effect.fail(NO_ASSIGNMENTS)
       return topics.update(topic, (current) => {
         const objection = objectionTo(growth, current, settings.current["node.id"])
         return objection === undefined ? Effect.succeed({ partitionCount: growth.count }) : Effect.fail(objection)

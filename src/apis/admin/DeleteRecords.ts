@@ -28,7 +28,7 @@ const deleteBefore = Effect.fnUntraced(
     if (offset < 0 || offset > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
     if (offset > log.startOffset) {
       // With acks=1 a client knows of offsets that the high watermark has yet to reach.
-      yield* partition.committed(offset)
+      yield* partition.committed({ log, endOffset: offset })
       // A full disk refuses the snapshot, and that is when deleting matters most.
       yield* Effect.ignore(partition.snapshot)
       yield* Effect.mapError(log.deleteBefore(offset), () => refusal(ErrorCode.KafkaStorageError))

@@ -1,8 +1,9 @@
-/** DescribeLogDirs 1-5. There is one folder. A partition that is missing or cannot be opened is left out. */
+/** DescribeLogDirs 1-5. There is one folder. A partition that is missing, led by another broker or cannot be opened is left out. */
 import * as Effect from "effect/Effect"
 import { statfs } from "node:fs/promises"
 import { resolve } from "node:path"
 import { DescribeLogDirs } from "../../schema/messages/admin/DescribeLogDirs.ts"
+import { isClustered } from "../../schema/settings/clusterSettings.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { type Partition, Topics } from "../../services/log/Topics.ts"
 import { parked } from "../../services/network/Router.ts"
@@ -46,6 +47,7 @@ export const describeLogDirs = endpoint(
         const sizes = (yield* Effect.forEach(partitions, sizeOf)).flat()
         if (sizes.length > 0) sized.push({ name, partitions: sizes })
       }
+      if (isClustered(settings.current)) return { results: [{ logDir: "postgres", topics: sized }] }
       if (settings.current["log.storage"] === "memory") return { results: [{ logDir: "memory", topics: sized }] }
       const logDir = resolve(settings.current["log.dirs"])
       return { results: [{ logDir, topics: sized, ...yield* roomIn(logDir) }] }

@@ -6,9 +6,10 @@ import { OPERATIONS_NOT_ASKED } from "../../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../../schema/wire/types.ts"
-import { LEADER_EPOCH, type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
+import { leadershipOf } from "../nodes.ts"
 import { missingTopic } from "./lookup.ts"
 
 type Request = RequestOf<typeof DescribeTopicPartitions>
@@ -28,17 +29,11 @@ const refused = (
   topicAuthorizedOperations
 })
 
-const described = (topic: LiveTopic, from: number, upTo: number, nodeId: number, rights: Rights): Entry => ({
+const described = (topic: LiveTopic, from: number, upTo: number, rights: Rights): Entry => ({
   name: topic.name,
   topicId: topic.id,
   isInternal: topic.isInternal,
-  partitions: topic.partitions.slice(from, upTo).map(({ index }) => ({
-    partitionIndex: index,
-    leaderId: nodeId,
-    leaderEpoch: LEADER_EPOCH,
-    replicaNodes: [nodeId],
-    isrNodes: [nodeId]
-  })),
+  partitions: topic.partitions.slice(from, upTo).map(leadershipOf),
   topicAuthorizedOperations: rights.operationsOn("Topic", topic.name)
 })
 
@@ -75,7 +70,7 @@ export const describeTopicPartitions = endpoint(
         }
         const from = topicName === cursor?.topicName ? cursor.partitionIndex : 0
         const upTo = from + room
-        const entry = described(topic, from, upTo, settings.current["node.id"], rights)
+        const entry = described(topic, from, upTo, rights)
         entries.push(entry)
         if (upTo < topic.partitions.length) return { topics: entries, nextCursor: { topicName, partitionIndex: upTo } }
         room -= entry.partitions.length

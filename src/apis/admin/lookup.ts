@@ -5,6 +5,11 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LiveTopic, Partition, Topics } from "../../services/log/Topics.ts"
 
+export const NO_ASSIGNMENTS = refusal(
+  ErrorCode.InvalidReplicaAssignment,
+  "A cluster spreads partitions by itself: leave out the assignment"
+)
+
 /** Tells a name that no topic could have from one that no topic has. */
 export const missingTopic = (name: string): Refusal =>
   topicNameFault(name) === undefined

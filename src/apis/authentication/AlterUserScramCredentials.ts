@@ -4,6 +4,8 @@ import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { credentialOf } from "../../core/authentication/scram.ts"
+import { whileStale } from "../../fibers/whileStale.ts"
+import { isBrokerName } from "../../schema/authentication/brokerLogin.ts"
 import { resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
 import {
   ITERATIONS_MAX,
@@ -24,7 +26,6 @@ import { mentionsBy } from "../repeats.ts"
 
 export const USERS_MAX = 100_000
 export const SALT_BYTES_MAX = 256
-const STALE_RETRIES_MAX = 5
 
 type Request = RequestOf<typeof AlterUserScramCredentials>
 type Change = Request["deletions" | "upsertions"][number]
@@ -43,6 +44,7 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
   if (change.name === "" || change.name.length > USER_NAME_LENGTH_MAX || change.name.includes("\0")) {
     return unacceptable(`A user's name must have from 1 to ${USER_NAME_LENGTH_MAX} characters, and no NUL`)
   }
+  if (isBrokerName(change.name)) return unacceptable("That name is kept for a broker")
   const mechanism = SCRAM_MECHANISMS.find((each) => SCRAM[each].code === change.mechanism)
   if (mechanism === undefined) {
     return Result.fail(refusal(ErrorCode.UnsupportedSaslMechanism, "There is no such mechanism"))
@@ -91,7 +93,7 @@ export const alterUserScramCredentials = endpoint(
       },
       (storing) =>
         oneChangeAtATime.withPermit(
-          Effect.retry(storing, { times: STALE_RETRIES_MAX, while: ({ reason }) => reason === "Stale" })
+          whileStale(storing)
         )
     )
 

@@ -15,6 +15,7 @@ export type Resolve = (wanted: Wanted) => Partition | Refusal
 export interface Reader {
   readonly resolve: Resolve
   readonly isCommittedOnly: boolean
+  readonly readsAtOnceMax: number
 }
 
 export interface Read extends CommittedRead {
@@ -93,21 +94,37 @@ export const readPartitions: (
 ) => Effect.Effect<Pass, never, Scope.Scope> = Effect.fnUntraced(function*(partitions, reader, bytesMax) {
   const results: Array<Read | Unread> = []
   let bytes = 0
+  /** Reads that have yet to be made, which together cannot pass the limit. */
+  let reads: Array<Effect.Effect<unknown, never, Scope.Scope>> = []
+  let promisedBytes = 0
+  const makeReads = (): Effect.Effect<unknown, never, Scope.Scope> => {
+    const due = reads
+    reads = []
+    promisedBytes = 0
+    return due.length === 1 ? due[0] : Effect.all(due, { concurrency: "unbounded", discard: true })
+  }
+
   for (const wanted of partitions) {
+    const at = results.length
     const partition = reader.resolve(wanted)
-    if (isRefusal(partition)) {
-      results.push({ wanted, errorCode: partition.errorCode })
-      continue
-    }
+    const known = isRefusal(partition) ? { wanted, errorCode: partition.errorCode } : withoutReading(wanted, partition, reader)
+    results.push(known ?? { wanted, errorCode: ErrorCode.None })
+    if (known !== undefined || isRefusal(partition)) continue
+
+    if (reads.length > 0 && promisedBytes + wanted.bytesMax > bytesMax - bytes) yield* makeReads()
     // The first batch goes out whole, whatever the limits, or a consumer could never get past a large one.
     const isFirst = bytes === 0
     const room = Math.max(0, Math.min(wanted.bytesMax, bytesMax - bytes))
-    const result = withoutReading(wanted, partition, reader) ?? (yield* Effect.catch(
+    promisedBytes += room
+    reads.push(Effect.match(
       Effect.flatMap(partition.ledger, (ledger) => fill(emptyRead(wanted, partition, ledger), reader, room, isFirst)),
-      ({ errorCode }) => Effect.succeed({ wanted, errorCode })
+      {
+        onFailure: ({ errorCode }) => results[at] = { wanted, errorCode },
+        onSuccess: (read) => bytes += byteLengthOf((results[at] = read).slices)
+      }
     ))
-    if ("slices" in result) bytes += byteLengthOf(result.slices)
-    results.push(result)
+    if (isFirst || reads.length >= reader.readsAtOnceMax) yield* makeReads()
   }
+  if (reads.length > 0) yield* makeReads()
   return { results, bytes }
 })

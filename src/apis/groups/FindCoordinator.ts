@@ -1,35 +1,49 @@
-/** FindCoordinator 0-6. This broker coordinates every group and transaction, and no share groups. */
+/** FindCoordinator 0-6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
 import * as Effect from "effect/Effect"
 import { FindCoordinator } from "../../schema/messages/groups/FindCoordinator.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { refusal } from "../../schema/wire/Refusal.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
-import { Settings } from "../../services/Settings.ts"
+import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
-import { advertisedNode } from "../advertisedNode.ts"
 import { endpoint } from "../Endpoint.ts"
+import { makeNodesFor } from "../nodes.ts"
 
 const KeyType = { Group: 0, Transaction: 1 }
 const KEY_LISTS_SINCE = 4
-const NO_NODE = { nodeId: -1, host: "", port: -1 }
 
 /** Not an error that clients retry, or a share consumer would wait for ever. */
 const NOT_SERVED = refusal(
   ErrorCode.InvalidRequest,
   "This broker coordinates groups and transactions, but not share groups."
 )
+const NO_LEADER = refusal(ErrorCode.CoordinatorNotAvailable)
+
+const notFound = ({ errorCode, errorMessage }: Refusal) => ({ errorCode, errorMessage, nodeId: -1, host: "", port: -1 })
 
 export const findCoordinatorEndpoint = endpoint(
   FindCoordinator,
   Effect.gen(function*() {
-    const [groups, transactions, settings] = yield* Effect.all([GroupCoordinator, TransactionCoordinator, Settings])
-    return Effect.fnUntraced(function*({ coordinatorKeys, keyType }, { client, version }) {
+    const [groups, transactions, nodesFor] = yield* Effect.all([GroupCoordinator, TransactionCoordinator, makeNodesFor])
+    return ({ coordinatorKeys, key, keyType }, { client, version }) => {
       const coordinator = { [KeyType.Group]: groups, [KeyType.Transaction]: transactions }[keyType]
-      const found = yield* Effect.match(coordinator?.prepare ?? Effect.fail(NOT_SERVED), {
-        onSuccess: () => ({ errorCode: ErrorCode.None, ...advertisedNode(settings.current, client) }),
-        onFailure: ({ errorCode, errorMessage }) => ({ errorCode, errorMessage, ...NO_NODE })
+      const finding = Effect.match(coordinator?.prepare ?? Effect.fail(NOT_SERVED), {
+        onFailure: (why) => () => notFound(why),
+        onSuccess: () => {
+          const nodes = nodesFor(client)
+          return (id: string) => {
+            const nodeId = coordinator.leaderOf(coordinator.shardOf(id))
+            const node = nodes.find((each) => each.nodeId === nodeId)
+            return node === undefined ? notFound(NO_LEADER) : { errorCode: ErrorCode.None, ...node }
+          }
+        }
       })
-      return version < KEY_LISTS_SINCE ? found : { coordinators: coordinatorKeys.map((key) => ({ key, ...found })) }
-    })
+      return Effect.succeed(
+        parked(Effect.map(finding, (find) =>
+          version < KEY_LISTS_SINCE
+            ? find(key)
+            : { coordinators: coordinatorKeys.map((each) => ({ key: each, ...find(each) })) }))
+      )
+    }
   })
 )

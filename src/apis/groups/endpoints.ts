@@ -1,4 +1,5 @@
 /** The endpoints of the group coordinator. */
+import type { Cluster } from "../../services/cluster/Cluster.ts"
 import type { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import type { Settings } from "../../services/Settings.ts"
 import type { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
@@ -17,7 +18,7 @@ import { offsetDeleteEndpoint } from "./OffsetDelete.ts"
 import { offsetFetchEndpoint } from "./OffsetFetch.ts"
 import { syncGroupEndpoint } from "./SyncGroup.ts"
 
-export const groupEndpoints: ReadonlyArray<Endpoint<GroupCoordinator | TransactionCoordinator | Settings>> = [
+export const groupEndpoints: ReadonlyArray<Endpoint<GroupCoordinator | TransactionCoordinator | Cluster | Settings>> = [
   offsetCommitEndpoint,
   offsetFetchEndpoint,
   findCoordinatorEndpoint,

@@ -28,6 +28,7 @@ const codeOf = ({ errorCode }: Refusal, version: number): ErrorCode => {
     case ErrorCode.NotLeaderOrFollower:
       return ErrorCode.NotCoordinator
     case ErrorCode.KafkaStorageError:
+    case ErrorCode.NotCoordinator:
     case ErrorCode.CoordinatorLoadInProgress:
       return ErrorCode.CoordinatorNotAvailable
     default:

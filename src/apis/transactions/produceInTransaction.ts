@@ -2,8 +2,8 @@
  * What Produce does for transactional batches. Those that begin a transaction in their partition wait for the
  * coordinator, parked, and the rest of their run waits behind them so that nothing overtakes.
  */
+import { parkWhole } from "../parkWhole.ts"
 import * as Effect from "effect/Effect"
-import { isTagged } from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import { type Produce, PRODUCE_BY_ID_SINCE } from "../../schema/messages/Produce.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
@@ -11,11 +11,10 @@ import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { type Partition, Topics } from "../../services/log/Topics.ts"
-import { type Parked, parked } from "../../services/network/Router.ts"
-import type { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import type { Parked } from "../../services/network/Router.ts"
 import type { Answer, Call, Serve } from "../Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "../findPartition.ts"
-import { makeGetPermits, needsPermit, type Permit } from "./permits.ts"
+import { makeGetPermits, needsPermit, type Permit, type PermitNeeds } from "./permits.ts"
 
 type Request = RequestOf<typeof Produce>
 type Outcome = Answer<typeof Produce> | Parked<Answer<typeof Produce>>
@@ -84,7 +83,7 @@ const sizeOf = ({ topicData }: Request): number =>
 
 export const withTransactions = Effect.fnUntraced(function*(
   store: Store
-): Effect.fn.Return<Serve<typeof Produce>, never, Topics | TransactionCoordinator> {
+): Effect.fn.Return<Serve<typeof Produce>, never, Topics | PermitNeeds> {
   const [topics, getPermits] = yield* Effect.all([Topics, makeGetPermits])
   /** The Scopes of the runs in which a request waits. A run's parked requests are answered one after another. */
   const waitingRuns = new WeakSet<Scope.Scope>()
@@ -126,17 +125,16 @@ export const withTransactions = Effect.fnUntraced(function*(
     waitingBytes += bytes
     yield* Scope.addFinalizer(call.scope, Effect.sync(() => waitingBytes -= bytes))
     const kept = detached(request)
-    return parked(Effect.gen(function*() {
+    return parkWhole(Effect.gen(function*() {
       const permits = yield* getPermits(
         { transactionalId, producerId, producerEpoch },
         partitions,
         call.version >= ADDS_SINCE
       )
-      const outcome = yield* store(kept, call, (partition) => {
+      return yield* store(kept, call, (partition) => {
         const permit = permits.get(partition)
         return permit !== undefined && isRefusal(permit) ? forProducer(permit, call.version) : permit
       })
-      return isTagged(outcome, "Parked") ? yield* outcome.answer : outcome
     }))
   })
 

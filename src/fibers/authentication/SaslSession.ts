@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { greet } from "../../apis/ApiVersions.ts"
 import { beginExchange, type Directory, type Exchange, type Step } from "../../core/authentication/exchanges.ts"
+import { principalOf } from "../../schema/authentication/brokerLogin.ts"
 import { type Mechanism, MECHANISMS } from "../../schema/authentication/mechanisms.ts"
 import { ApiVersions } from "../../schema/messages/ApiVersions.ts"
 import { SaslAuthenticate } from "../../schema/messages/authentication/SaslAuthenticate.ts"
@@ -123,7 +124,7 @@ export class SaslSession implements Session {
         this.#state = { ...state, exchange: step.next }
         return send(step.token, 0)
       }
-      const principal = `User:${step.user}`
+      const principal = principalOf(step.user)
       if ((this.principal ??= principal) !== principal) return reject("it tried to renew its session as another user")
       const lifetimeMs = this.#options.lifetimesMs.get(state.mechanism) ?? 0
       this.#mechanism = state.mechanism

@@ -5,7 +5,7 @@ import * as Queue from "effect/Queue"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Decision, Ticket } from "../../services/coordinators/Shards.ts"
-import type { Partition } from "../../services/log/Topics.ts"
+import type { ShardLog } from "./shardLog.ts"
 
 const INBOX_COMMANDS_MAX = 10_000
 const ROUND_COMMANDS_MAX = 256
@@ -21,7 +21,7 @@ const BUSY = refusal(ErrorCode.CoordinatorLoadInProgress, "The coordinator has t
  * Work that appends a batch of its own, and changes the shard only if the log takes it. Nothing else is under way
  * meanwhile. It fails where the log may differ from the shard.
  */
-export type Errand<Shard, A> = (shard: Shard, partition: Partition) => Effect.Effect<A, Refusal>
+export type Errand<Shard, A> = (shard: Shard, log: ShardLog) => Effect.Effect<A, Refusal>
 
 type Work<Shard> = { readonly decide: (shard: Shard) => void } | { readonly errand: Errand<Shard, void> }
 
@@ -68,8 +68,7 @@ export const makeInbox = Effect.fnUntraced(function*<Shard>(now: () => number): 
 
   return {
     submit: (decision) => enqueue((begin) => ({ decide: (shard) => decision(shard, begin()) })),
-    submitErrand: (errand) =>
-      enqueue((begin) => ({ errand: (shard, partition) => Effect.map(errand(shard, partition), begin()) })),
+    submitErrand: (errand) => enqueue((begin) => ({ errand: (shard, log) => Effect.map(errand(shard, log), begin()) })),
     notify: (decide) => void Queue.offerUnsafe(commands, { arrivedAt: now(), decide }),
     takeRound: Queue.takeBetween(commands, 1, ROUND_COMMANDS_MAX),
     release: (isStored) => {

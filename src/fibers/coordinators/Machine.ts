@@ -3,8 +3,8 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InternalTopic } from "../../schema/coordinators/internalTopic.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
-import type { Partition } from "../../services/log/Topics.ts"
 import type { Inbox } from "./Inbox.ts"
+import type { ShardLog } from "./shardLog.ts"
 
 export interface Times {
   /** For deadlines. It never steps back. */
@@ -26,7 +26,7 @@ export interface Running<Shard> {
 }
 
 export interface Seat<Shard> {
-  readonly partition: Partition
+  readonly log: ShardLog
   readonly inbox: Inbox<Shard>
   readonly times: () => Times
   /** When clients could first have reached the shard here, on the clock for deadlines. */

@@ -1,9 +1,11 @@
 /** A shard's records on their way to and from its partition. */
 import * as Effect from "effect/Effect"
+import type { Enlistment } from "../../core/log/ProducerState.ts"
 import { LatestRecords } from "../../schema/coordinators/LatestRecords.ts"
 import type { RecordBytes } from "../../schema/coordinators/recordBytes.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildBatch, type NewRecord } from "../../schema/records/buildBatch.ts"
+import type { Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Malformed } from "../../schema/wire/Reader.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
@@ -49,36 +51,67 @@ const loadWindow = Effect.fnUntraced(function*(ledger: Ledger, offset: number, r
   return offset
 })
 
-/** Replays the whole partition, but for aborted transactions. */
-export const loadRecords: (partition: Partition, replay: Replay) => Effect.Effect<void, Refusal> = Effect.fnUntraced(
-  function*(partition: Partition, replay: Replay) {
-    const ledger = yield* partition.ledger
-    const { log } = ledger
-    yield* partition.committed(log.endOffset)
-    for (let offset = log.startOffset; offset < log.endOffset;) {
-      offset = yield* Effect.catchDefect(
-        loadWindow(ledger, offset, replay),
-        (defect) =>
-          defect instanceof Malformed
-            ? Effect.fail(unreadable(`After offset ${offset}, ${defect.message}.`))
-            : Effect.die(defect)
-      )
-    }
-  }
-)
+/**
+ * One opening of a shard's partition. The shard is what this log holds, so nothing is ever written to a later opening:
+ * another broker may have coordinated in between.
+ */
+export class ShardLog {
+  readonly #partition: Partition
+  readonly #ledger: Ledger
+  readonly leaderEpoch: number
 
-/** Yields the refusal of an append that changed nothing, and fails with that of one which may have. */
-export const tryAppend = Effect.fnUntraced(function*(
-  partition: Partition,
-  append: Effect.Effect<unknown, Refusal>
-): Effect.fn.Return<Refusal | undefined, Refusal> {
-  const ledger = yield* partition.ledger
-  const outcome = yield* Effect.result(append)
-  if (outcome._tag === "Success") return undefined
-  return partition.openedLedger === ledger && ledger.log.isServing
-    ? outcome.failure
-    : yield* Effect.fail(outcome.failure)
-})
+  constructor(partition: Partition, ledger: Ledger) {
+    this.#partition = partition
+    this.#ledger = ledger
+    this.leaderEpoch = partition.leader?.epoch ?? -1
+  }
+
+  /** False once the log has closed, or may hold a batch that it refused. */
+  get isCurrent(): boolean {
+    return this.#partition.openedLedger === this.#ledger && !this.#partition.topic.isDeleted
+  }
+
+  get endOffset(): number {
+    return this.#ledger.log.endOffset
+  }
+
+  /** Waits for all that has been appended. */
+  get committed(): Effect.Effect<void, Refusal> {
+    return this.#partition.committed({ log: this.#ledger.log, endOffset: this.endOffset })
+  }
+
+  /** Replays the whole partition, but for aborted transactions. */
+  load(replay: Replay): Effect.Effect<void, Refusal> {
+    return Effect.gen({ self: this }, function*() {
+      yield* this.committed
+      for (let offset = this.#ledger.log.startOffset; offset < this.endOffset;) {
+        offset = yield* Effect.catchDefect(
+          loadWindow(this.#ledger, offset, replay),
+          (defect) =>
+            defect instanceof Malformed
+              ? Effect.fail(unreadable(`After offset ${offset}, ${defect.message}.`))
+              : Effect.die(defect)
+        )
+      }
+    })
+  }
+
+  /** Yields the refusal of an append that changed nothing, and fails with that of one which may have. */
+  append(batch: Uint8Array, enlistment?: Enlistment): Effect.Effect<Refusal | undefined, Refusal> {
+    return this.#attempt(this.#partition.append(batch, enlistment, this.#ledger))
+  }
+
+  appendMarker(marker: Marker): Effect.Effect<Refusal | undefined, Refusal> {
+    return this.#attempt(this.#partition.appendMarker(marker, this.#ledger))
+  }
+
+  #attempt(append: Effect.Effect<unknown, Refusal>): Effect.Effect<Refusal | undefined, Refusal> {
+    return Effect.matchEffect(append, {
+      onSuccess: () => Effect.undefined,
+      onFailure: (why) => this.isCurrent && this.#ledger.log.isServing ? Effect.succeed(why) : Effect.fail(why)
+    })
+  }
+}
 
 export interface Stored {
   readonly count: number
@@ -88,7 +121,7 @@ export interface Stored {
 
 /** Appends as many of the changes as the log will take. One that `isTied` is stored with the one before, or not at all. */
 export const storeRecords = Effect.fnUntraced(function*<R>(
-  partition: Partition,
+  log: ShardLog,
   changes: ReadonlyArray<{ readonly record: R; readonly isTied?: boolean }>,
   encode: (record: R) => RecordBytes,
   timestamp: number
@@ -101,7 +134,7 @@ export const storeRecords = Effect.fnUntraced(function*<R>(
       records.push({ key, value, timestamp })
       bytes += key.length + (value?.length ?? 0)
     }
-    const refused = yield* tryAppend(partition, partition.append(buildBatch(records)))
+    const refused = yield* log.append(buildBatch(records))
     if (refused !== undefined) return { count, refused }
     count += records.length
   }

@@ -6,22 +6,28 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Scope from "effect/Scope"
-import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Partition } from "../../services/log/Topics.ts"
 import { type Command, type Inbox, UNAVAILABLE } from "./Inbox.ts"
 import type { Machine, Running, Times } from "./Machine.ts"
+import { ShardLog } from "./shardLog.ts"
 
 /** Clients retry at once, and a load may read a long way before it fails. */
 const RELOAD_BACKOFF_MS = 1000
 /** With no client asking, an eager shard waits as long again as it has been failing, up to this. */
 const UNASKED_RELOAD_MS_MAX = 60_000
 
+const NOT_COORDINATOR = refusal(ErrorCode.NotCoordinator)
+
 export interface ShardHost<Shard extends Times> {
   readonly machine: Machine<Shard>
   /** Creates the topic if it must. */
   readonly partition: (index: number) => Effect.Effect<Partition, Refusal>
+  readonly isElsewhere: (index: number) => boolean
   readonly times: () => Times
-  readonly startedAt: number
+  /** Since when clients can have reached the shard nowhere else, if that is known. */
+  readonly startedAt: number | undefined
 }
 
 /** Wakes the loop at a deadline. One that has moved later is left to ring early, which costs only an empty round. */
@@ -48,7 +54,7 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
   const { machine, times } = host
   const now = (): number => times().now
   const setAlarm = yield* makeAlarm(now, inbox)
-  let loaded: Running<Shard> & { readonly partition: Partition } | undefined
+  let loaded: Running<Shard> & { readonly log: ShardLog } | undefined
   let lifetime = Scope.makeUnsafe()
   /** When the shard was last dropped, or failed to load. */
   let lostAt: number | undefined
@@ -62,26 +68,24 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
     return Effect.logWarning(`${machine.subject} in ${where} cannot be served. ${trouble.errorMessage ?? ""}`)
   }
 
-  const drop = Effect.suspend(() => {
-    const ended = lifetime
-    lifetime = Scope.makeUnsafe()
-    loaded = undefined
-    inbox.refuseDecided(UNAVAILABLE)
-    return Scope.close(ended, Exit.void)
-  })
+  const drop = (why: Refusal): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const ended = lifetime
+      lifetime = Scope.makeUnsafe()
+      loaded = undefined
+      inbox.refuseDecided(why)
+      return Scope.close(ended, Exit.void)
+    })
 
   const load = Effect.gen(function*() {
     const partition = yield* host.partition(index)
-    const servingSince = (): number => lostAt === undefined ? host.startedAt : now()
-    return loaded = {
-      ...yield* Scope.provide(machine.load({ partition, inbox, times, servingSince }), lifetime),
-      partition
-    }
+    const log = new ShardLog(partition, yield* partition.ledger)
+    const servingSince = (): number => lostAt === undefined ? host.startedAt ?? now() : now()
+    return loaded = { ...yield* Scope.provide(machine.load({ log, inbox, times, servingSince }), lifetime), log }
   })
 
   const playRound = Effect.fnUntraced(function*(round: ReadonlyArray<Command<Shard>>) {
-    const { afterRound, decide, nextDeadline, partition, shard, store } = loaded ?? (yield* load)
-    const log = yield* partition.log
+    const { afterRound, decide, log, nextDeadline, shard, store } = loaded ?? (yield* load)
     const endBefore = log.endOffset
     Object.assign(shard, times())
     let refused: Refusal | undefined
@@ -90,10 +94,12 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
       if ("decide" in command) continue
       // An errand's batch must follow the records of the decisions before it.
       refused = (yield* store) ?? refused
-      yield* command.errand(shard, partition)
+      yield* command.errand(shard, log)
     }
     refused = (yield* store) ?? refused
-    if (log.endOffset > endBefore) yield* partition.committed(log.endOffset)
+    if (log.endOffset > endBefore) yield* log.committed
+    // Even an answer that rests on no new record is void if another broker has taken over meanwhile.
+    if (!log.isCurrent) return yield* Effect.fail(NOT_COORDINATOR)
 
     if (refused !== undefined) yield* report(refused)
     else if (log.endOffset > endBefore) failingSince = undefined
@@ -102,22 +108,26 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
     inbox.release(refused === undefined)
   })
 
-  yield* Effect.addFinalizer(() => drop)
+  const refuseAll = (round: ReadonlyArray<Command<Shard>>, why: Refusal): Effect.Effect<void> =>
+    Effect.map(drop(why), () => round.forEach((command) => command.refuse?.(why)))
+
+  yield* Effect.addFinalizer(() => drop(UNAVAILABLE))
   while (true) {
     const round = yield* inbox.takeRound
-    const refuseRound = (): void => round.forEach((command) => command.refuse?.(UNAVAILABLE))
-    if (loaded?.partition.topic.isDeleted) yield* drop
+    if (host.isElsewhere(index)) {
+      yield* refuseAll(round, NOT_COORDINATOR)
+      continue
+    }
+    if (loaded?.log.isCurrent === false) yield* drop(UNAVAILABLE)
     const isBackingOff = lostAt !== undefined && now() < lostAt + RELOAD_BACKOFF_MS
     const isWanted = machine.isEager || round.some(({ refuse }) => refuse !== undefined)
-    if (loaded === undefined && (isBackingOff || !isWanted)) refuseRound()
+    if (loaded === undefined && (isBackingOff || !isWanted)) yield* refuseAll(round, UNAVAILABLE)
     else {
-      const outcome = yield* Effect.result(playRound(round))
-      if (outcome._tag === "Failure") {
+      yield* Effect.catch(playRound(round), (trouble) => {
+        if (host.isElsewhere(index)) return refuseAll(round, NOT_COORDINATOR)
         lostAt = now()
-        yield* drop
-        refuseRound()
-        yield* report(outcome.failure)
-      }
+        return Effect.andThen(refuseAll(round, UNAVAILABLE), report(trouble))
+      })
     }
     if (loaded === undefined && machine.isEager) {
       const failingMs = now() - (failingSince ?? now())

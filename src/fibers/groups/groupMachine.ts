@@ -4,13 +4,12 @@ import { type Rebalance, Shard, type World } from "../../core/groups/Shard.ts"
 import { advance, finishLoading, nextDeadline, rollBack } from "../../core/groups/upkeep.ts"
 import { decodeGroupRecord, encodeGroupRecord } from "../../schema/groups/GroupRecord.ts"
 import { offsetsTopic } from "../../schema/groups/offsetsTopic.ts"
-import type { Partition } from "../../services/log/Topics.ts"
 import type { Machine } from "../coordinators/Machine.ts"
-import { loadRecords, storeRecords } from "../coordinators/shardLog.ts"
+import { type ShardLog, storeRecords } from "../coordinators/shardLog.ts"
 
-const storeChanges = Effect.fnUntraced(function*(shard: Shard, partition: Partition) {
+const storeChanges = Effect.fnUntraced(function*(shard: Shard, log: ShardLog) {
   const changes = shard.takeChanges()
-  const { count, refused } = yield* storeRecords(partition, changes, encodeGroupRecord, shard.timestamp)
+  const { count, refused } = yield* storeRecords(log, changes, encodeGroupRecord, shard.timestamp)
   for (const { record } of changes.slice(0, count)) shard.pending.override(record)
   if (refused !== undefined) rollBack(shard, changes.slice(count))
   return refused
@@ -23,9 +22,9 @@ export const groupMachine = (
   subject: "Groups",
   topic: () => offsetsTopic(world.settings),
   isEager: false,
-  load: Effect.fnUntraced(function*({ partition, servingSince, times }) {
+  load: Effect.fnUntraced(function*({ log, servingSince, times }) {
     const shard = new Shard(world)
-    yield* loadRecords(partition, (bytes, heldBy) => {
+    yield* log.load((bytes, heldBy) => {
       const record = decodeGroupRecord(bytes)
       if (record === undefined) return
       if (heldBy !== undefined) return shard.pending.hold(heldBy, record)
@@ -45,7 +44,7 @@ export const groupMachine = (
         decision(shard)
         shard.settle()
       },
-      store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, partition) : Effect.undefined),
+      store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, log) : Effect.undefined),
       nextDeadline: () => nextDeadline(shard),
       afterRound: (isStored) => {
         const rebalances = shard.takeRebalances()

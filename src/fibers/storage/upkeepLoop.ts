@@ -6,6 +6,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
 import { type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
@@ -31,7 +32,7 @@ interface Failure {
 
 export const upkeepLoop = Effect.fnUntraced(function*(
   chore: Chore
-): Effect.fn.Return<never, never, Topics | LogStore | Settings> {
+): Effect.fn.Return<never, never, Topics | Cluster | LogStore | Settings> {
   const topics = yield* Topics
   const store = yield* LogStore
   const dueAtMs = new Map<Partition, number>()
@@ -49,18 +50,20 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     changedTopics.add(topic)
     hasNews.openUnsafe()
   })
-  const settings = yield* Settings
-  settings.onChange(() => {
+  const [settings, cluster] = yield* Effect.all([Settings, Cluster])
+  const lookAtAll = (): void => {
     for (const topic of topics.byId.values()) changedTopics.add(topic)
     hasNews.openUnsafe()
-  })
+  }
+  settings.onChange(lookAtAll)
+  cluster.onChange(lookAtAll)
 
   /** Says each thing once, and waits twice as long after each failure. */
   const onFailure = Effect.fnUntraced(function*(partition: Partition, message: string, nowMs: number) {
     const last = failures.get(partition)
     const sinceMs = last?.sinceMs ?? nowMs
     failures.set(partition, { message, sinceMs })
-    if (message !== last?.message && !partition.topic.isDeleted) {
+    if (message !== last?.message && !partition.topic.isDeleted && partition.isLedHere) {
       yield* Effect.logError(`${chore.name} of ${partition.topic.name}-${partition.index} failed. ${message}`)
     }
     return nowMs + Math.max(1000, nowMs - sinceMs)

@@ -31,7 +31,7 @@ export const writeMarkers = (
     let left = topics
     let attempts = 0
     const attempt = Effect.gen(function*() {
-      const failed = (yield* markers.write(marker, left))
+      const failed = (yield* markers.send(marker, left))
         .map(({ name, partitions }) => ({
           name,
           partitions: partitions.filter(({ errorCode }) => !SETTLED.has(errorCode))

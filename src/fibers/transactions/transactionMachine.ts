@@ -11,11 +11,10 @@ import {
   type Transaction,
   transactionsTopic
 } from "../../schema/transactions/TransactionRecord.ts"
-import { LEADER_EPOCH, type Partition } from "../../services/log/Topics.ts"
 import type { Supervision } from "../../services/Supervision.ts"
 import type { Markers } from "../../services/transactions/Markers.ts"
 import type { Machine } from "../coordinators/Machine.ts"
-import { loadRecords, storeRecords } from "../coordinators/shardLog.ts"
+import { type ShardLog, storeRecords } from "../coordinators/shardLog.ts"
 import { patiently, writeMarkers } from "./finish.ts"
 
 export interface TransactionHost {
@@ -27,9 +26,9 @@ export interface TransactionHost {
   readonly finishing: Map<string, Deferred.Deferred<void>>
 }
 
-const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, partition: Partition) {
+const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, log: ShardLog) {
   const changes = shard.takeChanges()
-  const { count, refused } = yield* storeRecords(partition, changes, encodeTransactionRecord, shard.timestamp)
+  const { count, refused } = yield* storeRecords(log, changes, encodeTransactionRecord, shard.timestamp)
   if (refused !== undefined) rollBack(shard, changes.slice(count))
   return refused
 })
@@ -40,10 +39,10 @@ export const transactionMachine = (
   subject: "Transactions",
   topic: () => transactionsTopic(world.settings),
   isEager: true,
-  load: Effect.fnUntraced(function*({ inbox, partition, times }) {
+  load: Effect.fnUntraced(function*({ inbox, log, times }) {
     const lifetime = yield* Scope.Scope
     const shard = Object.assign(new TransactionShard(world), times())
-    yield* loadRecords(partition, (bytes) => {
+    yield* log.load((bytes) => {
       const record = decodeTransactionRecord(bytes)
       if (record !== undefined) shard.apply(record)
     })
@@ -77,7 +76,7 @@ export const transactionMachine = (
         "transaction markers",
         writeMarkers(
           markers,
-          markerOf(decided, LEADER_EPOCH),
+          markerOf(decided, log.leaderEpoch),
           decided.topics,
           (obstacle) => tell(id, "transaction_stuck", `is decided and cannot be completed: ${obstacle}`)
         ).pipe(
@@ -93,7 +92,7 @@ export const transactionMachine = (
         advance(shard, arrivedAt)
         decision(shard)
       },
-      store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, partition) : Effect.undefined),
+      store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, log) : Effect.undefined),
       nextDeadline: () => nextDeadline(shard),
       afterRound: Effect.fnUntraced(function*(isStored) {
         for (const [id, decided] of shard.takeDecided()) if (!started.has(decided)) yield* finish(id, decided)

@@ -5,6 +5,7 @@ import * as Result from "effect/Result"
 import { AclIndex } from "../../core/access/AclIndex.ts"
 import { RightsByAcl, UNRESTRICTED } from "../../core/access/Rights.ts"
 import { removal, storedAcl } from "../../schema/access/stored.ts"
+import { isBroker } from "../../schema/authentication/brokerLogin.ts"
 import { splitPrincipals, STANDARD_AUTHORIZER } from "../../schema/settings/accessTable.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
@@ -27,7 +28,10 @@ const make = Effect.gen(function*() {
 
   return Authorizer.of({
     isOn,
-    rightsOf: (subject) => !isOn || superUsers.has(subject.principal) ? UNRESTRICTED : new RightsByAcl(index, subject),
+    rightsOf: (subject) =>
+      !isOn || superUsers.has(subject.principal) || isBroker(subject.principal)
+        ? UNRESTRICTED
+        : new RightsByAcl(index, subject),
     acls: () => entries.values(),
     add: (acls) =>
       change(() => {

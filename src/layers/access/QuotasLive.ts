@@ -8,6 +8,7 @@ import { QuotaIndex } from "../../core/access/QuotaIndex.ts"
 import { monotonicMs } from "../../fibers/monotonicMs.ts"
 import type { Quota } from "../../schema/access/Quota.ts"
 import { removal, storedQuota } from "../../schema/access/stored.ts"
+import { isBroker } from "../../schema/authentication/brokerLogin.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
 import { type QuotaEdit, Quotas, QUOTAS_MAX } from "../../services/access/Quotas.ts"
@@ -42,7 +43,7 @@ const make = Effect.gen(function*() {
     all: entries,
     meterOf: (key, principal, clientId) => {
       const limit = index.limitOf(key, principal.slice(principal.indexOf(":") + 1), clientId)
-      if (limit === undefined) return undefined
+      if (limit === undefined || isBroker(principal)) return undefined
       const perSecond = key === "request_percentage" ? limit.value * MS_PER_SECOND_PER_PERCENT : limit.value
       return { perSecond, charge: (amount) => ledger.charge(limit.account, amount, perSecond, monotonicMs(clock)) }
     },

@@ -3,15 +3,12 @@ import * as Effect from "effect/Effect"
 import { isEmptyRecord } from "effect/Record"
 import type * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
+import { whileStale } from "../../fibers/whileStale.ts"
 import type { StoredKind } from "../../schema/access/stored.ts"
 import type { CatalogChange, Overrides } from "../../schema/CatalogChange.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
-import type { StorageError } from "../../services/log/StorageError.ts"
-
-/** In a cluster, another broker may change the same entry between the decision and its commit. */
-const STALE_RETRIES_MAX = 5
 
 export interface Index<A> {
   add(value: A): void
@@ -47,17 +44,12 @@ export const catalogView = Effect.fnUntraced(function*<A>(
   catalog.overrides.forEach(apply)
   catalog.onChange((change) => change._tag === "PutOverrides" && apply(change.overrides, change.resource))
 
-  const commit = (changes: ReadonlyArray<CatalogChange>): Effect.Effect<void, StorageError> =>
-    changes.length === 0 ? Effect.void : catalog.commit(changes)
-
   const change: CatalogView<A>["change"] = (decide) =>
-    Effect.suspend(() => Effect.flatMap(Effect.fromResult(decide()), commit)).pipe(
-      Effect.retry({
-        while: (error) => error._tag === "StorageError" && error.reason === "Stale",
-        times: STALE_RETRIES_MAX
-      }),
+    Effect.suspend(() => Effect.fromResult(decide())).pipe(
+      Effect.flatMap((changes) => changes.length === 0 ? Effect.void : catalog.commit(changes)),
+      whileStale,
       Effect.catchTag("StorageError", ({ message }) => Effect.fail(refusal(ErrorCode.KafkaStorageError, message))),
-      (attempts) => oneChangeAtATime.withPermit(attempts)
+      (changing) => oneChangeAtATime.withPermit(changing)
     )
 
   return { entries, change }

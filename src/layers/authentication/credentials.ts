@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { randomBytes } from "node:crypto"
 import type { Found } from "../../core/authentication/exchanges.ts"
 import { newCredential, SALT_BYTES, sign } from "../../core/authentication/scram.ts"
+import { brokerResourceOf, isBrokerName } from "../../schema/authentication/brokerLogin.ts"
 import { type Credential, credentialIn, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
 import type { CredentialQuestion } from "../../schema/authentication/Door.ts"
 import { ITERATIONS_MIN, SCRAM, SCRAM_MECHANISMS, type ScramMechanism } from "../../schema/authentication/mechanisms.ts"
@@ -65,12 +66,13 @@ export const openCredentials = Effect.fnUntraced(function*(
   }
 
   return ({ listener, mechanism, user }) => {
-    const listed = mechanism === "PLAIN" ? jaasUsers.get(listener) : undefined
+    const resource = isBrokerName(user) ? brokerResourceOf(user) : resourceOf(user)
+    const listed = mechanism === "PLAIN" && !isBrokerName(user) ? jaasUsers.get(listener) : undefined
     const kinds = mechanism === "PLAIN" ? SCRAM_MECHANISMS : [mechanism]
     const madeUp = decoy(kinds[0], listed ? JAAS_ITERATIONS : ITERATIONS_MIN, user)
     const credential = listed
       ? listed.get(user)
-      : kinds.flatMap((kind) => credentialIn(catalog.overrides.get(resourceOf(user)), kind) ?? []).at(0)
+      : kinds.flatMap((kind) => credentialIn(catalog.overrides.get(resource), kind) ?? []).at(0)
     return { credential: credential ?? madeUp, isKnown: credential !== undefined }
   }
 })

@@ -87,6 +87,7 @@ const makeCluster = Effect.fnUntraced(function*(
     entry.nodeId !== nodeId || entry.session === view.lease?.session
 
   return Cluster.of({
+    isShared: true,
     nodeId,
     get members() {
       return layout.members.filter(isCurrent).map(({ listeners, nodeId }) => ({ nodeId, listeners }))
@@ -132,9 +133,10 @@ const make = Effect.fnUntraced(function*(options: ClusterStorageOptions, traffic
   })
   yield* supervise("collection", collectLoop(view, objects, options.graceMs))
 
-  return Context.make(LogStore, store).pipe(
+  const cluster = yield* makeCluster(options, view, commits, { refresh, traffic })
+  return Context.make(LogStore, { ...store, cluster }).pipe(
     Context.add(Catalog, yield* sharedCatalog(identity.clusterId, view, refresh)),
-    Context.add(Cluster, yield* makeCluster(options, view, commits, { refresh, traffic }))
+    Context.add(Cluster, cluster)
   )
 })
 

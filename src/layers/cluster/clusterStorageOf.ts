@@ -6,21 +6,18 @@ import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
 import type { Cluster } from "../../services/cluster/Cluster.ts"
 import type { Catalog } from "../../services/log/Catalog.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
-import { StorageError } from "../../services/log/StorageError.ts"
+import type { StorageError } from "../../services/log/StorageError.ts"
 import type { Supervision } from "../../services/Supervision.ts"
 
 /** Well over the longest lease, upload and commit together. */
 const GRACE_MS = 5 * 60_000
 
 export const clusterStorageOf = (
-  settings: BrokerSettings
+  settings: BrokerSettings,
+  databaseUrl: string
 ): Layer.Layer<LogStore | Catalog | Cluster, StorageError, Supervision> =>
   Layer.unwrap(Effect.gen(function*() {
-    const [databaseUrl, url] = [settings["cluster.database.url"], settings["cluster.object.store.url"]]
-    if (databaseUrl === null) {
-      const message = "A cluster needs PostgreSQL: set cluster.database.url"
-      return yield* new StorageError({ reason: "Unusable", message })
-    }
+    const url = settings["cluster.object.store.url"]
     const { ClusterStorage } = yield* Effect.promise(() => import("./ClusterStorage.ts"))
     const endpoint = settings["cluster.object.store.endpoint"] ?? undefined
     const region = settings["cluster.object.store.region"] ?? undefined

@@ -1,6 +1,7 @@
-/** The shards of one coordinator. Each gets its fiber when it is first asked for, or at the start if it is eager. */
+/** The shards of one coordinator. Each gets its fiber when it is first asked for, or if it is eager, as soon as this broker leads it. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/coordinators/Inbox.ts"
@@ -8,9 +9,10 @@ import type { Machine, Times } from "../../fibers/coordinators/Machine.ts"
 import { type ShardHost, shardLoop } from "../../fibers/coordinators/shardLoop.ts"
 import { partitionOfId } from "../../schema/coordinators/internalTopic.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import type { Shards } from "../../services/coordinators/Shards.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
-import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
 import { Supervision } from "../../services/Supervision.ts"
 
 const NANOS_PER_MS = 1_000_000n
@@ -23,8 +25,9 @@ export interface RunningShards<Shard> extends Shards<Shard> {
 
 export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
   machine: Machine<Shard>
-): Effect.fn.Return<RunningShards<Shard>, never, Topics | LogStore | Supervision | Scope.Scope> {
+): Effect.fn.Return<RunningShards<Shard>, never, Topics | Cluster | LogStore | Supervision | Scope.Scope> {
   const [topics, store, clock, { supervise }] = yield* Effect.all([Topics, LogStore, Clock.Clock, Supervision])
+  const cluster = yield* Cluster
   // A shard belongs to the Layer, not to the request that happened to start it.
   const context = yield* Effect.context<Scope.Scope>()
   const { name } = machine.topic()
@@ -46,8 +49,10 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
         topic,
         ({ partitions }) => index < partitions.length ? Effect.succeed(partitions[index]) : Effect.fail(UNAVAILABLE)
       ),
+    isElsewhere: (index) => topics.byName.get(name)?.partitions[index]?.isLedHere === false,
     times: () => ({ now: now(), timestamp: clock.currentTimeMillisUnsafe() }),
-    startedAt: now()
+    // In a cluster its clients may have been with another broker until just now.
+    startedAt: cluster.isShared ? undefined : now()
   }
 
   const inboxes = new Map<number, Inbox<Shard>>()
@@ -68,17 +73,30 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
   const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>
     Effect.suspend(() => inboxes.has(index) ? Effect.succeed(inboxes.get(index)!) : start(index))
 
-  for (const { index, topic: { id } } of machine.isEager ? topics.byName.get(name)?.partitions ?? [] : []) {
-    if (store.holds({ topic: name, topicId: id, index })) (yield* start(index)).notify(() => {})
+  const partitions = (): ReadonlyArray<Partition> => topics.byName.get(name)?.partitions ?? []
+
+  /** A shard that is woken finds out whether it has been lost, or is to be loaded. */
+  const wakeAll = Effect.gen(function*() {
+    for (const { index, topic: { id } } of partitions()) {
+      const isDue = inboxes.has(index) || machine.isEager && store.holds({ topic: name, topicId: id, index })
+      if (isDue) (yield* inboxOf(index)).notify(() => {})
+    }
+  })
+  yield* wakeAll
+  if (cluster.isShared) {
+    const hasMoved = Latch.makeUnsafe()
+    cluster.onChange(() => hasMoved.openUnsafe())
+    yield* supervise(
+      `${name} leadership`,
+      Effect.forever(Effect.andThen(hasMoved.await, Effect.andThen(hasMoved.close, wakeAll)))
+    )
   }
 
-  const shardCount = (): number => topics.byName.get(name)?.partitions.length ?? 0
   return {
     prepare: Effect.asVoid(topic),
-    get shardCount() {
-      return shardCount()
-    },
-    shardOf: (id) => partitionOfId(id, shardCount() || machine.topic().partitionCount),
+    leaderOf: (index) => partitions().at(index)?.leader?.nodeId,
+    ledHere: () => partitions().flatMap(({ index, isLedHere }) => isLedHere ? [index] : []),
+    shardOf: (id) => partitionOfId(id, partitions().length || machine.topic().partitionCount),
     submit: (index, decision) => Effect.map(inboxOf(index), (inbox) => inbox.submit(decision)),
     inboxOf,
     inboxes

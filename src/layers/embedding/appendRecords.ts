@@ -12,6 +12,7 @@ import { inspectBatch } from "../../schema/records/inspectBatch.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Outgoing } from "../../services/embedding/LocalClient.ts"
+import type { PartitionLog } from "../../services/log/LogStore.ts"
 import type { LiveTopic, Partition } from "../../services/log/Topics.ts"
 
 /** Batches are built and compressed on the main thread, so each is kept to a few milliseconds of that. */
@@ -94,12 +95,12 @@ export const appendRecords = Effect.fnUntraced(function*(
   const drafts = yield* draftBatches(topic, given, nextInTurn)
   const batches = yield* Effect.forEach(drafts, admit)
   const positions = Array.from<Position>({ length: given.length })
-  const ends = new Map<Partition, number>()
+  const ends = new Map<PartitionLog, Effect.Effect<void, Refusal>>()
   for (const [at, { partition, places }] of drafts.entries()) {
-    const { baseOffset, endOffset } = yield* partition.append(batches[at])
+    const { baseOffset, endOffset, log } = yield* partition.append(batches[at])
     places.forEach((place, delta) => positions[place] = { partition: partition.index, offset: baseOffset + delta })
-    ends.set(partition, endOffset)
+    ends.set(log, partition.committed({ log, endOffset }))
   }
-  for (const [partition, endOffset] of ends) yield* partition.committed(endOffset)
+  for (const committed of ends.values()) yield* committed
   return positions
 })

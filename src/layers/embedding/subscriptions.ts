@@ -14,7 +14,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refusal } from "../../schema/wire/Refusal.ts"
 import { BrokerError, brokerStopped } from "../../services/embedding/BrokerError.ts"
 import type { LocalClient, Start } from "../../services/embedding/LocalClient.ts"
-import { LEADER_EPOCH, type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
+import { type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
 import { type Expand, readStep } from "./readPartition.ts"
 import { cannot } from "./refused.ts"
 
@@ -32,7 +32,7 @@ const commitIn = (shard: Shard, groupId: string, topic: LiveTopic, { offset, par
   const commit = {
     partitionIndex: partition,
     committedOffset: offset,
-    committedLeaderEpoch: LEADER_EPOCH,
+    committedLeaderEpoch: -1,
     committedMetadata: ""
   }
   const topics = [{ name: topic.name, topicId: topic.id, partitions: [commit] }]

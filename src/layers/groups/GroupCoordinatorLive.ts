@@ -11,6 +11,7 @@ import { groupMachine } from "../../fibers/groups/groupMachine.ts"
 import { makeRebalanceLog } from "../../fibers/groups/rebalanceLog.ts"
 import { randomId } from "../../fibers/randomId.ts"
 import { storedAcl } from "../../schema/access/stored.ts"
+import type { Cluster } from "../../services/cluster/Cluster.ts"
 import { type Decision, GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
@@ -71,9 +72,8 @@ const make = Effect.gen(function*() {
 
   return GroupCoordinator.of({
     prepare: shards.prepare,
-    get shardCount() {
-      return shards.shardCount
-    },
+    leaderOf: shards.leaderOf,
+    ledHere: shards.ledHere,
     shardOf: shards.shardOf,
 
     submit: <A>(index: number, decision: Decision<A>, member?: Client) =>
@@ -84,10 +84,10 @@ const make = Effect.gen(function*() {
       }),
 
     holdOffsets: Effect.fnUntraced(function*(index, producer, enlistment, propose) {
-      const ticket = (yield* shards.inboxOf(index)).submitErrand((shard, partition) => {
+      const ticket = (yield* shards.inboxOf(index)).submitErrand((shard, log) => {
         const { offsets, response } = propose(shard)
         return Effect.map(
-          holdOffsets(producer, enlistment, offsets)(shard, partition),
+          holdOffsets(producer, enlistment, offsets)(shard, log),
           (refused) => ({ refused, response })
         )
       })
@@ -101,6 +101,6 @@ const make = Effect.gen(function*() {
   })
 })
 
-type Needs = Topics | Catalog | LogStore | Settings | Supervision
+type Needs = Cluster | Topics | Catalog | LogStore | Settings | Supervision
 
 export const GroupCoordinatorLive: Layer.Layer<GroupCoordinator, never, Needs> = Layer.effect(GroupCoordinator, make)

@@ -7,15 +7,9 @@ import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildMarker, type Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { Cluster, Leader } from "../../services/cluster/Cluster.ts"
 import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
-import {
-  type Appended,
-  LEADER_EPOCH,
-  type Ledger,
-  type LiveTopic,
-  type Partition,
-  type Traffic
-} from "../../services/log/Topics.ts"
+import { type Appended, type Ledger, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
 import type { Settings } from "../../services/Settings.ts"
 import { replayLedger } from "./replayLedger.ts"
 
@@ -24,8 +18,15 @@ const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
 /** Less than this is replayed about as fast as a snapshot is read. */
 const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
 
+/** A cluster's next leader may have to download an object for each batch that it replays, so it gets fewer. */
+const SHARED_SNAPSHOT_BATCHES = 32
+const SHARED_SNAPSHOT_PAUSE_MS = 2000
+
+const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
+
 export interface PartitionHost {
   readonly store: LogStore["Service"]
+  readonly cluster: Cluster["Service"]
   readonly settings: Settings["Service"]
   readonly clock: Clock.Clock
   readonly refuse: Partition["refuse"]
@@ -42,7 +43,11 @@ export class LivePartition implements Partition {
   readonly #lock = Semaphore.makeUnsafe(1)
   #log: PartitionLog | undefined
   #ledger: Ledger | undefined
+  /** As it was when the log was opened. */
+  #leaderEpoch = 0
   #bytesSinceSnapshot = 0
+  #batchesSinceSnapshot = 0
+  #snapshotAtMs = 0
 
   constructor(topic: LiveTopic, index: number, host: PartitionHost) {
     this.topic = topic
@@ -54,24 +59,36 @@ export class LivePartition implements Partition {
     return this.#host.refuse
   }
 
-  get log(): Effect.Effect<PartitionLog, Refusal> {
-    return this.#log === undefined ? this.#exclusively((log) => Effect.succeed(log)) : Effect.succeed(this.#log)
+  get leader(): Leader | undefined {
+    return this.#host.cluster.leaderOf(this.topic.id, this.index)
   }
 
+  get isLedHere(): boolean {
+    return this.leader?.nodeId === this.#host.cluster.nodeId
+  }
+
+  get log(): Effect.Effect<PartitionLog, Refusal> {
+    const log = this.openedLog
+    return log === undefined ? this.#exclusively(Effect.succeed) : Effect.succeed(log)
+  }
+
+  /** One broker's log that has gone offline stays so, where a cluster's can be opened again. */
   get openedLog(): PartitionLog | undefined {
-    return this.#log
+    return this.#host.cluster.isShared && !this.#log?.isServing ? undefined : this.#log
   }
 
   get ledger(): Effect.Effect<Ledger, Refusal> {
-    return this.#ledger === undefined ? this.#withLedger(Effect.succeed) : Effect.succeed(this.#ledger)
+    const ledger = this.openedLedger
+    return ledger === undefined ? this.#withLedger(Effect.succeed) : Effect.succeed(ledger)
   }
 
   get openedLedger(): Ledger | undefined {
-    return this.#ledger
+    return this.#ledger?.log === this.openedLog ? this.#ledger : undefined
   }
 
-  append(batch: Uint8Array, enlistment?: Enlistment): Effect.Effect<Appended, Refusal> {
+  append(batch: Uint8Array, enlistment?: Enlistment, onto?: Ledger): Effect.Effect<Appended, Refusal> {
     return this.#withLedger((ledger): Effect.Effect<Appended, Refusal> => {
+      if (onto !== undefined && onto !== ledger) return Effect.fail(NOT_LEADER)
       const verdict = ledger.producers.check(batch, enlistment)
       if (verdict._tag === "Fresh") return this.#write(ledger, batch)
       if (verdict._tag === "Refusal") return Effect.fail(verdict)
@@ -80,17 +97,17 @@ export class LivePartition implements Partition {
     })
   }
 
-  appendMarker(marker: Marker): Effect.Effect<Appended, Refusal> {
+  appendMarker(marker: Marker, onto?: Ledger): Effect.Effect<Appended, Refusal> {
     return this.#withLedger((ledger) => {
-      const verdict = ledger.producers.checkMarker(marker)
+      const verdict = onto !== undefined && onto !== ledger ? NOT_LEADER : ledger.producers.checkMarker(marker)
       return verdict._tag === "Refusal"
         ? Effect.fail(verdict)
         : this.#write(ledger, buildMarker(marker, this.#host.clock.currentTimeMillisUnsafe()))
     })
   }
 
-  committed(offset: number): Effect.Effect<void, Refusal> {
-    return Effect.flatMap(this.log, (log) => Effect.catch(log.committed(offset), this.#host.refuse))
+  committed({ endOffset, log }: Pick<Appended, "log" | "endOffset">): Effect.Effect<void, Refusal> {
+    return Effect.catch(log.committed(endOffset), this.#host.refuse)
   }
 
   get producers(): Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal> {
@@ -109,7 +126,7 @@ export class LivePartition implements Partition {
   }
 
   get isWorthSnapshot(): boolean {
-    return this.#bytesSinceSnapshot >= SNAPSHOT_AT_CLOSE_BYTES_MIN
+    return this.openedLedger !== undefined && this.#bytesSinceSnapshot >= SNAPSHOT_AT_CLOSE_BYTES_MIN
   }
 
   /** Waits until no open or append is under way. */
@@ -125,7 +142,7 @@ export class LivePartition implements Partition {
   #write(ledger: Ledger, batch: Uint8Array): Effect.Effect<Appended, Refusal> {
     const { log, producers: { transactions } } = ledger
     if (BatchHeader.isTransactional(batch)) transactions.appendingAt = log.endOffset
-    return Effect.matchEffect(log.append(batch, LEADER_EPOCH), {
+    return Effect.matchEffect(log.append(batch, this.#leaderEpoch), {
       onFailure: (error) => {
         // Only the log knows whether it has the batch, so the state is rebuilt from it.
         if (error.reason === "UnknownOutcome") this.#ledger = undefined
@@ -137,14 +154,15 @@ export class LivePartition implements Partition {
   }
 
   #record({ log, producers }: Ledger, batch: Uint8Array, baseOffset: number): Appended {
-    producers.record(batch, baseOffset, this.#host.clock.currentTimeMillisUnsafe(), log.highWatermark)
+    const nowMs = this.#host.clock.currentTimeMillisUnsafe()
+    producers.record(batch, baseOffset, nowMs, log.highWatermark)
     if (BatchHeader.isTransactional(batch)) {
       producers.transactions.appendingAt = Infinity
       // The log told its readers of the batch before it could move the last stable offset.
       if (log.highWatermark > baseOffset) this.notify()
     }
     this.#bytesSinceSnapshot += batch.length
-    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES) {
+    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES || this.#isSharedSnapshotDue(nowMs)) {
       this.#bytesSinceSnapshot = 0
       this.#host.inBackground(Effect.ignore(this.snapshot))
     }
@@ -154,10 +172,19 @@ export class LivePartition implements Partition {
     return { log, baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
   }
 
+  #isSharedSnapshotDue(nowMs: number): boolean {
+    if (!this.#host.cluster.isShared || ++this.#batchesSinceSnapshot < SHARED_SNAPSHOT_BATCHES) return false
+    if (Math.abs(nowMs - this.#snapshotAtMs) < SHARED_SNAPSHOT_PAUSE_MS) return false
+    this.#batchesSinceSnapshot = 0
+    this.#snapshotAtMs = nowMs
+    return true
+  }
+
   #exclusively<A>(use: (log: PartitionLog) => Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> {
     return this.#lock.withPermit(Effect.uninterruptible(Effect.suspend(() => {
       if (this.topic.isDeleted) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
-      return this.#log === undefined ? Effect.flatMap(this.#open(), use) : use(this.#log)
+      const log = this.openedLog
+      return log === undefined ? Effect.flatMap(this.#open(), use) : use(log)
     })))
   }
 
@@ -168,10 +195,10 @@ export class LivePartition implements Partition {
       return use(ledger)
     }
     return this.#exclusively((log) =>
-      this.#ledger !== undefined ? useLive(this.#ledger) : Effect.flatMap(
+      this.#ledger?.log === log ? useLive(this.#ledger) : Effect.flatMap(
         replayLedger(log, clock.currentTimeMillisUnsafe(), refuse),
         ({ bytesReplayed, ledger }) => {
-          this.#bytesSinceSnapshot += bytesReplayed
+          this.#bytesSinceSnapshot = bytesReplayed
           return useLive(this.#ledger = ledger)
         }
       )
@@ -183,7 +210,12 @@ export class LivePartition implements Partition {
     return this.#host.store.open(key, () => this.topic.settings).pipe(
       Effect.catch(this.#host.refuse),
       Effect.map((log) => {
-        log.onChange(() => this.notify())
+        log.onChange(() => {
+          // The memory of a partition that has moved is not kept for its return.
+          if (this.#log === log && this.openedLog === undefined) this.#log = this.#ledger = undefined
+          this.notify()
+        })
+        this.#leaderEpoch = this.leader?.epoch ?? 0
         return this.#log = log
       })
     )

@@ -1,4 +1,4 @@
-/** Topics are changed one at a time: checked, committed to the Catalog, and only then put in force. */
+/** Topics are changed one at a time: checked, and committed to the Catalog, whose changes are then put in force, whoever made them. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
@@ -9,15 +9,18 @@ import * as Semaphore from "effect/Semaphore"
 import { collisionKey, isInternalTopic, topicNameFault } from "../../core/log/topicNames.ts"
 import { randomId } from "../../fibers/randomId.ts"
 import { makeRationedLog } from "../../fibers/rationedLog.ts"
+import { whileStale } from "../../fibers/whileStale.ts"
 import type { Overrides, Topic } from "../../schema/CatalogChange.ts"
+import { defaultBrokerSettings } from "../../schema/settings/BrokerSettings.ts"
 import type { SettingError } from "../../schema/settings/SettingError.ts"
-import { resolveTopicSettings, type TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import { defaultTopicSettings, resolveTopicSettings, type TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
-import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
+import { type ChangeOptions, type LiveTopic, type NewTopic, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { LivePartition, type PartitionHost } from "./LivePartition.ts"
 
@@ -51,11 +54,12 @@ const make = Effect.gen(function*() {
 
   const host: PartitionHost = {
     store,
+    cluster: yield* Cluster,
     settings,
     clock: yield* Clock.Clock,
     inBackground: yield* FiberSet.makeRuntime(),
     refuse: (error) =>
-      error.reason === "Closed"
+      error.reason === "Closed" || error.reason === "Fenced"
         ? refuse(ErrorCode.NotLeaderOrFollower)
         : Effect.andThen(warn(error.message), refuse(ErrorCode.KafkaStorageError, error.message))
   }
@@ -99,16 +103,16 @@ const make = Effect.gen(function*() {
     const resolved = resolveTopicSettings(settings.current, topic.overrides)
     if (Result.isFailure(resolved)) return yield* refuse(ErrorCode.InvalidConfig, resolved.failure.message)
     if (validateOnly) return
-    yield* Effect.catch(catalog.commit([{ _tag: "PutTopic", topic }]), host.refuse)
-    // The broker's own settings may have changed during the commit.
-    putInForce(topic, Result.getOrElse(resolveTopicSettings(settings.current, topic.overrides), () => resolved.success))
+    yield* catalog.commit([{ _tag: "PutTopic", topic }])
   })
 
-  /** A client that hangs up must not leave a change stored but not in force. */
-  const exclusively = <A>(change: Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> =>
-    oneChangeAtATime.withPermit(Effect.uninterruptible(change))
+  /** A client that hangs up must not leave a change half made. */
+  const exclusively = <A>(change: Effect.Effect<A, Refusal | StorageError>): Effect.Effect<A, Refusal> =>
+    oneChangeAtATime.withPermit(
+      Effect.uninterruptible(Effect.catchTag(whileStale(change), "StorageError", host.refuse))
+    )
 
-  const create: Topics["Service"]["create"] = Effect.fnUntraced(function*(topic, options) {
+  const create = Effect.fnUntraced(function*(topic: NewTopic, options?: ChangeOptions) {
     const { name, overrides, partitionCount } = topic
     const fault = topicNameFault(name)
     if (fault !== undefined) return yield* refuse(ErrorCode.InvalidTopic, fault)
@@ -123,7 +127,7 @@ const make = Effect.gen(function*() {
     return id
   }, exclusively)
 
-  const update: Topics["Service"]["update"] = Effect.fnUntraced(function*(topic, decide, options) {
+  const update = Effect.fnUntraced(function*(...[topic, decide, options]: Parameters<Topics["Service"]["update"]>) {
     if (topic.isDeleted) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
     const owned = topic.partitions.length
     const { overrides = topic.overrides, partitionCount = owned } = yield* decide(topic)
@@ -137,20 +141,31 @@ const make = Effect.gen(function*() {
   const remove: Topics["Service"]["remove"] = Effect.fnUntraced(function*(...topics: ReadonlyArray<LiveTopic>) {
     const entries = [...new Set(topics.flatMap(({ id }) => byId.get(id) ?? []))]
     if (entries.length === 0) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
-    yield* Effect.catch(catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id }))), host.refuse)
-    for (const entry of entries) {
-      entry.isDeleted = true
-      byId.delete(entry.id)
-      byName.delete(entry.name)
-      nameByCollisionKey.delete(collisionKey(entry.name))
-      partitionTotal -= entry.partitions.length
-      for (const listener of listeners) listener(entry)
-      for (const partition of entry.partitions) partition.notify()
-    }
+    yield* catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id })))
     for (const partition of entries.flatMap(({ partitions }) => partitions)) yield* partition.settled
     yield* pruneLogs
   }, (change) => exclusively(change))
 
+  const withdraw = (entry: Entry): void => {
+    entry.isDeleted = true
+    byId.delete(entry.id)
+    byName.delete(entry.name)
+    nameByCollisionKey.delete(collisionKey(entry.name))
+    partitionTotal -= entry.partitions.length
+    for (const listener of listeners) listener(entry)
+    for (const partition of entry.partitions) partition.notify()
+  }
+
+  catalog.onChange((change) => {
+    if (change._tag === "DeleteTopic" && byId.has(change.id)) withdraw(byId.get(change.id)!)
+    if (change._tag !== "PutTopic") return
+    const { id, overrides } = change.topic
+    // It was checked against settings that may have changed since, or that were another broker's.
+    const fallback = () =>
+      byId.get(id)?.settings ??
+        Result.getOrElse(resolveTopicSettings(defaultBrokerSettings, overrides), () => defaultTopicSettings)
+    putInForce(change.topic, Result.getOrElse(resolveTopicSettings(settings.current, overrides), fallback))
+  })
   for (const topic of catalog.topics.values()) {
     putInForce(topic, yield* Effect.fromResult(resolveTopicSettings(settings.current, topic.overrides)))
   }
@@ -172,4 +187,7 @@ const make = Effect.gen(function*() {
   return Topics.of({ byName, byId, create, update, remove, onChange: (listener) => void listeners.push(listener) })
 })
 
-export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | LogStore | Settings> = Layer.effect(Topics, make)
+export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | Cluster | LogStore | Settings> = Layer.effect(
+  Topics,
+  make
+)

@@ -60,15 +60,15 @@ const view = Effect.fnUntraced(function*(groupId: string, extents: Map<string, R
 
 export const findGroup = (groupId: string): Effect.Effect<GroupView | undefined, Refusal, Needs> =>
   // Asking a shard would create the offsets topic.
-  GroupCoordinator.use(({ shardCount }) => shardCount === 0 ? Effect.undefined : view(groupId, new Map()))
+  GroupCoordinator.use(({ ledHere }) => ledHere().length === 0 ? Effect.undefined : view(groupId, new Map()))
 
 /** The first by id, of those whose id holds `part`. A shard that cannot be served shows none, and logs why. */
 export const listGroups = Effect.fnUntraced(function*(
   part: string
 ): Effect.fn.Return<Page<GroupSummary>, never, Needs> {
-  const { shardCount } = yield* GroupCoordinator
+  const { ledHere } = yield* GroupCoordinator
   const byShard = yield* Effect.forEach(
-    Array.from({ length: shardCount }, (_, index) => index),
+    ledHere(),
     (index) => Effect.orElseSucceed(ask(index, ({ groups }) => [...groups.keys()]), () => [])
   )
   const found = byShard.flat().filter((groupId) => groupId.includes(part)).sort(byText)

@@ -6,6 +6,7 @@ import { planRetention } from "../../core/storage/retention.ts"
 import { compact } from "../../fibers/storage/compact.ts"
 import { plannable } from "../../fibers/storage/plannable.ts"
 import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
+import type { Cluster } from "../../services/cluster/Cluster.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
 import type { Partition, Topics } from "../../services/log/Topics.ts"
@@ -72,7 +73,7 @@ const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): 
   })
 })
 
-type Needs = Topics | LogStore | BatchWork | Settings | Supervision
+type Needs = Topics | Cluster | LogStore | BatchWork | Settings | Supervision
 
 export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
   Effect.gen(function*() {

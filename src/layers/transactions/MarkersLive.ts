@@ -6,9 +6,12 @@ import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
 import type { Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import type { Cluster } from "../../services/cluster/Cluster.ts"
+import type { Peers } from "../../services/cluster/Peers.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import { Markers, type TopicOutcomes } from "../../services/transactions/Markers.ts"
+import { makeSend } from "./sendMarkers.ts"
 
 /** Waits for a marker that is on its way. */
 type Commit = Effect.Effect<void, Refusal>
@@ -29,7 +32,7 @@ const make = Effect.gen(function*() {
     if (partition.topic.isInternal) return Effect.fail(refusal(ErrorCode.InvalidTopic))
     return yield* Effect.match(partition.appendMarker(marker), {
       onFailure: Effect.fail,
-      onSuccess: ({ endOffset, log }) => Effect.catch(log.committed(endOffset), partition.refuse)
+      onSuccess: (appended) => partition.committed(appended)
     })
   })
 
@@ -52,7 +55,10 @@ const make = Effect.gen(function*() {
     return outcomes
   })
 
-  return Markers.of({ write })
+  return Markers.of({ write, send: yield* makeSend(write) })
 })
 
-export const MarkersLive: Layer.Layer<Markers, never, Topics | GroupCoordinator> = Layer.effect(Markers, make)
+export const MarkersLive: Layer.Layer<Markers, never, Topics | Cluster | Peers | GroupCoordinator> = Layer.effect(
+  Markers,
+  make
+)

@@ -5,6 +5,7 @@ import * as Layer from "effect/Layer"
 import type { TransactionShard } from "../../core/transactions/TransactionShard.ts"
 import { makeRationedLog } from "../../fibers/rationedLog.ts"
 import { transactionMachine } from "../../fibers/transactions/transactionMachine.ts"
+import type { Cluster } from "../../services/cluster/Cluster.ts"
 import type { Catalog } from "../../services/log/Catalog.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
 import type { Topics } from "../../services/log/Topics.ts"
@@ -44,9 +45,8 @@ const make = Effect.gen(function*() {
 
   return TransactionCoordinator.of({
     prepare: shards.prepare,
-    get shardCount() {
-      return shards.shardCount
-    },
+    leaderOf: shards.leaderOf,
+    ledHere: shards.ledHere,
     shardOf: shards.shardOf,
     submit: shards.submit,
     decide,
@@ -54,7 +54,7 @@ const make = Effect.gen(function*() {
   })
 })
 
-type Needs = Markers | Topics | LogStore | Catalog | Settings | Supervision
+type Needs = Cluster | Markers | Topics | LogStore | Catalog | Settings | Supervision
 
 export const TransactionCoordinatorLive: Layer.Layer<TransactionCoordinator, never, Needs> = Layer.effect(
   TransactionCoordinator,

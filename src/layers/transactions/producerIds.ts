@@ -1,6 +1,7 @@
 /** Hands out producer ids. They are reserved in blocks, so that most need no sync. A restart skips what is left of one. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
+import { whileStale } from "../../fibers/whileStale.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
@@ -22,6 +23,7 @@ export const makeProducerIds: Effect.Effect<Effect.Effect<number, Refusal>, neve
     }
     return nextId++
   }).pipe(
+    whileStale,
     Effect.uninterruptible,
     (reserve) => oneAtATime.withPermit(reserve),
     // Producers retry this code, which suits a full disk.

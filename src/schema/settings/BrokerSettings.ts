@@ -4,6 +4,7 @@ import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import type { listenerTable } from "./authenticationTable.ts"
 import { brokerTable } from "./brokerTable.ts"
+import { clusterConflictIn } from "./clusterSettings.ts"
 import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
 import { checkKeys } from "./review.ts"
 import { LONG_MAX, readTable, splitList, type ValuesOf } from "./Setting.ts"
@@ -76,7 +77,7 @@ const conflictIn = (settings: BrokerSettings): string | undefined => {
   if (settings["max.connections.per.ip"] === 0 && isEmptyRecord(settings["max.connections.per.ip.overrides"])) {
     return "max.connections.per.ip=0 lets nobody in: raise it, or name hosts in max.connections.per.ip.overrides"
   }
-  return undefined
+  return clusterConflictIn(settings)
 }
 
 export const resolveSettings = (given: Overrides): Result.Result<BrokerSettings, SettingError> =>

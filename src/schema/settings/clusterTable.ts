@@ -10,5 +10,7 @@ export const clusterTable = {
   "cluster.object.store.url": optional(password),
   "cluster.object.store.endpoint": optional(password),
   "cluster.object.store.region": optional(string),
-  "cluster.upload.interval.ms": setting(int(0, 5000), 50)
+  "cluster.upload.interval.ms": setting(int(0, 5000), 50),
+  "inter.broker.listener.name": optional(string),
+  "ssl.endpoint.identification.algorithm": setting(string, "https")
 }

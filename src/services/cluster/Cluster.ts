@@ -24,6 +24,8 @@ export interface StorageTraffic {
 }
 
 export class Cluster extends Context.Service<Cluster, {
+  /** Whether the storage is one that other brokers may share. */
+  readonly isShared: boolean
   readonly nodeId: number
   /** In order of node id. This broker is among them while it has joined and holds its lease. */
   readonly members: ReadonlyArray<Member>

@@ -15,9 +15,11 @@ export interface Ticket<A> {
 export interface Shards<Shard> {
   /** Creates the coordinator's topic, if it is not there. */
   readonly prepare: Effect.Effect<void, Refusal>
-  /** The shards that may hold anything: none, until there is a topic. */
-  readonly shardCount: number
   readonly shardOf: (id: string) => number
+  /** The node that coordinates the shard, while there is a topic and a leader. */
+  readonly leaderOf: (shardIndex: number) => number | undefined
+  /** Those that this broker coordinates. */
+  readonly ledHere: () => ReadonlyArray<number>
   /** Never waits. */
   readonly submit: <A>(shardIndex: number, decision: Decision<Shard, A>) => Effect.Effect<Ticket<A>>
 }

@@ -9,6 +9,7 @@ import type * as Stream from "effect/Stream"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Slice } from "../../schema/Slice.ts"
 import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
+import type { Cluster } from "../cluster/Cluster.ts"
 import type { StorageError } from "./StorageError.ts"
 
 export interface PartitionKey {
@@ -100,4 +101,6 @@ export class LogStore extends Context.Service<LogStore, {
   readonly holds: (key: PartitionKey) => boolean
   /** Closes and deletes every partition whose topic id fails `keep`, opened or not. In a cluster it only closes. */
   readonly prune: (keep: (topicId: string) => boolean) => Effect.Effect<void, StorageError>
+  /** Only a store that brokers share has it. A wrapper must pass it on. */
+  readonly cluster?: Cluster["Service"] | undefined
 }>()("effect-broker/LogStore") {}

@@ -6,11 +6,9 @@ import type { Overrides } from "../../schema/CatalogChange.ts"
 import type { Marker } from "../../schema/records/marker.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
+import type { Leader } from "../cluster/Cluster.ts"
 import type { PartitionLog } from "./LogStore.ts"
 import type { StorageError } from "./StorageError.ts"
-
-/** One broker leads every partition for good, so the epoch never moves. */
-export const LEADER_EPOCH = 0
 
 export interface Appended {
   readonly log: PartitionLog
@@ -39,7 +37,10 @@ export interface Partition {
   readonly topic: LiveTopic
   readonly index: number
   readonly traffic: Traffic
-  /** Opened on first use. */
+  /** Undefined while a cluster has none for it. Only the leader can open the log. */
+  readonly leader: Leader | undefined
+  readonly isLedHere: boolean
+  /** Opened on first use. In a cluster a log may close, and the next use opens another, which may end sooner. */
   readonly log: Effect.Effect<PartitionLog, Refusal>
   /** The log, if it is open already. */
   readonly openedLog: PartitionLog | undefined
@@ -48,11 +49,12 @@ export interface Partition {
   readonly openedLedger: Ledger | undefined
   /**
    * Appends a valid batch, unless it repeats one of its producer's last five: then it yields the original's place.
-   * A transaction's first batch in the partition needs an `enlistment`.
+   * A transaction's first batch in the partition needs an `enlistment`. With `onto`, it is refused unless that is
+   * still the partition's ledger.
    */
-  readonly append: (batch: Uint8Array, enlistment?: Enlistment) => Effect.Effect<Appended, Refusal>
-  readonly appendMarker: (marker: Marker) => Effect.Effect<Appended, Refusal>
-  readonly committed: (offset: number) => Effect.Effect<void, Refusal>
+  readonly append: (batch: Uint8Array, enlistment?: Enlistment, onto?: Ledger) => Effect.Effect<Appended, Refusal>
+  readonly appendMarker: (marker: Marker, onto?: Ledger) => Effect.Effect<Appended, Refusal>
+  readonly committed: (place: Pick<Appended, "log" | "endOffset">) => Effect.Effect<void, Refusal>
   /** Those that have not expired. */
   readonly producers: Effect.Effect<ReadonlyArray<ProducerSummary>, Refusal>
   /** Stores the producers' state as of the log's end. Whoever removes batches from the log calls this first. */

@@ -14,10 +14,12 @@ export interface TopicOutcomes {
   readonly partitions: ReadonlyArray<{ readonly partitionIndex: number; readonly errorCode: ErrorCode }>
 }
 
+/** Returns once each marker is committed or refused. */
+type Write = (marker: Marker, topics: ReadonlyArray<TopicPartitions>) => Effect.Effect<ReadonlyArray<TopicOutcomes>>
+
 export class Markers extends Context.Service<Markers, {
-  /** Returns once each marker is committed or refused. */
-  readonly write: (
-    marker: Marker,
-    topics: ReadonlyArray<TopicPartitions>
-  ) => Effect.Effect<ReadonlyArray<TopicOutcomes>>
+  /** To partitions that this broker leads. */
+  readonly write: Write
+  /** To any partitions, through their leaders. */
+  readonly send: Write
 }>()("effect-broker/Markers") {}
