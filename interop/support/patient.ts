@@ -11,7 +11,7 @@ const NOT_YET = new Set([
   ErrorCode.ConcurrentTransactions
 ])
 
-const isNotYet = (part) =>
+export const isNotYet = (part) =>
   typeof part === "object" && part !== null && !(part instanceof Uint8Array)
   && (NOT_YET.has(part.errorCode) || Object.values(part).some(isNotYet))
 

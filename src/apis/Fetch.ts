@@ -1,12 +1,11 @@
 /** Fetch 4–18, for consumers: there are no replicas. A long poll is parked. */
-import { Cluster } from "../services/cluster/Cluster.ts"
-import { parkWhole } from "./parkWhole.ts"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { monotonicMs } from "../fibers/monotonicMs.ts"
 import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/Fetch.ts"
+import { Cluster } from "../services/cluster/Cluster.ts"
 import { Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
@@ -18,6 +17,7 @@ import { LongPoll } from "./fetch/LongPoll.ts"
 import { isUnknown, type Pass, type Reader, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
 import { respond } from "./fetch/respond.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+import { parkWhole } from "./parkWhole.ts"
 
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
 export const PARKED_PARTITIONS_MAX = 250_000

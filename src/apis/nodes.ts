@@ -1,6 +1,6 @@
 /** What clients are told of brokers and leaders. */
-import { isEveryInterface } from "../schema/settings/listeners.ts"
 import * as Effect from "effect/Effect"
+import { isEveryInterface } from "../schema/settings/listeners.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Cluster } from "../services/cluster/Cluster.ts"
 import type { Partition } from "../services/log/Topics.ts"

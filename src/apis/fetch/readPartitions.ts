@@ -107,7 +107,9 @@ export const readPartitions: (
   for (const wanted of partitions) {
     const at = results.length
     const partition = reader.resolve(wanted)
-    const known = isRefusal(partition) ? { wanted, errorCode: partition.errorCode } : withoutReading(wanted, partition, reader)
+    const known = isRefusal(partition)
+      ? { wanted, errorCode: partition.errorCode }
+      : withoutReading(wanted, partition, reader)
     results.push(known ?? { wanted, errorCode: ErrorCode.None })
     if (known !== undefined || isRefusal(partition)) continue
 

@@ -2,7 +2,6 @@
  * What Produce does for transactional batches. Those that begin a transaction in their partition wait for the
  * coordinator, parked, and the rest of their run waits behind them so that nothing overtakes.
  */
-import { parkWhole } from "../parkWhole.ts"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { type Produce, PRODUCE_BY_ID_SINCE } from "../../schema/messages/Produce.ts"
@@ -14,6 +13,7 @@ import { type Partition, Topics } from "../../services/log/Topics.ts"
 import type { Parked } from "../../services/network/Router.ts"
 import type { Answer, Call, Serve } from "../Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "../findPartition.ts"
+import { parkWhole } from "../parkWhole.ts"
 import { makeGetPermits, needsPermit, type Permit, type PermitNeeds } from "./permits.ts"
 
 type Request = RequestOf<typeof Produce>
