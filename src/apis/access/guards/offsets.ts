@@ -11,6 +11,7 @@ import { sift } from "../sift.ts"
 type Query = Pick<RequestOf<typeof OffsetFetch>, "groupId" | "topics">
 type Found = Pick<ResponseOf<typeof OffsetFetch>, "errorCode" | "topics">
 
+const GROUP_ERRORS_SINCE = 2
 const GROUP_LISTS_SINCE = 8
 
 /** Takes the unseen topics out of a query, and gives the way to complete its answer. */
@@ -33,7 +34,9 @@ const narrow = <Q extends Query>(query: Q, gate: Gate<typeof OffsetFetch>) => {
 const offsetFetch = guard(OffsetFetch, (request, gate) => {
   const isAllowed = ({ groupId }: Query): boolean => gate.rights.may("Describe", "Group", groupId)
   if (gate.call.version < GROUP_LISTS_SINCE) {
-    if (!isAllowed(request)) return gate.refuse(request, DENIED.Group)
+    if (!isAllowed(request)) {
+      return gate.refuse(gate.call.version < GROUP_ERRORS_SINCE ? request : { ...request, topics: [] }, DENIED.Group)
+    }
     const { complete, query } = narrow(request, gate)
     return amend(gate.pass(query), complete)
   }

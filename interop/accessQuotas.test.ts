@@ -1,0 +1,70 @@
+/** Two real clients try for five times a quota, side by side. The one that has the quota gets that, and the other all. */
+import { Kafka, logLevel } from "kafkajs"
+import { setTimeout as sleep } from "node:timers/promises"
+import { beforeAll, expect, it } from "vitest"
+import { AlterClientQuotas } from "../src/schema/messages/access/AlterClientQuotas.ts"
+import { quota } from "../test/access/support.ts"
+import { WireClient } from "../test/support/WireClient.ts"
+import { createTopics } from "./support/admin.ts"
+import { startEffectBroker } from "./support/broker.ts"
+
+const QUOTA = 1_000_000
+const OFFERED = 5 * QUOTA
+const messages = Array.from({ length: 10 }, () => ({ value: Buffer.alloc(10_000) }))
+const REQUEST_BYTES = 100_000
+/** The first second's worth is not throttled, so it is left out. */
+const [WARM_UP_MS, MEASURED_MS] = [3000, 20_000]
+
+let bootstrap
+
+beforeAll(async () => {
+  const broker = await startEffectBroker({ overrides: { "group.initial.rebalance.delay.ms": 0 } })
+  bootstrap = broker.bootstrap
+  await createTopics(bootstrap, ["held", "free"], 1)
+  const admin = await WireClient.open(broker.port)
+  const rates = { producer_byte_rate: QUOTA, consumer_byte_rate: QUOTA }
+  await admin.send(AlterClientQuotas, { entries: [quota({ "client-id": "held" }, rates)] })
+  admin.close()
+})
+
+const clientCalled = (clientId) => new Kafka({ clientId, brokers: [bootstrap], logLevel: logLevel.NOTHING })
+
+/** Yields the bytes a second that `run` reports, until it is told that the time is up. */
+const rateOf = async (run) => {
+  const reports = []
+  const startMs = performance.now()
+  const elapsedMs = () => performance.now() - startMs
+  await run((bytes) => reports.push({ bytes, atMs: elapsedMs() }), () => elapsedMs() < WARM_UP_MS + MEASURED_MS)
+  const [first, ...rest] = reports.filter(({ atMs }) => atMs >= WARM_UP_MS)
+  return Math.round(1000 * rest.reduce((sum, { bytes }) => sum + bytes, 0) / (rest.at(-1).atMs - first.atMs))
+}
+
+const producing = (clientId) => async (report, hasTime) => {
+  const producer = clientCalled(clientId).producer()
+  await producer.connect()
+  for (let dueMs = performance.now(); hasTime(); dueMs += 1000 * REQUEST_BYTES / OFFERED) {
+    await sleep(Math.max(0, dueMs - performance.now()))
+    await producer.send({ topic: clientId, acks: 1, messages })
+    report(REQUEST_BYTES)
+  }
+  await producer.disconnect()
+}
+
+/** Both consumers follow the topic that grows at the offered rate. */
+const consuming = (clientId) => async (report, hasTime) => {
+  const consumer = clientCalled(clientId).consumer({ groupId: clientId, maxWaitTimeInMs: 100 })
+  await consumer.subscribe({ topic: "free", fromBeginning: true })
+  await consumer.run({
+    eachBatch: async ({ batch }) => report(batch.messages.reduce((sum, { value }) => sum + value.length, 0))
+  })
+  while (hasTime()) await sleep(100)
+  await consumer.disconnect()
+}
+
+it("holds a producer and a consumer to within 10% of their quotas, and their neighbours to nothing", async () => {
+  const runs = [producing, consuming].flatMap((role) => [role("held"), role("free")])
+  const [heldProducer, freeProducer, heldConsumer, freeConsumer] = await Promise.all(runs.map(rateOf))
+  console.log("Bytes a second:", { heldProducer, freeProducer, heldConsumer, freeConsumer })
+  for (const rate of [heldProducer, heldConsumer]) expect(Math.abs(rate / QUOTA - 1)).toBeLessThan(0.1)
+  for (const rate of [freeProducer, freeConsumer]) expect(Math.abs(rate / OFFERED - 1)).toBeLessThan(0.1)
+})
