@@ -23,7 +23,13 @@ const SEED = Number(process.env.FUZZ_SEED ?? 1)
 const TURNS_PER_WAIT_MAX = 20
 
 const protocol = kafkaProtocol({ expandedBytesMax: 2 ** 20 })
-const peer = { listener: "PLAINTEXT", remoteAddress: "127.0.0.1", remotePort: 1, localAddress: "127.0.0.1", localPort: 2 }
+const peer = {
+  listener: "PLAINTEXT",
+  remoteAddress: "127.0.0.1",
+  remotePort: 1,
+  localAddress: "127.0.0.1",
+  localPort: 2
+}
 const principals = Object.keys(users).flatMap((user) => [`User:${user}`, "User:ANONYMOUS"])
 
 /** The clock stands still, so what has not answered after a few turns waits for a timer. */
@@ -46,7 +52,8 @@ const fuzzOneBroker = Effect.fnUntraced(function*(choose) {
 
   const defects = []
   let answered = 0
-  yield* Effect.forkScoped(Effect.catchCause(Context.get(services, Supervision).SUPERVISION_WAIT, (cause) => Effect.sync(() => defects.push(Cause.pretty(cause)))))
+  const { failure } = Context.get(services, Supervision)
+  yield* Effect.forkScoped(Effect.map(failure, (cause) => defects.push(Cause.pretty(cause))))
   for (let count = 0; count < INPUTS_PER_BROKER; count++) {
     const input = mutant(seeds, choose)
     const decoded = protocol.decode(input)

@@ -1,8 +1,8 @@
 /** Small inputs that ask for much, sent to the built program while its heaps are capped. */
-import { afterAll, beforeAll, expect, it } from "vitest"
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { afterAll, beforeAll, expect, it } from "vitest"
 import { CreateTopics } from "../../src/schema/messages/CreateTopics.ts"
 import { DeleteTopics } from "../../src/schema/messages/DeleteTopics.ts"
 import { Metadata } from "../../src/schema/messages/Metadata.ts"
@@ -25,7 +25,9 @@ let program, client, startMib
 
 /** Buffers are outside the heap's cap. Only Linux tells another process's peak. */
 const peakMib = () =>
-  process.platform === "linux" ? /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${program.pid}/status`, "utf8"))[1] / 1024 : 0
+  process.platform === "linux"
+    ? /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${program.pid}/status`, "utf8"))[1] / 1024
+    : 0
 
 beforeAll(async () => {
   program = await startProgram({
@@ -56,8 +58,16 @@ const [METADATA_1, METADATA_9] = ["0003 0001 00000007 ffff", "0003 0009 00000007
 
 it.each([
   ["an array of two billion in twenty bytes", () => [hex(`${METADATA_1} 7fffffff 0000`)], /does not fit/],
-  ["an array of eight million empty strings", () => [hex(`${METADATA_1} 00800000`), repeated("0000", 2 ** 23)], /over 250000 elements/],
-  ["a header with four million tags", () => [hex(`${METADATA_9} 80808002`), repeated("0500", 2 ** 22)], /4194304 tagged fields/],
+  [
+    "an array of eight million empty strings",
+    () => [hex(`${METADATA_1} 00800000`), repeated("0000", 2 ** 23)],
+    /over 250000 elements/
+  ],
+  [
+    "a header with four million tags",
+    () => [hex(`${METADATA_9} 80808002`), repeated("0500", 2 ** 22)],
+    /4194304 tagged fields/
+  ],
   [
     "a thousand structs of ten thousand tags",
     () => [hex(`${METADATA_9} 00 e907`), repeated(`01 904e ${"0500".repeat(10_000)}`, 1000)],
@@ -79,7 +89,10 @@ it.each(compressedCodecs)("refuses a request whose %s batches would each expand 
   const [headBytes, tailBytes] = { snappy: [16, 0], lz4: [7, 4] }[codec] ?? [0, 0]
   const unit = compress(CodecId[codec], new Uint8Array(4 * MIB))
   const blocks = Array(64).fill(unit.subarray(headBytes, unit.length - tailBytes))
-  const records = withBody(CodecId[codec], Buffer.concat([unit.subarray(0, headBytes), ...blocks, unit.subarray(unit.length - tailBytes)]))
+  const records = withBody(
+    CodecId[codec],
+    Buffer.concat([unit.subarray(0, headBytes), ...blocks, unit.subarray(unit.length - tailBytes)])
+  )
   const partitionData = range(codec === "snappy" ? 2 : 8).map((index) => ({ index, records }))
   const answer = await client.send(Produce, { acks: 1, timeoutMs: 1000, topicData: [{ name: "t", partitionData }] }, 12)
   const refused = { errorCode: ErrorCode.InvalidRecord, errorMessage: expect.stringMatching(/expands to more than/) }
@@ -88,7 +101,20 @@ it.each(compressedCodecs)("refuses a request whose %s batches would each expand 
 })
 
 it("lets no topic's name lead out of the data folder", async () => {
-  const names = [".", "..", "../up", "../../up", "a/b", "..\\up", join(root, "absolute"), "t\0", "t\n", "C:up", "‥", "n".repeat(250)]
+  const names = [
+    ".",
+    "..",
+    "../up",
+    "../../up",
+    "a/b",
+    "..\\up",
+    join(root, "absolute"),
+    "t\0",
+    "t\n",
+    "C:up",
+    "‥",
+    "n".repeat(250)
+  ]
   const inside = () => readdirSync(join(root, "outer", "data")).filter((name) => /-\d+$/.test(name))
   const before = inside()
   const topics = names.map((name) => ({ name }))

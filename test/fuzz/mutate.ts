@@ -2,7 +2,21 @@
 
 /** Lengths, counts and varints at their edges, and the separators of SASL's messages. */
 const TOKENS = [
-  ...["00", "01", "7f", "80", "ff", "7fff", "8000", "ffff", "7fffffff", "80000000", "ffffffff", "00010000", "ffffffff0f"]
+  ...[
+    "00",
+    "01",
+    "7f",
+    "80",
+    "ff",
+    "7fff",
+    "8000",
+    "ffff",
+    "7fffffff",
+    "80000000",
+    "ffffffff",
+    "00010000",
+    "ffffffff0f"
+  ]
     .map((hex) => Buffer.from(hex, "hex")),
   Buffer.alloc(10, 0xff),
   ...[",", "=", "=2C", ",p=", "\0"].map((text) => Buffer.from(text))
@@ -27,7 +41,8 @@ const MUTATIONS = [
   (bytes, at, { pick }) => spliced(bytes, at, 0, pick(TOKENS)),
   (bytes, at, { below }) => spliced(bytes, at, 1 + below(8)),
   (bytes, at) => bytes.subarray(0, at),
-  (bytes, at, { below }) => spliced(bytes, at, 0, ...Array(1 + below(2 ** below(9))).fill(bytes.subarray(at, at + 1 + below(16)))),
+  (bytes, at, { below }) =>
+    spliced(bytes, at, 0, ...Array(1 + below(2 ** below(9))).fill(bytes.subarray(at, at + 1 + below(16)))),
   (bytes, at, { below }, other) => spliced(bytes, at, below(16), other.subarray(below(other.length)))
 ]
 

@@ -47,7 +47,9 @@ const random = seeded(1)
 const frames = [
   ...produceFrames,
   ...apis.flatMap((api) =>
-    versionsOf(api).flatMap((version) => range(2).map(() => requestFrame(api, invent(api.request.codec(version), random), version)))
+    versionsOf(api).flatMap((version) =>
+      range(2).map(() => requestFrame(api, invent(api.request.codec(version), random), version))
+    )
   )
 ]
 
@@ -56,7 +58,11 @@ const readStream = (stream, { below }) => {
   let requestCount = 0
   for (let at = 0; at < stream.length;) {
     inbox.append(stream.subarray(at, at += 1 + below(400)))
-    for (let run; (run = decodeRun(inbox, protocol, 64 * 1024, 16)).end > 0 || run.fault !== undefined; inbox.cut(run.end)) {
+    for (
+      let run;
+      (run = decodeRun(inbox, protocol, 64 * 1024, 16)).end > 0 || run.fault !== undefined;
+      inbox.cut(run.end)
+    ) {
       doesNotMatch(run.fault ?? "", /broke the decoder/)
       ok(run.end <= inbox.size)
       if (run.fault !== undefined) return false
@@ -107,15 +113,25 @@ const TOKENS = [
   "r=abc,s=AAAA,i=4096",
   "v=AAAA"
 ].map((text) => Buffer.from(text))
-const SASL_READERS = [sasl.readPlain, sasl.readClientFirst, sasl.readClientFinal, sasl.readServerFirst, sasl.readServerFinal]
+const SASL_READERS = [
+  sasl.readPlain,
+  sasl.readClientFirst,
+  sasl.readClientFinal,
+  sasl.readServerFirst,
+  sasl.readServerFinal
+]
 
 const MECHANISMS = ["PLAIN", "SCRAM-SHA-256"]
-const handshakes = MECHANISMS.flatMap((mechanism) => [0, 1].map((version) => unframed(requestFrame(SaslHandshake, { mechanism }, version))))
+const handshakes = MECHANISMS.flatMap((mechanism) =>
+  [0, 1].map((version) => unframed(requestFrame(SaslHandshake, { mechanism }, version)))
+)
 const loginFrames = [
   unframed(requestFrame(ApiVersions, { clientSoftwareName: "a", clientSoftwareVersion: "1" })),
   ...handshakes,
   ...TOKENS,
-  ...TOKENS.flatMap((authBytes) => [0, 2].map((version) => unframed(requestFrame(SaslAuthenticate, { authBytes }, version))))
+  ...TOKENS.flatMap((authBytes) =>
+    [0, 2].map((version) => unframed(requestFrame(SaslAuthenticate, { authBytes }, version)))
+  )
 ]
 const key = Buffer.alloc(32, 7)
 const credential = { mechanism: "SCRAM-SHA-256", iterations: 4096, salt: key, storedKey: key, serverKey: key }
@@ -135,12 +151,17 @@ const STEPS_BEFORE = [
 const logIn = (frame) =>
   STEPS_BEFORE.filter((steps) => {
     const session = new SaslSession(options, directory, () => 0)
-    const isOpen = [...steps, frame].every((each) => Effect.runSync(atOnce(session.answer(each))).closeReason === undefined)
+    const isOpen = [...steps, frame].every((each) =>
+      Effect.runSync(atOnce(session.answer(each))).closeReason === undefined
+    )
     equal(session.principal, undefined)
     return isOpen
   }).length > 0
 
-const MEMBER_BYTES = ["0000 00000002 0001 61 0001 62 ffffffff", "0000 00000001 0001 61 00000002 00000000 00000001 ffffffff"]
+const MEMBER_BYTES = [
+  "0000 00000002 0001 61 0001 62 ffffffff",
+  "0000 00000001 0001 61 00000002 00000000 00000001 ffffffff"
+]
 
 export const targets = {
   "streams of frames": {
