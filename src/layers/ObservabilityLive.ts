@@ -8,6 +8,7 @@ import type { ListenError } from "../services/network/Transport.ts"
 import { HttpPort } from "../services/observability/HttpPort.ts"
 import { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
+import { isLoopback } from "./authentication/warnIfExposed.ts"
 import { publish } from "./observability/publish.ts"
 import { makeSources, type Observed } from "./observability/sources.ts"
 
@@ -30,6 +31,11 @@ export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Ca
         ? `The console is at ${url}`
         : `Health and metrics are at ${url}. The console is off: see http.console.enable`
     )
+    if (hasConsole && !isLoopback(settings["http.host"])) {
+      yield* Effect.logWarning(
+        "The console shows every record to anyone who can reach it: see http.host and http.console.enable"
+      )
+    }
     return { url }
   })
 )

@@ -148,11 +148,12 @@ it.effect.each([0, 1])(
 
 it.effect("keeps to the versions and suites that it is given", () =>
   Effect.gen(function*() {
-    const { logIn, tlsClient } = yield* startSecured({
+    const { logIn, ports, tlsClient } = yield* startSecured({
       "listener.name.ssl.ssl.cipher.suites": "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
-      "listener.name.sasl_ssl.ssl.enabled.protocols": "TLSv1.3"
+      "listener.name.sasl_ssl.ssl.cipher.suites": "TLS_CHACHA20_POLY1305_SHA256"
     })
     expect((yield* tlsClient()).socket.getCipher().standardName).toBe("TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384")
+    expect((yield* tlsClient({ port: ports.SASL_SSL })).socket.getCipher().name).toBe("TLS_CHACHA20_POLY1305_SHA256")
     expect(yield* logIn("PLAIN", "alice", "secret", "SASL_SSL", { "ssl.enabled.protocols": "TLSv1.2" })).toBe("Tls")
   }))
 
