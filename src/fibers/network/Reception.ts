@@ -80,8 +80,11 @@ export const makeReception = Effect.fnUntraced(function*(
     },
     open: (visitor, certificate) => {
       const link = { certificate, nowMs: () => monotonicMs(clock), ask: ask.bind(undefined, visitor.id) }
-      const opened = strangers.get(visitor)?.(link) ?? Result.fail(undefined)
-      if (Result.isFailure<Session, string | undefined>(opened)) return void visitor.close(opened.failure)
+      const opened = strangers.get(visitor)?.(link) ?? Result.fail("the protocol has no session for its listener")
+      if (Result.isFailure(opened)) {
+        visitor.close(opened.failure)
+        return undefined
+      }
       welcomeIfKnown(visitor, opened.success)
       return opened.success
     },
