@@ -74,8 +74,15 @@ describe("an error", () => {
       const { broker, client } = yield* withTopic()
       yield* broker.inject({ error: "POLICY_VIOLATION" })
       const item = { name: "t", topic: "t", partitions: [{}], partitionData: [{}], partitionIndexes: [0] }
-      const lists = { topics: [item], topicData: [item], resources: [{}], groups: [{}] }
-      const request = { ...lists, acks: 1, topicNames: ["t"], groupIds: ["g"], coordinatorKeys: ["g"] }
+      const lists = { topics: [item], topicData: [item], resources: [{}], groups: [{}], deletions: [{ name: "u" }] }
+      const later = {
+        markers: [{ topics: [item] }],
+        transactionalIds: ["x"],
+        creations: [{}],
+        filters: [{}],
+        entries: [{}]
+      }
+      const request = { ...lists, ...later, acks: 1, topicNames: ["t"], groupIds: ["g"], coordinatorKeys: ["g"] }
       for (const api of apis) {
         for (const version of versionsOf(api)) {
           const response = yield* client.call(api, request, version)

@@ -4,12 +4,19 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
 import { cpSync, readdirSync } from "node:fs"
+import { ProducerState } from "../../src/core/log/ProducerState.ts"
+import { DescribeClientQuotas } from "../../src/schema/messages/access/DescribeClientQuotas.ts"
 import { InitProducerId } from "../../src/schema/messages/InitProducerId.ts"
+import { STANDARD_AUTHORIZER } from "../../src/schema/settings/accessTable.ts"
 import { FORMAT } from "../../src/schema/storage/folderFormat.ts"
 import { Catalog } from "../../src/services/log/Catalog.ts"
+import { Acceptor } from "../../src/services/network/Acceptor.ts"
 import { Settings } from "../../src/services/Settings.ts"
+import { plainLogin } from "../authentication/support.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
 import { startBroker } from "../support/broker.ts"
+import { openClient } from "../support/WireClient.ts"
+import { KIP_890, OLDER, WireProducer } from "../transactions/WireProducer.ts"
 import * as S from "./support.ts"
 import { WireTopic } from "./WireTopic.ts"
 
@@ -59,5 +66,38 @@ it.effect("format 1 opens with its topics, settings, records, producers, offsets
       assert.equal(await classic.heartbeat({ memberId, generationId: 1 }), 0)
       const { members: [member] } = await new WireGroup(client, "new").describe()
       assert.deepEqual([member.memberId, member.assignment.topicPartitions[0].partitions], ["member", [0, 1]])
+    })
+  }))
+
+it.effect("format 1 opens with its transactions, users, ACLs and quotas", () =>
+  Effect.gen(function*() {
+    const folder = yield* S.temporaryFolder
+    cpSync(new URL("format-1-secured", FIXTURES), folder, { recursive: true })
+    const { client, services, topics } = yield* startBroker({
+      "log.storage": "disk",
+      "log.dirs": folder,
+      "listeners": "PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0",
+      "sasl.enabled.mechanisms": "PLAIN",
+      "authorizer.class.name": STANDARD_AUTHORIZER,
+      "super.users": "User:ANONYMOUS"
+    })
+    const alice = yield* openClient(Context.get(services, Acceptor).addresses[1].port)
+    assert.equal((yield* plainLogin(alice)).errorCode, 0)
+    const { entries } = yield* client.call(DescribeClientQuotas, { components: [], strict: false })
+    assert.deepEqual(entries.map(({ values }) => values), [[{ key: "producer_byte_rate", value: 1234 }]])
+    const { bytes } = yield* (yield* topics.byName.get("t").partitions[0].log).loadSnapshot
+    assert.deepEqual(ProducerState.fromSnapshot(bytes).transactions.abortsIn(0, 9).map((each) => each.firstOffset), [2])
+
+    yield* Effect.promise(async () => {
+      const [reader, done, open] = [[alice], [client, KIP_890, "done"], [client, OLDER, "open"]].map((args) =>
+        new WireProducer(...args)
+      )
+      assert.deepEqual(
+        [await reader.visible(), await done.state(), await open.offset(false)],
+        ["committed", "CompleteAbort 2", 1]
+      )
+      const { producerEpoch, producerId } = await open.describe()
+      assert.equal(await open.copy({ producerId, producerEpoch }).end(true), "None")
+      assert.deepEqual([await reader.visible(), await open.offset()], ["committed open", 3])
     })
   }))
