@@ -15,7 +15,6 @@ const TOO_MANY = refusal(ErrorCode.PolicyViolation, `One request may change ${AC
 
 /** For a request that changes `count` ACLs. */
 export const objectionTo = (isOn: boolean, count: number): Refusal | undefined => {
-  // Each item of the request repeats the answer, so a huge one gets no words.
-  if (count > ACLS_PER_REQUEST_MAX) return isOn ? TOO_MANY : refusal(ErrorCode.SecurityDisabled)
+  if (count > ACLS_PER_REQUEST_MAX) return TOO_MANY
   return isOn ? undefined : ACLS_ARE_OFF
 }

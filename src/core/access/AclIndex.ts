@@ -106,7 +106,8 @@ export class AclIndex {
     // Only the wildcard covers the empty name, and only a prefix covers itself with a NUL behind it.
     if (isOpen("")) return true
     for (const principal of [subject.principal, EVERY_PRINCIPAL]) {
-      for (const { patternType, resourceName } of this.#ofType(type).byPrincipal.get(principal)?.keys() ?? []) {
+      for (const [{ patternType, resourceName }, rule] of this.#ofType(type).byPrincipal.get(principal) ?? []) {
+        if ((rule.operations & operations) === 0) continue
         if (isOpen(patternType === "Literal" ? resourceName : `${resourceName}\0`)) return true
       }
     }
