@@ -101,13 +101,13 @@ describe("a quota on bytes fetched", () => {
     return { ...broker, read }
   })
 
-  it.effect("gives a second's worth at a time, to each user under a default", () =>
+  it.effect("gives three seconds' worth at a time, to each user under a default", () =>
     Effect.gen(function*() {
       const { alice, as, read } = yield* startFilled
-      expect([yield* read(alice), yield* read(alice), yield* read(yield* as("bob"))]).toEqual([
-        [2, 0],
-        [2, 1000],
-        [2, 0]
+      expect([yield* read(alice), yield* read(yield* as("alice")), yield* read(yield* as("bob"))]).toEqual([
+        [6, 2000],
+        [6, 5000],
+        [6, 2000]
       ])
     }))
 
@@ -115,9 +115,9 @@ describe("a quota on bytes fetched", () => {
     Effect.gen(function*() {
       const { as, read } = yield* startFilled
       const anew = (fields) => Effect.flatMap(as("alice"), (alice) => read(alice, fields))
-      const answers = yield* Effect.forEach(range(14), () => anew())
-      expect(answers.slice(11)).toEqual([[2, 11_000], [0, 11_000], [0, 11_000]])
-      expect(yield* anew({ sessionId: 1, sessionEpoch: 1 })).toEqual([0, 11_000, ErrorCode.FetchSessionIdNotFound])
+      const answers = yield* Effect.forEach(range(13), () => anew())
+      expect(answers.slice(9)).toEqual([[6, 29_000], [6, 30_000], [0, 30_000], [0, 30_000]])
+      expect(yield* anew({ sessionId: 1, sessionEpoch: 1 })).toEqual([0, 30_000, ErrorCode.FetchSessionIdNotFound])
     }))
 })
 

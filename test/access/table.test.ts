@@ -21,7 +21,7 @@ const expected = ({ lists, needs }, rights) => {
 
 it("has a row and one guard for every served API", () => {
   const served = apis.map(({ name }) => name).sort()
-  expect([...new Set(table.map(({ api }) => api))].sort()).toEqual(served)
+  expect(new Set(table.map(({ api }) => api))).toEqual(new Set(served))
   expect(guards.map(({ api }) => api.name).sort()).toEqual(served)
 })
 

@@ -186,7 +186,7 @@ describe("a group", () => {
         memberId: "m",
         memberEpoch: first.memberEpoch
       })
-      expect(fieldsIn(next, /topicId/).sort()).toEqual([open.topicId, secret.topicId].sort())
+      expect(new Set(fieldsIn(next, /topicId/))).toEqual(new Set([open.topicId, secret.topicId]))
     }))
 
   it.effect("that reads it is not described", () =>

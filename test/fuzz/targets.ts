@@ -137,7 +137,10 @@ const key = Buffer.alloc(32, 7)
 const credential = { mechanism: "SCRAM-SHA-256", iterations: 4096, salt: key, storedKey: key, serverKey: key }
 const directory = { find: () => Effect.succeed({ credential, isKnown: true }), isPassword: () => Effect.succeed(false) }
 const options = { lifetimesMs: new Map(MECHANISMS.map((each) => [each, 0])), frameBytesMax: 4096, failureDelayMs: 0 }
-const atOnce = Effect.provideService(Clock.Clock, { ...Effect.runSync(Clock.Clock), sleep: () => Effect.void })
+const atOnce = Effect.provideService(
+  Clock.Clock,
+  Object.assign(Object.create(Effect.runSync(Clock.Clock)), { sleep: () => Effect.void })
+)
 
 const [, , scramBare, scramWrapped] = handshakes
 const STEPS_BEFORE = [

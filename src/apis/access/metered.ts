@@ -13,8 +13,8 @@ import { type KafkaReply, mapReply, type Outcome, type Route } from "../faults/o
 
 /** No longer than a client waits for an answer. What is still owed is added to the next wait. */
 export const THROTTLE_MS_MAX = 30_000
-/** A consumer that owes this much has not waited, perhaps by connecting anew, and is given no records. */
-export const FETCH_DEBT_MS_MAX = 10_000
+/** How much of its quota one Fetch may take. More makes for long waits, and less for more batches that are cut short. */
+const FETCH_SECONDS_MAX = 3
 
 const producedBytes = ({ topicData }: RequestOf<typeof Produce>): number => {
   let bytes = 0
@@ -43,9 +43,12 @@ const throttled = (reply: KafkaReply, owedMs: number): KafkaReply => {
 const routeFetch = (request: KafkaRequest, bytes: Meter, route: Route): Effect.Effect<Outcome> => {
   const { apiKey, correlationId, version } = request
   const fetch = request.body as RequestOf<typeof Fetch>
-  if (bytes.charge(0) <= FETCH_DEBT_MS_MAX) {
-    // A second's worth at a time, so that the waits are short and even.
-    return route({ ...request, body: { ...fetch, maxBytes: Math.min(fetch.maxBytes, bytes.perSecond) } })
+  // A consumer that owes more than the longest wait gets no records, so connecting anew gains it nothing.
+  if (bytes.charge(0) <= THROTTLE_MS_MAX) {
+    return route({
+      ...request,
+      body: { ...fetch, maxBytes: Math.min(fetch.maxBytes, FETCH_SECONDS_MAX * bytes.perSecond) }
+    })
   }
   // Its session has not seen this request, so the consumer must start another.
   const body = fetch.sessionEpoch > 0 ? { errorCode: ErrorCode.FetchSessionIdNotFound } : {}
