@@ -35,7 +35,7 @@ const consumer = kafka.consumer({ groupId: `${name}-reader` })
 await consumer.subscribe({ topic: name, fromBeginning: true })
 await consumer.run({
   eachMessage: async ({ message }) => {
-    console.log(`read ${message.value}`)
+    console.log("read", String(message.value))
     if (String(message.value) === "last") process.exit()
   }
 })

@@ -5,7 +5,7 @@ export function* eachHasOnePlace(ledger: Ledger) {
   const occupants = new Map()
   for (const [id, placements] of ledger.placements) {
     const { partition } = ledger.sends.get(id)
-    const offsets = [...new Set(placements.map(({ offset }) => offset))]
+    const offsets = [...new Set<number>(placements.map(({ offset }) => offset))]
     if (offsets.length > 1) yield { kind: "duplicated", detail: `${id} is in ${partition} at ${offsets.join(" and ")}` }
     for (const place of offsets.map((offset) => `${partition} at ${offset}`)) {
       if (occupants.has(place)) {
@@ -100,7 +100,7 @@ export function* readsSkipNothing(ledger: Ledger) {
 }
 
 export function* partitionsAreReadToTheEnd(ledger: Ledger) {
-  for (const partition of new Set(ledger.all("Send").map((send) => send.partition))) {
+  for (const partition of new Set<string>(ledger.all("Send").map((send) => send.partition))) {
     const read = ledger.finalReads.get(partition)
     if (read === undefined) yield { kind: "unjudged", detail: `${partition} has no final read` }
     else if (read.upTo < read.finalEnd) {

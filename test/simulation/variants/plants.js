@@ -44,9 +44,9 @@ export const plants = [
   {
     name: "aborts-not-in-snapshot",
     shows: ["aborted read"],
-    file: "core/log/ProducerState.ts",
-    from: "state.transactions.read(reader)",
-    to: "state.transactions.read(reader), state.transactions.forgetAbortsBefore(Infinity)"
+    file: "core/log/TransactionIndex.ts",
+    from: "writer.int32(this.#aborts.length)",
+    to: "writer.int32(0)"
   },
   // Compaction lets an aborted record replace a committed one.
   {
