@@ -61,7 +61,7 @@ export const plants = [
     name: "complete-before-markers-sync",
     shows: ["hanging", "torn", "aborted read"],
     file: "layers/transactions/MarkersLive.ts",
-    from: "Effect.catch(log.committed(endOffset), partition.refuse)",
+    from: "partition.committed(appended)",
     to: "Effect.void"
   },
   // A start does not finish a transaction that had been decided.
@@ -77,7 +77,7 @@ export const plants = [
     name: "partition-unverified",
     shows: ["hanging", "aborted read"],
     file: "core/transactions/enlist.ts",
-    from: "members.get(topic)?.has(partition) ? undefined : NOT_ADDED",
+    from: "isMember(topic, partition) ? undefined : NOT_ADDED",
     to: "undefined"
   },
   // A successor is given its predecessor's epoch.
@@ -85,8 +85,8 @@ export const plants = [
     name: "zombie-not-fenced",
     shows: ["zombie"],
     file: "core/transactions/init.ts",
-    from: "(isRetry ? 0 : 1)",
-    to: "(isRetry || (known && !isHolder) ? 0 : 1)"
+    from: "before.producerEpoch + 1",
+    to: "before.producerEpoch + (known && !isHolder ? 0 : 1)"
   },
   // A member that has lost its partitions may still put offsets in a transaction.
   {
