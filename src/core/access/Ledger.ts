@@ -27,7 +27,7 @@ export class Ledger {
     const before = this.#recent.get(account) ?? this.#older.get(account) ?? { level: 0, atMs: nowMs }
     const level = Math.max(0, before.level - (nowMs - before.atMs) * perSecond / 1000) + amount
     this.#recent.set(account, { level, atMs: nowMs })
-    if (this.#recent.size >= ACCOUNTS_MAX / 2) [this.#older, this.#recent] = [this.#recent, new Map()]
+    if (this.#recent.size >= ACCOUNTS_MAX / 2) [this.#older, this.#recent] = [this.#recent, new Map<string, Bucket>()]
     return Math.max(0, Math.round(1000 * level / perSecond - BURST_MS))
   }
 }
