@@ -170,8 +170,11 @@ describe("SCRAM", () => {
       const names = ["alice", "alice", "nobody", "nobody", "no-one"]
       const clients = yield* Effect.replicateEffect(stranger, names.length)
       const challenges = yield* Effect.forEach(names, (name, index) => challengeFor(clients[index], `n=${name},r=abc`))
-      expect(new Set(challenges.map(({ length }) => length)).size).toBe(1)
-      expect(new Set(challenges.map((challenge) => challenge.split(",")[1])).size).toBe(3)
+      const salts = challenges.map((challenge) => atob(challenge.split(",")[1].slice("s=".length)))
+      expect(new Set(salts).size).toBe(3)
+      // Kafka's tools make most users, and their salt is a number of 130 bits in base 36.
+      for (const salt of salts) expect(salt).toMatch(/^[a-z\d]{20,26}$/)
+      for (const challenge of challenges) expect(challenge).toMatch(/^r=abc\w{36},s=[^,]+,i=4096$/)
 
       const final = finalFor("n=alice,r=abc", challenges[0], "secret")
       expect((yield* sendToken(clients[0], final)).errorCode).toBe(None)
@@ -217,6 +220,19 @@ describe("a session", () => {
       yield* alter({ deletions: [{ name: "bob", mechanism: 1 }] })
       expect((yield* plainLogin(clients[2], "bob", "b")).errorCode).toBe(SaslAuthenticationFailed)
       yield* Effect.forEach(clients, closed)
+    }))
+
+  it.effect("is not renewed by an exchange that was begun before its user was deleted", () =>
+    Effect.gen(function*() {
+      const { alter, stranger } = yield* startSecured({ "connections.max.reauth.ms": 1000 })
+      yield* alter({ upsertions: [upsertion("bob", "b")] })
+      const client = yield* stranger
+      const begin = Effect.map(challengeFor(client, "n=bob,r=abc"), (asked) => finalFor("n=bob,r=abc", asked, "b"))
+      expect((yield* sendToken(client, yield* begin)).errorCode).toBe(None)
+      const heldBack = yield* begin
+      yield* alter({ deletions: [{ name: "bob", mechanism: 1 }] })
+      yield* TestClock.adjust(60_000)
+      expect((yield* sendToken(client, heldBack)).errorCode).toBe(SaslAuthenticationFailed)
     }))
 
   it.effect("with no end is not renewed, and a plain listener has none", () =>

@@ -104,6 +104,15 @@ it.effect.each(["TLSv1.2", "TLSv1.3"])(
     })
 )
 
+it.effect("trusts an intermediate authority without its root, and no certificate that is not an authority's", () =>
+  Effect.gen(function*() {
+    const [middle] = /^-----BEGIN CERTIFICATE[^]*?END CERTIFICATE-----/.exec(textOf("broker.pem"))
+    const trusting = (pem) => ({ "ssl.truststore.location": "", "ssl.truststore.certificates": pem })
+    const { whoAmI } = yield* startSecured({ "ssl.client.auth": "required", ...trusting(middle + textOf("alice.pem")) })
+    expect(yield* whoAmI("SSL", { ...as("broker.pem"), ...trusting(middle) })).toBe("User:CN=broker")
+    for (const name of ["odd.pem", "alice-issued.pem"]) expect(yield* whoAmI("SSL", as(name))).toMatch(/^(Closed|Tls)$/)
+  }))
+
 it.effect("trusts the trust store alone, and not the issuers in its own key store", () =>
   Effect.gen(function*() {
     const { whoAmI } = yield* startSecured({

@@ -2,6 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { Context, Effect } from "effect"
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
+import { MECHANISMS } from "../../src/schema/authentication/mechanisms.ts"
 import { DescribeConfigs } from "../../src/schema/messages/admin/DescribeConfigs.ts"
 import { ListConfigResources } from "../../src/schema/messages/admin/ListConfigResources.ts"
 import { DescribeUserScramCredentials } from "../../src/schema/messages/authentication/DescribeUserScramCredentials.ts"
@@ -36,6 +37,16 @@ it.effect("creates, changes, describes and deletes a user, and each change holds
       ["alice", ResourceNotFound],
       ["bob", DuplicateResource]
     ])
+  }))
+
+it.effect.each([1, 2])("retires the first user's password under every mechanism once it is changed under %i", (code) =>
+  Effect.gen(function*() {
+    const { admin, alter, logIn } = yield* startSecured()
+    yield* alter({ upsertions: [upsertion("alice", "changed", code)] })
+    for (const mechanism of MECHANISMS) expect(yield* logIn(mechanism, "alice", "secret")).toBe("Authentication")
+    expect(yield* logIn("PLAIN", "alice", "changed")).toBe("User:alice")
+    yield* alter({ upsertions: [upsertion("alice", "changed", 3 - code)] })
+    expect(yield* describeUsers(admin)).toEqual([["alice", [[1, 4096], [2, 4096]]]])
   }))
 
 it.effect("refuses each bad change by itself", () =>

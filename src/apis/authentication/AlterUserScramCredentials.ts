@@ -6,7 +6,7 @@ import * as Semaphore from "effect/Semaphore"
 import { credentialOf } from "../../core/authentication/scram.ts"
 import { whileStale } from "../../fibers/whileStale.ts"
 import { isBrokerName } from "../../schema/authentication/brokerLogin.ts"
-import { resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
+import { FIRST_PASSWORD, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
 import {
   ITERATIONS_MAX,
   ITERATIONS_MIN,
@@ -52,7 +52,7 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
   if (!("salt" in change)) {
     const missing = refusal(ErrorCode.ResourceNotFound, `The user has no password for ${mechanism}`)
     return Result.succeed((stored) =>
-      mechanism in stored ? Result.succeed(Record.remove(stored, mechanism)) : Result.fail(missing)
+      mechanism in stored ? Result.succeed(Record.remove(Record.remove(stored, FIRST_PASSWORD), mechanism)) : Result.fail(missing)
     )
   }
   const { iterations, salt, saltedPassword } = change
@@ -66,7 +66,8 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
     return unacceptable(`The password was not hashed for ${mechanism}`)
   }
   const added = storedAs(credentialOf({ mechanism, iterations, salt }, saltedPassword))
-  return Result.succeed((stored) => Result.succeed({ ...stored, ...added }))
+  // Whoever replaces the first password does not expect it to live on under the other mechanism.
+  return Result.succeed((stored) => Result.succeed(FIRST_PASSWORD in stored ? added : { ...stored, ...added }))
 }
 
 export const alterUserScramCredentials = endpoint(
@@ -91,10 +92,7 @@ export const alterUserScramCredentials = endpoint(
         if (changes.length > 0) yield* catalog.commit(changes)
         return refusals
       },
-      (storing) =>
-        oneChangeAtATime.withPermit(
-          whileStale(storing)
-        )
+      (storing) => oneChangeAtATime.withPermit(whileStale(storing))
     )
 
     const alter = Effect.fnUntraced(function*({ deletions, upsertions }: Request) {

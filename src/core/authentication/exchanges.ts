@@ -51,26 +51,32 @@ const plain = (directory: Directory): Exchange => (token) => {
   })
 }
 
-const challenge = (first: ClientFirst, found: Found): Step => {
-  const { iterations, mechanism, salt, serverKey } = found.credential
+const challenge = (first: ClientFirst, { credential }: Found, find: Effect.Effect<Found>): Step => {
+  const { iterations, mechanism, salt } = credential
   const nonce = first.nonce + newNonce()
   const text = `r=${nonce},s=${Buffer.from(salt).toString("base64")},i=${iterations}`
 
-  const judge = (token: Uint8Array): Step => {
+  const judge: Exchange = (token) => {
     const final = readClientFinal(token)
     // Before 2.6.1, librdkafka puts its own nonce in front once more.
-    if (final?.header !== first.header || ![nonce, first.nonce + nonce].includes(final.nonce)) return MALFORMED
+    if (final?.header !== first.header || ![nonce, first.nonce + nonce].includes(final.nonce)) {
+      return Effect.succeed(MALFORMED)
+    }
     const transcript = `${first.bare},${text},${final.withoutProof}`
-    if (!isProof(found.credential, transcript, final.proof) || !found.isKnown) return rejected(found, first.user)
-    const signature = Buffer.from(sign(mechanism, serverKey, transcript)).toString("base64")
-    return { _tag: "Accepted", token: Buffer.from(`v=${signature}`), user: first.user }
+    // It looks again, since a client may hold back its proof until its password has been changed.
+    return Effect.map(find, (found) => {
+      if (!isProof(found.credential, transcript, final.proof) || !found.isKnown) return rejected(found, first.user)
+      const signature = Buffer.from(sign(mechanism, found.credential.serverKey, transcript)).toString("base64")
+      return { _tag: "Accepted", token: Buffer.from(`v=${signature}`), user: first.user }
+    })
   }
-  return { _tag: "Challenge", token: Buffer.from(text), next: (token) => Effect.succeed(judge(token)) }
+  return { _tag: "Challenge", token: Buffer.from(text), next: judge }
 }
 
 export const beginExchange = (mechanism: Mechanism, directory: Directory): Exchange =>
   mechanism === "PLAIN" ? plain(directory) : (token) => {
     const first = readClientFirst(token)
     if (first === undefined) return Effect.succeed(MALFORMED)
-    return Effect.map(directory.find(mechanism, first.user), (found) => challenge(first, found))
+    const find = directory.find(mechanism, first.user)
+    return Effect.map(find, (found) => challenge(first, found, find))
   }

@@ -5,7 +5,7 @@ import { promisify } from "node:util"
 import type { Credential } from "../../schema/authentication/Credential.ts"
 import { SCRAM, type ScramMechanism } from "../../schema/authentication/mechanisms.ts"
 
-export const SALT_BYTES = 24
+const SALT_BITS = 130
 
 type Salting = Pick<Credential, "mechanism" | "salt" | "iterations">
 
@@ -20,6 +20,10 @@ const xor = (a: Uint8Array, b: Uint8Array): Uint8Array => a.map((byte, index) =>
 export const areEqual = (a: Uint8Array, b: Uint8Array): boolean => a.length === b.length && timingSafeEqual(a, b)
 
 export const newNonce = (): string => randomBytes(18).toString("hex")
+
+/** Spelt as Kafka's tools spell the salts of their users, so that the salt of an unknown user does not stand out. */
+export const saltFrom = (entropy: Uint8Array): Uint8Array =>
+  new TextEncoder().encode(BigInt.asUintN(SALT_BITS, BigInt(`0x${Buffer.from(entropy).toString("hex")}`)).toString(36))
 
 /** The slow step. It runs on Node's pool of threads, where it cannot be stopped. */
 export const saltPassword = (password: string, { iterations, mechanism, salt }: Salting): Effect.Effect<Uint8Array> => {
@@ -41,7 +45,7 @@ export const newCredential = (
   iterations: number
 ): Effect.Effect<Credential> =>
   Effect.suspend(() => {
-    const salting = { mechanism, iterations, salt: randomBytes(SALT_BYTES) }
+    const salting = { mechanism, iterations, salt: saltFrom(randomBytes(32)) }
     return Effect.map(saltPassword(password, salting), (salted) => credentialOf(salting, salted))
   })
 

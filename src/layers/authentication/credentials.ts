@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import { randomBytes } from "node:crypto"
 import type { Found } from "../../core/authentication/exchanges.ts"
-import { newCredential, SALT_BYTES, sign } from "../../core/authentication/scram.ts"
+import { newCredential, saltFrom, sign } from "../../core/authentication/scram.ts"
 import { brokerResourceOf, isBrokerName } from "../../schema/authentication/brokerLogin.ts"
-import { type Credential, credentialIn, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
+import { type Credential, credentialIn, FIRST_PASSWORD, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
 import type { CredentialQuestion } from "../../schema/authentication/Door.ts"
 import { ITERATIONS_MIN, SCRAM, SCRAM_MECHANISMS, type ScramMechanism } from "../../schema/authentication/mechanisms.ts"
 import type { Overrides } from "../../schema/CatalogChange.ts"
@@ -17,7 +17,7 @@ const JAAS_ITERATIONS = 1
 
 /** It changes nothing once there are users, so a password that was changed stays changed. */
 const createFirstUser = Effect.fnUntraced(function*(catalog: Catalog["Service"], user: string, password: string) {
-  let overrides: Overrides = {}
+  let overrides: Overrides = { [FIRST_PASSWORD]: "true" }
   for (const mechanism of SCRAM_MECHANISMS) {
     overrides = { ...overrides, ...storedAs(yield* newCredential(mechanism, password, ITERATIONS_MIN)) }
   }
@@ -59,7 +59,7 @@ export const openCredentials = Effect.fnUntraced(function*(
     return {
       mechanism,
       iterations,
-      salt: sign(mechanism, secret, user).subarray(0, SALT_BYTES),
+      salt: saltFrom(sign(mechanism, secret, user)),
       storedKey: key,
       serverKey: key
     }

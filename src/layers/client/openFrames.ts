@@ -28,7 +28,10 @@ const dialer = Effect.fnUntraced(function*(host: string, port: number, { accepts
     node.connect({ ...material, host, port, servername: isIP(host) ? "" : host, checkServerIdentity })
 })
 
-const errorOf = (address: string, { code, message, reason, syscall }: NodeJS.ErrnoException & { reason?: string }) => {
+const errorOf = (address: string, error: Error): PeerError => {
+  // A host with several addresses fails once for each.
+  if (error instanceof AggregateError) return errorOf(address, error.errors[0] as Error)
+  const { code, message, reason, syscall }: NodeJS.ErrnoException & { reason?: string } = error
   if (code === "ECONNRESET" || code === "EPIPE") return closedBy(address)
   // An alert that meets a write comes as EPROTO, with OpenSSL's reason deep in the message.
   return syscall === undefined || code === "EPROTO"

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import { readFileSync, statSync } from "node:fs"
 import { createSecureContext } from "node:tls"
-import { type Contents, identityIn, readStore, Unreadable } from "../../schema/authentication/stores.ts"
+import { authoritiesIn, type Contents, identityIn, readStore, Unreadable } from "../../schema/authentication/stores.ts"
 import type { Store, TlsMaterial, TlsOptions } from "../../schema/network/Tls.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
 import { ListenError } from "../../services/network/Transport.ts"
@@ -35,11 +35,6 @@ const open = <A>(store: Store, keyPassword: string | null, take: (contents: Cont
       }`
     }
   })
-
-const authoritiesIn = ({ certificates }: Contents): Array<string> => {
-  if (certificates.length === 0) throw new Unreadable("it holds no certificate")
-  return certificates.map(String)
-}
 
 /** Fails with one line that gives the cause and the cure. */
 export const loadTls = (

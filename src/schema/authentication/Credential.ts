@@ -11,6 +11,8 @@ export interface Credential {
 }
 
 export const USER_PREFIX = "user/"
+/** A key of the first user until its credentials are changed. They are one password, hashed for every mechanism. */
+export const FIRST_PASSWORD = "first"
 const FORMAT = "1"
 
 export const resourceOf = (user: string): string => USER_PREFIX + user

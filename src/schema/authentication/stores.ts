@@ -74,3 +74,12 @@ export const identityIn = ({ certificates, keys }: Contents): { readonly key: st
   if (chain.size === 0) throw new Unreadable("it holds no certificate for its key")
   return { key: String(key.export({ type: "pkcs8", format: "pem" })), cert: [...chain].join("") }
 }
+
+/** OpenSSL's note that a certificate is trusted for any use. Without it, only one that signs itself ends a chain. */
+const TRUSTED = Buffer.from("300830060604551d2500", "hex")
+
+/** As in Java, an intermediate authority is trusted without its root, which would vouch for many more. */
+export const authoritiesIn = ({ certificates }: Contents): Array<string> => {
+  if (certificates.length === 0) throw new Unreadable("it holds no certificate")
+  return certificates.map(({ raw }) => withLines("TRUSTED CERTIFICATE", Buffer.concat([raw, TRUSTED]).toString("base64")))
+}

@@ -24,9 +24,10 @@ issue renewed "/CN=renewed" ca $curve $leaf $hosts
 issue alice "/C=NZ/O=Shop/OU=Orders/CN=Alice" ca $curve $leaf
 issue odd '/DC=example/O=Tea, Cake \+ Co/CN=Zoë <#1>+UID=z/emailAddress=z@example.com' ca $curve $leaf
 issue mallory "/C=NZ/O=Shop/OU=Orders/CN=Alice" other-ca $curve $leaf
+issue alice-issued "/CN=admin" alice $curve $leaf
 
 cp "$work/ca.crt" "$work/other-ca.crt" .
-for name in renewed alice odd mallory; do cat "$work/$name.key" "$work/$name.crt" > "$name.pem"; done
+for name in renewed alice odd mallory alice-issued; do cat "$work/$name.key" "$work/$name.crt" > "$name.pem"; done
 cat "$work/middle.crt" "$work/broker.key" "$work/broker.crt" > broker.pem
 { openssl pkcs8 -topk8 -in "$work/renewed.key" -passout pass:key-secret; cat "$work/renewed.crt"; } > encrypted.pem
 
