@@ -22,7 +22,12 @@ it.effect("finds a host unreachable, and does not blame TLS, when each of its ad
 it.effect("says that a connection is closed at each call after the broker has closed it", () =>
   Effect.gen(function*() {
     const { ports } = yield* startSecured()
-    const call = yield* connectToBroker({ host: "127.0.0.1", port: ports.SASL_PLAINTEXT, clientId: "test", security: {} })
+    const call = yield* connectToBroker({
+      host: "127.0.0.1",
+      port: ports.SASL_PLAINTEXT,
+      clientId: "test",
+      security: {}
+    })
     const failures = yield* Effect.replicateEffect(Effect.flip(call(Metadata, 12, { topics: [] })), 2)
     expect(failures.map(({ reason }) => reason)).toEqual(["Closed", "Closed"])
   }))

@@ -39,15 +39,18 @@ it.effect("creates, changes, describes and deletes a user, and each change holds
     ])
   }))
 
-it.effect.each([1, 2])("retires the first user's password under every mechanism once it is changed under %i", (code) =>
-  Effect.gen(function*() {
-    const { admin, alter, logIn } = yield* startSecured()
-    yield* alter({ upsertions: [upsertion("alice", "changed", code)] })
-    for (const mechanism of MECHANISMS) expect(yield* logIn(mechanism, "alice", "secret")).toBe("Authentication")
-    expect(yield* logIn("PLAIN", "alice", "changed")).toBe("User:alice")
-    yield* alter({ upsertions: [upsertion("alice", "changed", 3 - code)] })
-    expect(yield* describeUsers(admin)).toEqual([["alice", [[1, 4096], [2, 4096]]]])
-  }))
+it.effect.each([1, 2])(
+  "retires the first user's password under every mechanism once it is changed under %i",
+  (code) =>
+    Effect.gen(function*() {
+      const { admin, alter, logIn } = yield* startSecured()
+      yield* alter({ upsertions: [upsertion("alice", "changed", code)] })
+      for (const mechanism of MECHANISMS) expect(yield* logIn(mechanism, "alice", "secret")).toBe("Authentication")
+      expect(yield* logIn("PLAIN", "alice", "changed")).toBe("User:alice")
+      yield* alter({ upsertions: [upsertion("alice", "changed", 3 - code)] })
+      expect(yield* describeUsers(admin)).toEqual([["alice", [[1, 4096], [2, 4096]]]])
+    })
+)
 
 it.effect("refuses each bad change by itself", () =>
   Effect.gen(function*() {

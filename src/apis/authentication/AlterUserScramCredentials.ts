@@ -52,7 +52,9 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
   if (!("salt" in change)) {
     const missing = refusal(ErrorCode.ResourceNotFound, `The user has no password for ${mechanism}`)
     return Result.succeed((stored) =>
-      mechanism in stored ? Result.succeed(Record.remove(Record.remove(stored, FIRST_PASSWORD), mechanism)) : Result.fail(missing)
+      mechanism in stored
+        ? Result.succeed(Record.remove(Record.remove(stored, FIRST_PASSWORD), mechanism))
+        : Result.fail(missing)
     )
   }
   const { iterations, salt, saltedPassword } = change

@@ -4,7 +4,14 @@ import { randomBytes } from "node:crypto"
 import type { Found } from "../../core/authentication/exchanges.ts"
 import { newCredential, saltFrom, sign } from "../../core/authentication/scram.ts"
 import { brokerResourceOf, isBrokerName } from "../../schema/authentication/brokerLogin.ts"
-import { type Credential, credentialIn, FIRST_PASSWORD, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
+import {
+  type Credential,
+  credentialIn,
+  FIRST_PASSWORD,
+  resourceOf,
+  storedAs,
+  usersIn
+} from "../../schema/authentication/Credential.ts"
 import type { CredentialQuestion } from "../../schema/authentication/Door.ts"
 import { ITERATIONS_MIN, SCRAM, SCRAM_MECHANISMS, type ScramMechanism } from "../../schema/authentication/mechanisms.ts"
 import type { Overrides } from "../../schema/CatalogChange.ts"

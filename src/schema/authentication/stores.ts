@@ -81,5 +81,7 @@ const TRUSTED = Buffer.from("300830060604551d2500", "hex")
 /** As in Java, an intermediate authority is trusted without its root, which would vouch for many more. */
 export const authoritiesIn = ({ certificates }: Contents): Array<string> => {
   if (certificates.length === 0) throw new Unreadable("it holds no certificate")
-  return certificates.map(({ raw }) => withLines("TRUSTED CERTIFICATE", Buffer.concat([raw, TRUSTED]).toString("base64")))
+  return certificates.map(({ raw }) =>
+    withLines("TRUSTED CERTIFICATE", Buffer.concat([raw, TRUSTED]).toString("base64"))
+  )
 }
