@@ -80,13 +80,13 @@ export const plants = [
     from: "isMember(topic, partition) ? undefined : NOT_ADDED",
     to: "undefined"
   },
-  // A successor is given its predecessor's epoch.
+  // The coordinator serves an earlier epoch as if it were the latest.
   {
     name: "zombie-not-fenced",
     shows: ["zombie"],
-    file: "core/transactions/init.ts",
-    from: "before.producerEpoch + 1",
-    to: "before.producerEpoch + (known && !isHolder ? 0 : 1)"
+    file: "core/transactions/identity.ts",
+    from: "claim.producerEpoch === transaction.producerEpoch",
+    to: "claim.producerEpoch <= transaction.producerEpoch"
   },
   // A member that has lost its partitions may still put offsets in a transaction.
   {
