@@ -18,7 +18,7 @@ var ourProgram = filepath.Join(projectFolder, "dist", "main.js")
 type broker struct {
 	*process
 	name, address, folder string
-	argv                  []string
+	argv, environment     []string
 	warmUp                warmUpPlan
 }
 
@@ -44,7 +44,7 @@ func (b *broker) dataFolder() string { return filepath.Join(b.folder, "data") }
 
 // start returns once the broker names itself in Metadata.
 func (b *broker) start() {
-	b.process = spawn(b.argv)
+	b.process = spawn(b.argv, b.environment...)
 	b.await(b.name+" to start", func() (listed bool) {
 		attempt(func() {
 			nodes := b.ask(&kmsg.MetadataRequest{Version: 4, Topics: []kmsg.MetadataRequestTopic{}})

@@ -79,4 +79,5 @@ var catalog = []workload{
 	{"growth", "Ten times the connections, partitions, groups and log", alone(growth)},
 	{"pressure", "Memory and delivery beside unfinished frames and unread responses", alone(pressure)},
 	{"embedded", "A broker inside a test: the test Layer, and startBroker with KafkaJS", alone(embedded)},
+	{"cluster", "Three brokers on PostgreSQL, and with an object store, at 3 and at 300 partitions", alone(cluster)},
 }

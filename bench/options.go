@@ -22,8 +22,9 @@ Usage: npm run bench -- [options] [WORKLOAD]...
   --smoke               One brief round with no warm-up: shows that a workload runs, and no more
 
 It needs Linux, since it reads CPU time and memory from the kernel and /proc; Go; 16,000 open
-files; and, for Kafka, Java 17 and Maven. Data goes under TMPDIR, which should be on a real disk
-with 5 GB free. With no names every workload runs, which takes about half an hour.
+files; for Kafka, Java 17 and Maven; and for the cluster, micromamba. Data goes under TMPDIR,
+which should be on a real disk with 5 GB free.
+With no names every workload runs, which takes about half an hour.
 It exits with 1 if a workload fails. A missed goal is only reported.
 
 Workloads:

@@ -49,19 +49,25 @@ type process struct {
 	command *exec.Cmd
 	output  lastOutput
 	exited  chan struct{}
+	endedBy syscall.Signal
 	// diedUnasked is set before exited is closed.
 	diedUnasked bool
 	asked       atomic.Bool
 }
 
 func spawn(argv []string, environment ...string) *process {
-	child := &process{command: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
+	return spawnEndedBy(syscall.SIGKILL, argv, environment...)
+}
+
+// spawnEndedBy is for a process that must be given the chance to end its own children.
+func spawnEndedBy(signal syscall.Signal, argv []string, environment ...string) *process {
+	child := &process{command: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{}), endedBy: signal}
 	// KAFKA_ variables would be settings for one broker and not for the other.
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "KAFKA_") })
 	child.command.Env = append(inherited, environment...)
 	child.command.Stdout, child.command.Stderr = &child.output, &child.output
 	// In a group of its own it does not see Ctrl-C, and it dies with this process even after kill -9.
-	child.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	child.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: signal}
 
 	owned.Lock()
 	defer owned.Unlock()
@@ -120,7 +126,7 @@ func (p *process) terminate() {
 }
 
 func (p *process) kill() {
-	p.signal(syscall.SIGKILL)
+	p.signal(p.endedBy)
 	<-p.exited
 }
 

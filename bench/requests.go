@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	fetchVersion = 11
-	fetchBytes   = 1 << 20
-	fetchWait    = 5 * time.Second
+	produceVersion = 7
+	fetchVersion   = 11
+	fetchBytes     = 1 << 20
+	fetchWait      = 5 * time.Second
 )
 
 func expectNoError(api string, code int16) {
@@ -21,7 +22,7 @@ func expectNoError(api string, code int16) {
 
 func (t *topic) produceFrame(partition int, acks int16) []byte {
 	data := kmsg.ProduceRequestTopicPartition{Partition: int32(partition), Records: t.batch}
-	return encode(&kmsg.ProduceRequest{Version: 7, Acks: acks, TimeoutMillis: 30_000,
+	return encode(&kmsg.ProduceRequest{Version: produceVersion, Acks: acks, TimeoutMillis: 30_000,
 		Topics: []kmsg.ProduceRequestTopic{{Topic: t.name, Partitions: []kmsg.ProduceRequestTopicPartition{data}}}})
 }
 

@@ -53,7 +53,7 @@ const GroupTable = ({ isFiltered, items, leftOut }: Page<GroupSummary> & { isFil
         { head: "Members", kind: "number", cell: ({ memberCount }) => count(memberCount) },
         { head: "Topics", cell: topicsOf },
         { head: "Lag", kind: "number", cell: ({ lag }) => count(lag) },
-        { head: "", cell: ({ lag }) => <Bar share={lag / worst} tone="warn" /> }
+        { head: "", cell: ({ lag }) => <Bar share={(lag ?? 0) / worst} tone="warn" /> }
       ]}
     />
   )

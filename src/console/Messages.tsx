@@ -24,6 +24,13 @@ const Bytes = ({ excerpt }: { excerpt: Excerpt | null }): VNode => {
 
 const Content = ({ row }: { row: Row }): VNode => {
   if ("reason" in row) return <Badge tone="warn">{row.reason}, up to offset {count(row.lastOffset)}</Badge>
+  if ("committed" in row) {
+    return (
+      <Badge tone={row.committed ? "plain" : "warn"}>
+        {row.committed ? "Commit" : "Abort"} marker of producer {row.producerId}
+      </Badge>
+    )
+  }
   const { items, leftOut } = row.headers
   return (
     <>
@@ -67,9 +74,17 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
     if (from !== undefined) choose({ partition, from: undefined })
   }
   const goTo = (offset: number): void => choose({ partition, from: Math.max(0, Math.floor(offset)) })
-  const extent = partition === undefined ? undefined : topic.partitions.at(partition)
+  const extent = partition === undefined ? undefined : topic.partitions.at(partition)?.log
   const first = rows.at(-1)?.offset ?? from ?? 0
   const next = nextOffsets.get(partition ?? 0) ?? Infinity
+
+  const shown = topic.partitions.filter((each) => (partition ?? each.partition) === each.partition)
+  const leaders = new Set(shown.map(({ leader }) => leader))
+  const nothing = shown.every(({ isOffline, log }) => log === null && !isOffline)
+    ? `See the console of broker ${[...leaders].join(" or ")} for these messages`
+    : isLive
+    ? "No messages yet. New ones will show here"
+    : "No messages here"
 
   const controls = (
     <div class="controls">
@@ -79,7 +94,7 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
         onChange={({ currentTarget: { value: text } }) =>
           choose({ partition: text === "" ? undefined : Number(text), from: undefined })}
       >
-        <option value="">All partitions</option>
+        <option value="">{topic.partitionsElsewhere > 0 ? "All led here" : "All partitions"}</option>
         {topic.partitions.slice(0, CHOICES_MAX).map((each) => (
           <option key={each.partition} value={each.partition}>Partition {each.partition}</option>
         ))}
@@ -112,7 +127,7 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
       <Table
         rows={rows}
         keyOf={(row) => `${row.partition}:${row.offset}`}
-        empty={value && (isLive ? "No messages yet. New ones will show here" : "No messages here")}
+        empty={value && nothing}
         columns={[
           { head: "Part.", kind: "number", cell: (row) => row.partition },
           { head: "Offset", kind: "number", cell: (row) => count(row.offset) },

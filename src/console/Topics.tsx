@@ -1,10 +1,10 @@
 /** The list of topics, and the page of one. */
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import type { Page, TopicSummary, TopicView } from "../schema/observability/views.ts"
+import type { Page, PartitionView, TopicSummary, TopicView } from "../schema/observability/views.ts"
 import { bytes, compact, count } from "./format.ts"
 import { Messages } from "./Messages.tsx"
-import { Badge, Card, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"
+import { Badge, Card, type Column, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"
 import { ask, usePoll } from "./poll.ts"
 
 const EVERY_MS = 1000
@@ -20,13 +20,14 @@ const TopicTable = ({ before, isFiltered, now }: Looks & { isFiltered: boolean }
   const earlier = new Map(before.items.map((topic) => [topic.name, topic]))
   const rate = (topic: TopicSummary, total: "recordsInTotal" | "bytesInTotal" | "bytesOutTotal"): number =>
     1000 * Math.max(0, topic[total] - (earlier.get(topic.name) ?? topic)[total]) / Math.max(1, now.atMs - before.atMs)
-  const title = ({ isInternal, name, offlinePartitions }: TopicSummary): VNode => (
+  const title = ({ isInternal, name, offlinePartitions, partitionsElsewhere }: TopicSummary): VNode => (
     <>
       <a href={linkTo("topic", name)}>
         <Name>{name}</Name>
       </a>
       {isInternal && <Badge tone="plain">internal</Badge>}
       {offlinePartitions > 0 && <Badge tone="bad">{count(offlinePartitions)} offline</Badge>}
+      {partitionsElsewhere > 0 && <Badge tone="plain">{count(partitionsElsewhere)} led elsewhere</Badge>}
     </>
   )
   return (
@@ -65,8 +66,11 @@ export const Topics = (): VNode => {
   )
 }
 
+const LEADER: Column<PartitionView> = { head: "Leader", kind: "number", cell: ({ leader }) => leader ?? "–" }
+
 export const Topic = ({ name }: { name: string }): VNode => {
   const { trouble, value: topic } = usePoll(() => ask<TopicView>("topic", { name }), EVERY_MS)
+  const isPart = topic !== undefined && topic.partitionsElsewhere > 0
   return (
     <>
       <h1>
@@ -76,8 +80,8 @@ export const Topic = ({ name }: { name: string }): VNode => {
       {topic && (
         <>
           <div class="tiles">
-            <Tile label="Records" value={count(topic.records)} />
-            <Tile label="Size" value={bytes(topic.sizeBytes)} />
+            <Tile label={isPart ? "Records led here" : "Records"} value={count(topic.records)} />
+            <Tile label={isPart ? "Size led here" : "Size"} value={bytes(topic.sizeBytes)} />
             <Tile label="Partition count" value={count(topic.partitionCount)} />
           </div>
           <div class="beside">
@@ -93,9 +97,10 @@ export const Topic = ({ name }: { name: string }): VNode => {
                       head: "#",
                       cell: (each) => <>{each.partition}{each.isOffline && <Badge tone="bad">offline</Badge>}</>
                     },
-                    { head: "Start", kind: "number", cell: (each) => count(each.startOffset) },
-                    { head: "End", kind: "number", cell: (each) => count(each.endOffset) },
-                    { head: "Size", kind: "number", cell: (each) => bytes(each.sizeBytes) }
+                    ...isPart ? [LEADER] : [],
+                    { head: "Start", kind: "number", cell: ({ log }) => count(log && log.startOffset) },
+                    { head: "End", kind: "number", cell: ({ log }) => count(log && log.endOffset) },
+                    { head: "Size", kind: "number", cell: ({ log }) => bytes(log && log.sizeBytes) }
                   ]}
                 />
               </Card>

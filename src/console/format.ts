@@ -13,7 +13,8 @@ export const compact = (value: number): string => short.format(Math.round(value 
 
 export const percent = (share: number): string => `${Math.round(100 * share)}%`
 
-export const bytes = (value: number): string => {
+export const bytes = (value: number | null): string => {
+  if (value === null) return "–"
   const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, value)) / 10))
   return `${power === 0 ? Math.round(value) : rounded.format(value / 1024 ** power)} ${BYTE_UNITS[power]}`
 }

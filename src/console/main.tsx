@@ -3,6 +3,7 @@ import { render, type VNode } from "preact"
 import type { BrokerView } from "../schema/observability/views.ts"
 import { Group, Groups } from "./Groups.tsx"
 import { Overview } from "./Overview.tsx"
+import { Trouble } from "./parts.tsx"
 import { ask, usePoll } from "./poll.ts"
 import { Topic, Topics } from "./Topics.tsx"
 
@@ -26,6 +27,16 @@ const pageAt = (hash: string): { readonly section: keyof typeof SECTIONS; readon
   }
 }
 
+const Share = ({ members, nodeId }: { members: ReadonlyArray<number>; nodeId: number }): VNode =>
+  members.includes(nodeId)
+    ? (
+      <p class="legend">
+        The cluster's brokers are {members.join(", ")}. This console shows the traffic of broker{" "}
+        {nodeId}, the partitions that it leads, and the groups that it coordinates.
+      </p>
+    )
+    : <Trouble>This broker holds no lease from PostgreSQL, so it serves nothing, and what it shows may be old.</Trouble>
+
 const Console = ({ hash }: { hash: string }): VNode => {
   const { trouble, value: broker } = usePoll(() => ask<BrokerView>("broker"), BROKER_EVERY_MS)
   const { page, section } = pageAt(hash)
@@ -46,7 +57,10 @@ const Console = ({ hash }: { hash: string }): VNode => {
           </p>
         )}
       </header>
-      <main key={hash}>{page}</main>
+      <main key={hash}>
+        {broker?.members && <Share members={broker.members} nodeId={broker.nodeId} />}
+        {page}
+      </main>
     </>
   )
 }

@@ -1,12 +1,12 @@
 /** Which records the message browser asks for, and which it keeps. */
-import type { Gap, PartitionView, RecordPage, RecordView, TopicView } from "../schema/observability/views.ts"
+import type { Entry, Extent, RecordPage, TopicView } from "../schema/observability/views.ts"
 import { ask } from "./poll.ts"
 
 export const PAGE_RECORDS = 50
 /** A tail of a wide topic takes its partitions in turns. */
 const PARTITIONS_PER_LOOK_MAX = 16
 
-export type Row = (RecordView | Gap) & { readonly partition: number }
+export type Row = Entry & { readonly partition: number }
 
 export interface Reading {
   /** Newest first. */
@@ -31,10 +31,10 @@ const timeOf = (row: Row): number => "timestamp" in row ? row.timestamp : Number
 export const readTail = async (topic: TopicView, only: number | undefined, last: Reading): Promise<Reading> => {
   const nextOffsets = new Map(last.nextOffsets)
   const turns = new Map(Array.from(nextOffsets.keys(), (partition, turn) => [partition, turn]))
-  const fromOf = ({ endOffset, partition, startOffset }: PartitionView): number =>
+  const fromOf = ({ endOffset, partition, startOffset }: Extent & { readonly partition: number }): number =>
     Math.max(nextOffsets.get(partition) ?? 0, startOffset, endOffset - PAGE_RECORDS)
-  const due = topic.partitions
-    .filter((each) => (only ?? each.partition) === each.partition && !each.isOffline && fromOf(each) < each.endOffset)
+  const due = topic.partitions.flatMap(({ log, partition }) => log === null ? [] : { ...log, partition })
+    .filter((each) => (only ?? each.partition) === each.partition && fromOf(each) < each.endOffset)
     .sort((a, b) => (turns.get(a.partition) ?? -1) - (turns.get(b.partition) ?? -1))
 
   let rows = last.rows

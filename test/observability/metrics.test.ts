@@ -5,6 +5,7 @@ import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import { TestClock } from "effect/testing"
 import { readFileSync } from "node:fs"
 import { IdleMeter } from "../../src/core/observability/IdleMeter.ts"
+import { summarizeGroup, viewGroup } from "../../src/core/observability/lag.ts"
 import { groupSeries, LAG_SERIES_MAX, METRICS } from "../../src/core/observability/series.ts"
 import { GROUPS_MAX } from "../../src/layers/observability/groupViews.ts"
 import { TOPICS_MAX } from "../../src/layers/observability/topicViews.ts"
@@ -77,11 +78,22 @@ it.live(
       const page = readFileSync(new URL("../../docs/monitoring.md", import.meta.url), "utf8")
       const rows = page.slice(page.indexOf("## Metrics"), page.indexOf("The phases are")).split("\n")
         .filter((line) => line.startsWith("| `")).map((line) => line.split("|").map((cell) => cell.trim()))
-      expect(new Set(rows.map(([, name, labels]) => `${name} ${labels}`.match(/\w+/g).join(" ")))).toEqual(served)
+      // cluster/operating.test.ts looks for the rest.
+      const alone = rows.filter(([, name]) => !name.startsWith("`cluster_"))
+      expect(new Set(alone.map(([, name, labels]) => `${name} ${labels}`.match(/\w+/g).join(" ")))).toEqual(served)
       expect(rows.map((row) => row[3])).toEqual(Object.values(METRICS))
     }
   )
 )
+
+it("gives no lag for a topic, or for its group, while the end of one of its partitions is not known", () => {
+  const commits = [["a", 0], ["a", 1], ["b", 0]].map(([topic, partition]) => ({ topic, partition, offset: 1 }))
+  const extentOf = (topic, partition) => topic === "a" && partition === 0 ? undefined : { startOffset: 0, endOffset: 5 }
+  const group = summarizeGroup(viewGroup({ groupId: "g", members: [], commits }, extentOf))
+  expect(group).toMatchObject({ lag: null, topics: [{ topic: "a", lag: null }, { topic: "b", lag: 4 }] })
+  expect(groupSeries({ items: [group], leftOut: 0 }).filter(({ name }) => name === "group_lag_records"))
+    .toEqual([{ name: "group_lag_records", labels: { group: "g", topic: "b" }, value: 4 }])
+})
 
 it.effect(
   "keeps a group's id inside its label",

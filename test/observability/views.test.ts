@@ -3,6 +3,7 @@ import { expect, it } from "@effect/vitest"
 import { EXPANDED_BYTES_MAX, HEADERS_MAX, VALUE_BYTES_MAX } from "../../src/core/observability/excerpt.ts"
 import { PAGE_RECORDS_MAX } from "../../src/layers/observability/browse.ts"
 import { buildBatch } from "../../src/schema/records/buildBatch.ts"
+import { WireProducer } from "../transactions/WireProducer.ts"
 import { batchOf, observed } from "./support.ts"
 
 const pageAt = (api, from, count = 10) => api("records", { name: "t", partition: 0, from, count })
@@ -21,6 +22,23 @@ it.effect(
     expect(await pageAt(api, 99)).toEqual({ entries: [], nextOffset: 10 })
     await topic.deleteBefore(9)
     expect(textsOf(await pageAt(api, 0))).toEqual(["zstd 2"])
+  })
+)
+
+it.live(
+  "shows the marker that ends each transaction as a marker",
+  observed({}, async ({ api, client, topic }) => {
+    await topic.create()
+    const producer = new WireProducer(client)
+    await producer.init()
+    for (const committed of [true, false]) {
+      await producer.send("a")
+      await producer.end(committed)
+    }
+    const marker = { producerId: producer.producerId, timestamp: expect.closeTo(Date.now(), -6) }
+    const record = expect.objectContaining({ value: expect.objectContaining({ text: "a" }) })
+    expect((await pageAt(api, 0)).entries)
+      .toEqual([record, { ...marker, offset: 1, committed: true }, record, { ...marker, offset: 3, committed: false }])
   })
 )
 
@@ -75,7 +93,7 @@ it.effect(
     expect([await statusOf({ name: "absent" }), await statusOf({ partition: 1 })]).toEqual([404, 404])
     expect((await get("/api/group?name=g")).status).toBe(404)
     expect(await api("groups", { name: "" })).toEqual({ items: [], leftOut: 0 })
-    expect(await api("topic", { name: "t" })).toMatchObject({ records: 0, partitions: [{ endOffset: 0 }] })
+    expect(await api("topic", { name: "t" })).toMatchObject({ records: 0, partitions: [{ log: { endOffset: 0 } }] })
     expect([...topics.byName.keys()]).toEqual(["t"])
     expect(topics.byName.get("t").partitions[0].openedLog).toBeUndefined()
   })

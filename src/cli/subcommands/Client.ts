@@ -1,34 +1,26 @@
-/** A Kafka client as small as the subcommands allow: one connection to one broker, and one request at a time. */
+/**
+ * A Kafka client as small as the subcommands allow. It reaches a cluster's brokers where they are advertised, and a
+ * broker that is alone at the bootstrap address, which may be all that a tunnel or a container lets through.
+ */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import * as Random from "effect/Random"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import type { Answer, Call, Request } from "../../layers/client/callOver.ts"
+import * as ScopedCache from "effect/ScopedCache"
+import type { Answer, Request } from "../../layers/client/callOver.ts"
 import { connectToBroker, type Destination } from "../../layers/client/connectToBroker.ts"
 import type { PeerError } from "../../layers/client/PeerError.ts"
-import { errorName } from "../../schema/observability/errorName.ts"
-import { printable } from "../../schema/observability/printable.ts"
+import { Fetch } from "../../schema/messages/Fetch.ts"
+import { Metadata } from "../../schema/messages/Metadata.ts"
 import type { Api } from "../../schema/wire/Api.ts"
-import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type CommandError, failWith } from "./CommandError.ts"
 
 export type { Answer }
 
-/** A subcommand cannot do its work. The message is one line with the cause, and the cure if there is one. */
-export class CommandError extends Schema.TaggedError<CommandError>()("CommandError", { message: Schema.String }) {}
-
-export const failWith = (message: string): Effect.Effect<never, CommandError> =>
-  Effect.fail(new CommandError({ message: printable(message) }))
-
-interface Outcome {
-  readonly errorCode: number
-  readonly errorMessage?: string | null
-}
-
-/** Fails if the broker refused. `action` completes "Cannot ...". */
-export const check = (action: string, { errorCode, errorMessage }: Outcome): Effect.Effect<void, CommandError> =>
-  errorCode === ErrorCode.None
-    ? Effect.void
-    : failWith(`Cannot ${action}: ${errorMessage ? `${errorMessage} (${errorName(errorCode)})` : errorName(errorCode)}`)
+const CONNECTIONS_MAX = 1000
+const PAUSE_MS = 250
+const PATIENCE_MS = 30_000
 
 const CURES: Readonly<Record<PeerError["reason"], string>> = {
   Unreachable: "Start one, or name another with --bootstrap",
@@ -38,21 +30,95 @@ const CURES: Readonly<Record<PeerError["reason"], string>> = {
   Authentication: "Check --command-config"
 }
 
-const explain = ({ message, reason }: PeerError) => failWith(`${message}. ${CURES[reason]}`)
+type Address = Pick<Destination, "host" | "port">
+type Call = <A extends Api>(api: A, version: number, body: Request<A>) => Effect.Effect<Answer<A>, CommandError>
 
-export class Client extends Context.Service<Client, { readonly call: Call }>()("effect-broker/cli/Client") {}
+export class Client extends Context.Service<Client, {
+  /** To any broker. */
+  readonly call: Call
+  readonly at: (nodeId: number) => Call
+  /** Notes where a broker is. Metadata does so for all that it names. */
+  readonly meet: (broker: Address & { readonly nodeId: number }) => void
+  readonly metadata: (request: Request<typeof Metadata>) => Effect.Effect<Answer<typeof Metadata>, CommandError>
+  /** Whether any Metadata has named more than one broker. */
+  readonly isCluster: () => boolean
+  /** By topic and then partition, as Metadata last named them. */
+  readonly leaders: ReadonlyMap<string, ReadonlyArray<number>>
+  /** Forgets the leaders, and turns to a broker at random, since the last may be gone or cut off. */
+  readonly doubt: Effect.Effect<void>
+}>()("effect-broker/cli/Client") {}
 
 export const call = <A extends Api>(
   api: A,
   version: number,
   body: Request<A>
-): Effect.Effect<Answer<A>, CommandError, Client> =>
-  Effect.flatMap(Client, (client) => Effect.catch(client.call(api, version, body), explain))
+): Effect.Effect<Answer<A>, CommandError, Client> => Client.use((client) => client.call(api, version, body))
 
-export const openClient = (
-  to: Omit<Destination, "clientId">
-): Effect.Effect<Client["Service"], CommandError, Scope.Scope> =>
-  connectToBroker({ ...to, clientId: "effect-broker-cli" }).pipe(
-    Effect.map((call) => ({ call })),
-    Effect.catch(explain)
-  )
+/** Tries again while brokers hand work over. Each attempt must look up whom to ask. */
+export const patiently = <A, R>(
+  attempt: Effect.Effect<A, CommandError, R>
+): Effect.Effect<A, CommandError, R | Client> =>
+  Effect.retry(Effect.tapError(attempt, () => Client.use(({ doubt }) => doubt)), {
+    while: ({ mayPass }) => mayPass === true,
+    schedule: Schedule.spaced(PAUSE_MS).pipe(Schedule.upTo({ duration: PATIENCE_MS }))
+  })
+
+export const openClient = Effect.fnUntraced(function*(
+  { security, ...bootstrap }: Omit<Destination, "clientId">
+): Effect.fn.Return<Client["Service"], never, Scope.Scope> {
+  const connections = yield* ScopedCache.make({
+    capacity: CONNECTIONS_MAX,
+    lookup: ({ host, port }: Address & { readonly isForFetch: boolean }) =>
+      connectToBroker({ host, port, security, clientId: "effect-broker-cli" })
+  })
+  const addresses = new Map<number, Address>()
+  const leaders = new Map<string, ReadonlyArray<number>>()
+  let isCluster = false
+  /** Which broker is asked when any will do, from 0 up to 1. */
+  let choice = 0
+
+  const explain = ({ message, reason }: PeerError) =>
+    isCluster && (reason === "Unreachable" || reason === "Closed")
+      ? failWith(`${message}. Check that it runs, and its advertised.listeners`, true)
+      : failWith(`${message}. ${CURES[reason]}`)
+
+  const callTo = (find: () => Address | undefined): Call => (api, version, body) =>
+    Effect.suspend(() => {
+      const address = find()
+      if (address === undefined) return failWith("No broker serves this just now", true)
+      // A connection carries one request at a time, and a Fetch may wait for seconds.
+      const key = { ...address, isForFetch: api.key === Fetch.key }
+      return Effect.flatMap(ScopedCache.get(connections, key), (send) => send(api, version, body)).pipe(
+        Effect.onError(() => ScopedCache.invalidate(connections, key)),
+        Effect.catch(explain)
+      )
+    })
+  const callAny = callTo(() => [bootstrap, ...addresses.values()][Math.floor(choice * (addresses.size + 1))])
+
+  const meet: Client["Service"]["meet"] = ({ host, nodeId, port }) =>
+    void addresses.set(nodeId, isCluster ? { host, port } : bootstrap)
+
+  const metadata: Client["Service"]["metadata"] = Effect.fnUntraced(function*(request) {
+    const answer = yield* callAny(Metadata, 9, request)
+    isCluster ||= answer.brokers.length > 1
+    answer.brokers.forEach(meet)
+    for (const { name, partitions } of answer.topics) {
+      const inOrder = partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex)
+      leaders.set(name ?? "", inOrder.map(({ leaderId }) => leaderId))
+    }
+    return answer
+  })
+
+  return {
+    call: callAny,
+    at: (nodeId) => callTo(() => addresses.get(nodeId)),
+    meet,
+    metadata,
+    isCluster: () => isCluster,
+    leaders,
+    doubt: Effect.map(Random.next, (next) => {
+      leaders.clear()
+      choice = next
+    })
+  }
+})

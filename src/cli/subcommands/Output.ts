@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { WriteStream } from "node:tty"
 import { printable } from "../../schema/observability/printable.ts"
-import { type CommandError, failWith } from "./Client.ts"
+import { type CommandError, failWith } from "./CommandError.ts"
 
 export class Output extends Context.Service<Output, {
   readonly isJson: boolean

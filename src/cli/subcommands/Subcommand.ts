@@ -6,7 +6,8 @@ import type { Kind } from "../../schema/settings/Setting.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
 import { nearestName } from "../../schema/settings/suggestion.ts"
 import { UsageError } from "../commandLine.ts"
-import type { Client, CommandError } from "./Client.ts"
+import type { Client } from "./Client.ts"
+import type { CommandError } from "./CommandError.ts"
 import type { Output } from "./Output.ts"
 
 export type Flags = Readonly<Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>>

@@ -1,20 +1,19 @@
 import * as Effect from "effect/Effect"
-import { Fetch } from "../../schema/messages/Fetch.ts"
 import { OffsetCommit } from "../../schema/messages/groups/OffsetCommit.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { eachRecord } from "../../schema/records/readRecords.ts"
 import { int, type Kind, long, string } from "../../schema/settings/Setting.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { call, check, failWith } from "./Client.ts"
+import { patiently } from "./Client.ts"
+import { check, failWith } from "./CommandError.ts"
+import { fetchAll, type Place } from "./fetchAll.ts"
 import { formatRecord } from "./formatRecord.ts"
 import { checkPartition, commitsOf, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
 import { Output } from "./Output.ts"
+import { coordinatorOf } from "./routes.ts"
 import { onlyName, option, type Subcommand } from "./Subcommand.ts"
 
-const FETCH_BYTES_MAX = 4 * 2 ** 20
-const PARTITION_BYTES_MAX = 2 ** 20
-const FOLLOW_WAIT_MS = 5000
 const WRITE_RECORDS_MAX = 1000
 
 interface Plan {
@@ -28,13 +27,6 @@ interface Plan {
   readonly separator: string | undefined
 }
 
-interface Place {
-  readonly partition: number
-  next: number
-  /** Where to stop. */
-  readonly end: number
-}
-
 const startingPoint: Kind<number> = {
   type: "string",
   expected: "start, end or an offset",
@@ -44,12 +36,12 @@ const startingPoint: Kind<number> = {
 const findPlaces = Effect.fnUntraced(function*({ follows, from, groupId, partition: only, topic: name }: Plan) {
   const topic = yield* findTopic(name, false)
   yield* checkPartition(topic, only)
-  const extents = (yield* extentsOf([topic])).get(name)!
+  const extentOf = yield* extentsOf([topic])
   const commits = groupId === undefined ? [] : yield* commitsOf(groupId)
   const committed = new Map(commits.filter((each) => each.topic === name).map((each) => [each.partition, each.offset]))
   const places: Array<Place> = []
   for (const partition of only === undefined ? partitionsOf(topic) : [only]) {
-    const { endOffset, startOffset } = extents[partition] ??
+    const { endOffset, startOffset } = extentOf(name, partition) ??
       (yield* failWith(`${name}-${partition} cannot be read now`))
     const next = Math.min(Math.max(committed.get(partition) ?? from, startOffset), endOffset)
     places.push({ partition, next, end: follows ? Infinity : endOffset })
@@ -61,6 +53,7 @@ const findPlaces = Effect.fnUntraced(function*({ follows, from, groupId, partiti
 const commit = Effect.fnUntraced(function*({ groupId, topic: name }: Plan, places: ReadonlyArray<Place>) {
   if (groupId === undefined || places.length === 0) return
   const partitions = places.map(({ next, partition }) => ({ partitionIndex: partition, committedOffset: next }))
+  const call = yield* coordinatorOf(groupId)
   const { topics } = yield* call(OffsetCommit, 9, { groupId, topics: [{ name, partitions }] })
   for (const result of topics[0].partitions) {
     if (result.errorCode === ErrorCode.UnknownMemberId) {
@@ -68,7 +61,7 @@ const commit = Effect.fnUntraced(function*({ groupId, topic: name }: Plan, place
     }
     yield* check(`commit for ${quoted(groupId)}`, result)
   }
-})
+}, patiently)
 
 /** The last batch of an answer may be cut short. */
 function* wholeBatches(bytes: Uint8Array): Generator<Uint8Array> {
@@ -111,33 +104,17 @@ const run = Effect.fnUntraced(function*(plan: Plan) {
   const places = yield* findPlaces(plan)
   // A group that cannot take the commit should say so before anything is printed.
   yield* commit(plan, places)
-  const unread = new Map(places.filter(({ end, next }) => next < end).map((place) => [place.partition, place]))
   let left = plan.max
-
-  while (unread.size > 0 && left > 0) {
-    const partitions = Array.from(unread.values(), ({ next, partition }) => ({
-      partition,
-      fetchOffset: next,
-      partitionMaxBytes: PARTITION_BYTES_MAX
-    }))
-    const topics = [{ topic: plan.topic, partitions }]
-    const answer = yield* call(Fetch, 12, { maxWaitMs: FOLLOW_WAIT_MS, minBytes: 1, maxBytes: FETCH_BYTES_MAX, topics })
-    yield* check(`read ${plan.topic}`, answer)
-    const moved: Array<Place> = []
-    for (const result of answer.responses.flatMap((topic) => topic.partitions)) {
-      const place = unread.get(result.partitionIndex)!
-      yield* check(`read ${plan.topic}-${place.partition} at offset ${place.next}`, result)
-      if (!result.records?.length) continue
-      left -= yield* print(plan, place, result.records, left)
-      moved.push(place)
-      // To the back of the line, so that busy partitions cannot fill every answer.
-      unread.delete(place.partition)
-      if (place.next < place.end) unread.set(place.partition, place)
-    }
-    yield* commit(plan, moved)
-    // Compaction may have removed the last records that each had.
-    if (moved.length === 0 && !plan.follows) break
-  }
+  yield* fetchAll(
+    plan.topic,
+    places,
+    plan.follows,
+    Effect.fnUntraced(function*(fetched) {
+      for (const [place, records] of fetched) left -= yield* print(plan, place, records, left)
+      yield* commit(plan, fetched.map(([place]) => place))
+      return left > 0
+    })
+  )
 })
 
 export const consume: Subcommand = {

@@ -15,32 +15,49 @@ import { ListGroups } from "../../schema/messages/groups/ListGroups.ts"
 import type { MemberView } from "../../schema/observability/views.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { type Answer, call, check, failWith } from "./Client.ts"
+import { type Answer, Client, patiently } from "./Client.ts"
+import { check, checkNotMoved, failWith } from "./CommandError.ts"
 import { allTopics, commitsOf, extentsOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
+import { coordinatorOf } from "./routes.ts"
 import { misused, onlyName, type Subcommand } from "./Subcommand.ts"
 
 type Listed = Answer<typeof ListGroups>["groups"][number]
 
-const allGroups = Effect.gen(function*() {
-  const answer = yield* call(ListGroups, 5, {})
-  yield* check("list the groups", answer)
-  return answer.groups.toSorted((a, b) => byText(a.groupId, b.groupId))
-})
+const allBrokers = Client.use(({ metadata }) => Effect.map(metadata({ topics: [] }), ({ brokers }) => brokers))
+
+/** Each broker lists those that it coordinates. One that moves meanwhile may be listed twice. */
+const allGroups = patiently(Effect.gen(function*() {
+  const client = yield* Client
+  const groups = new Map<string, Listed>()
+  for (const { nodeId } of yield* allBrokers) {
+    const answer = yield* client.at(nodeId)(ListGroups, 5, {})
+    yield* check("list the groups", answer)
+    for (const group of answer.groups) groups.set(group.groupId, group)
+  }
+  return [...groups.values()].sort((a, b) => byText(a.groupId, b.groupId))
+}))
+
+const membersOf = Effect.fnUntraced(function*(groupId: string, type: string) {
+  const [call, action] = [yield* coordinatorOf(groupId), `describe ${quoted(groupId)}`]
+  if (type === "consumer") {
+    const { groups: [group] } = yield* call(ConsumerGroupDescribe, 0, { groupIds: [groupId] })
+    return yield* Effect.as(checkNotMoved(action, group), consumerMembers(group))
+  }
+  const { groups: [group] } = yield* call(DescribeGroups, 5, { groupIds: [groupId] })
+  return yield* Effect.as(checkNotMoved(action, group), classicMembers(group))
+}, patiently)
 
 const factsOf = Effect.fnUntraced(function*({ groupId, groupState: state, groupType: type }: Listed) {
-  const request = { groupIds: [groupId] }
-  const members = type === "consumer"
-    ? consumerMembers((yield* call(ConsumerGroupDescribe, 0, request)).groups[0])
-    : classicMembers((yield* call(DescribeGroups, 5, request)).groups[0])
+  const members = yield* membersOf(groupId, type)
   return { groupId, type, state, members, commits: yield* commitsOf(groupId) } satisfies GroupFacts
 })
 
 const viewsOf = Effect.fnUntraced(function*(listed: ReadonlyArray<Listed>) {
   const facts = yield* Effect.forEach(listed, factsOf)
   const names = new Set(facts.flatMap(topicsOf))
-  const extents = yield* extentsOf((yield* allTopics).filter(({ name }) => names.has(name)))
-  return facts.map((each) => viewGroup(each, (topic, partition) => extents.get(topic)?.[partition]))
+  const extentOf = yield* extentsOf((yield* allTopics).filter(({ name }) => names.has(name)))
+  return facts.map((each) => viewGroup(each, extentOf))
 })
 
 const list = Effect.gen(function*() {
@@ -64,7 +81,7 @@ const describe = Effect.fnUntraced(function*(groupId: string) {
   if (group === undefined) return yield* missing(groupId)
   const { lag, members, positions, state, type } = group
   yield* show(group, [
-    `Group ${groupId} (${type}) is ${state}, with a lag of ${lag}`,
+    `Group ${groupId} (${type}) is ${state}, with ${lag === null ? "an unknown lag" : `a lag of ${lag}`}`,
     "",
     ...members.length > 0 ? [...table(["MEMBER", "CLIENT", "HOST", "PARTITIONS"], members.map(memberRow)), ""] : [],
     ...table(
@@ -75,12 +92,14 @@ const describe = Effect.fnUntraced(function*(groupId: string) {
 })
 
 const remove = Effect.fnUntraced(function*(groupId: string) {
+  yield* allBrokers
+  const call = yield* coordinatorOf(groupId)
   const { results: [result] } = yield* call(DeleteGroups, 2, { groupIds: [groupId] })
   if (result.errorCode === ErrorCode.GroupIdNotFound) yield* missing(groupId)
   if (result.errorCode === ErrorCode.NonEmptyGroup) yield* failWith(`${quoted(groupId)} has members: stop them first`)
   yield* check(`delete ${quoted(groupId)}`, result)
   yield* show({ groupId }, [`Deleted ${groupId}`])
-})
+}, patiently)
 
 export const groups: Subcommand = {
   help: `Usage: effect-broker groups [list]

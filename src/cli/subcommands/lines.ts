@@ -1,6 +1,6 @@
 /** Cuts input into lines. They stay bytes, so a message need not be UTF-8. */
 import * as Effect from "effect/Effect"
-import { CommandError, failWith } from "./Client.ts"
+import { CommandError, failWith } from "./CommandError.ts"
 
 export const LINE_BYTES_MAX: number = 32 * 2 ** 20
 const [LINE_FEED, CARRIAGE_RETURN] = [10, 13]

@@ -1,16 +1,14 @@
 /** What several subcommands ask a broker: its topics, how far their partitions reach, and what a group has committed. */
 import * as Effect from "effect/Effect"
 import { topicNameFault } from "../../core/log/topicNames.ts"
-import { byText, type Commit } from "../../core/observability/lag.ts"
+import { byText, type Commit, type ExtentOf } from "../../core/observability/lag.ts"
 import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
 import { ListOffsets } from "../../schema/messages/ListOffsets.ts"
-import { Metadata } from "../../schema/messages/Metadata.ts"
-import type { Extent } from "../../schema/observability/views.ts"
+import { askFor, type Extents, extentsIn, keyOf } from "../../schema/observability/listedOffsets.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
-import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { call, check, type Client, type CommandError, failWith } from "./Client.ts"
-
-const Timestamp = { Earliest: -2, Latest: -1 }
+import { Client, patiently } from "./Client.ts"
+import { check, checkNotMoved, type CommandError, failWith } from "./CommandError.ts"
+import { byLeader, coordinatorOf, describeTopic } from "./routes.ts"
 
 export interface KnownTopic {
   readonly name: string
@@ -21,7 +19,7 @@ export interface KnownTopic {
 type Asking<A> = Effect.fn.Return<A, CommandError, Client>
 
 export const allTopics: Effect.Effect<ReadonlyArray<KnownTopic>, CommandError, Client> = Effect.map(
-  call(Metadata, 9, { topics: null }),
+  patiently(Client.use(({ metadata }) => metadata({ topics: null }))),
   ({ topics }) =>
     topics.map(({ isInternal, name, partitions }) => ({
       name: name ?? "",
@@ -34,11 +32,7 @@ export const allTopics: Effect.Effect<ReadonlyArray<KnownTopic>, CommandError, C
 export const findTopic = Effect.fnUntraced(function*(name: string, mayCreate: boolean): Asking<KnownTopic> {
   const fault = topicNameFault(name)
   if (fault !== undefined) yield* failWith(fault)
-  const { topics: [topic] } = yield* call(Metadata, 9, { topics: [{ name }], allowAutoTopicCreation: mayCreate })
-  if (topic.errorCode === ErrorCode.UnknownTopicOrPartition) {
-    yield* failWith(`There is no topic ${name}. Create it with: effect-broker topics create ${name}`)
-  }
-  yield* check(`use the topic ${name}`, topic)
+  const topic = yield* patiently(describeTopic(name, mayCreate))
   return { name, isInternal: topic.isInternal, partitionCount: topic.partitions.length }
 })
 
@@ -50,36 +44,33 @@ export const checkPartition = (topic: KnownTopic, partition: number | undefined)
     ? Effect.void
     : failWith(`The topic ${topic.name} has no partition ${partition}: its last is ${topic.partitionCount - 1}`)
 
-/** By topic, then partition. A partition that cannot be served has none. */
-export const extentsOf = Effect.fnUntraced(function*(
-  topics: ReadonlyArray<KnownTopic>
-): Asking<ReadonlyMap<string, ReadonlyArray<Extent | undefined>>> {
-  const offsetsAt = Effect.fnUntraced(function*(timestamp: number) {
-    const answer = yield* call(ListOffsets, 6, {
-      topics: topics.map((topic) => ({
-        name: topic.name,
-        partitions: partitionsOf(topic).map((partitionIndex) => ({ partitionIndex, timestamp }))
-      }))
-    })
-    return new Map(
-      answer.topics.flatMap(({ name, partitions }) =>
-        partitions.filter(({ errorCode }) => errorCode === ErrorCode.None)
-          .map(({ offset, partitionIndex }) => [`${name}:${partitionIndex}`, offset])
-      )
-    )
+/** A partition that its leader cannot serve has none. */
+export const extentsOf = Effect.fnUntraced(function*(topics: ReadonlyArray<KnownTopic>): Asking<ExtentOf> {
+  const client = yield* Client
+  // One request for all. A topic that has been deleted meanwhile has no partitions in it.
+  const { topics: live } = yield* client.metadata({
+    topics: topics.map(({ name }) => ({ name })),
+    allowAutoTopicCreation: false
   })
-  const [starts, ends] = [yield* offsetsAt(Timestamp.Earliest), yield* offsetsAt(Timestamp.Latest)]
-  const extentAt = (key: string): Extent | undefined => {
-    const [startOffset, endOffset] = [starts.get(key), ends.get(key)]
-    return startOffset === undefined || endOffset === undefined ? undefined : { startOffset, endOffset }
+  const asked = live.flatMap(({ name, partitions }) =>
+    partitions.map(({ leaderId, partitionIndex }) => ({ topic: name ?? "", partition: partitionIndex, leaderId }))
+  )
+  const extents: Extents = new Map()
+  for (const [leader, share] of byLeader(asked, ({ leaderId }) => leaderId)) {
+    const [starts, ends] = yield* Effect.forEach(askFor(share), (request) => client.at(leader)(ListOffsets, 6, request))
+    for (const { name, partitions } of [...starts.topics, ...ends.topics]) {
+      for (const each of partitions) yield* checkNotMoved(`read the offsets of ${name}-${each.partitionIndex}`, each)
+    }
+    for (const [key, extent] of extentsIn(starts, ends)) extents.set(key, extent)
   }
-  return new Map(topics.map((topic) => [topic.name, partitionsOf(topic).map((at) => extentAt(`${topic.name}:${at}`))]))
-})
+  return (topic, partition) => extents.get(keyOf(topic, partition))
+}, patiently)
 
 export const commitsOf = Effect.fnUntraced(function*(groupId: string): Asking<ReadonlyArray<Commit>> {
+  const call = yield* coordinatorOf(groupId)
   const answer = yield* call(OffsetFetch, 7, { groupId, topics: null })
   yield* check(`read the offsets of ${quoted(groupId)}`, answer)
   return answer.topics.flatMap(({ name: topic, partitions }) =>
     partitions.map(({ committedOffset: offset, partitionIndex: partition }) => ({ topic, partition, offset }))
   )
-})
+}, patiently)

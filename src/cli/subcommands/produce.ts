@@ -3,19 +3,15 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import { partitionOfKey } from "../../schema/embedding/partitionOfKey.ts"
-import { Produce } from "../../schema/messages/Produce.ts"
-import { buildBatch, type NewRecord } from "../../schema/records/buildBatch.ts"
+import type { NewRecord } from "../../schema/records/buildBatch.ts"
 import type { RecordHeader } from "../../schema/records/readRecords.ts"
 import { int, string } from "../../schema/settings/Setting.ts"
-import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { call, check, type Client, CommandError } from "./Client.ts"
+import { appendTo } from "./appendTo.ts"
+import { CommandError } from "./CommandError.ts"
 import { forEachLines } from "./lines.ts"
 import { checkPartition, findTopic } from "./lookup.ts"
 import { jsonLine, Output } from "./Output.ts"
 import { misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
-
-const ACKS_ALL = -1
-const BROKER_WAIT_MS = 30_000
 
 interface Plan {
   readonly topic: string
@@ -34,25 +30,6 @@ const keyAndValue = ({ key, separator }: Plan, message: Buffer) => {
     : { key: message.subarray(0, at), value: message.subarray(at + Buffer.byteLength(separator!)) }
 }
 
-/** Appends the records in order, and calls `onStored` with the offsets of each batch. One too large goes in halves. */
-const append = Effect.fnUntraced(function*(
-  name: string,
-  index: number,
-  records: ReadonlyArray<NewRecord>,
-  onStored: (baseOffset: number, count: number) => Effect.Effect<void, CommandError>
-): Effect.fn.Return<void, CommandError, Client> {
-  const topicData = [{ name, partitionData: [{ index, records: buildBatch(records) }] }]
-  const { responses } = yield* call(Produce, 9, { acks: ACKS_ALL, timeoutMs: BROKER_WAIT_MS, topicData })
-  const [result] = responses[0].partitionResponses
-  if (result.errorCode === ErrorCode.MessageTooLarge && records.length > 1) {
-    const half = Math.ceil(records.length / 2)
-    yield* append(name, index, records.slice(0, half), onStored)
-    return yield* append(name, index, records.slice(half), onStored)
-  }
-  yield* check(`write to ${name}-${index}`, result)
-  yield* onStored(result.baseOffset, records.length)
-})
-
 const counted = (count: number): string => `${count} ${count === 1 ? "message" : "messages"}`
 
 const run = Effect.fnUntraced(function*(plan: Plan) {
@@ -61,6 +38,7 @@ const run = Effect.fnUntraced(function*(plan: Plan) {
   yield* checkPartition(topic, plan.partition)
   // One partition for all that have no key keeps them in their order.
   const unkeyed = Math.floor((yield* Random.next) * topic.partitionCount)
+  const append = yield* appendTo(topic.name)
   let sent = 0
 
   const acknowledge = (partition: number) => (baseOffset: number, count: number) => {
@@ -80,7 +58,7 @@ const run = Effect.fnUntraced(function*(plan: Plan) {
       byPartition.get(partition)!.push({ timestamp, key, value, headers: plan.headers })
     }
     for (const [partition, records] of byPartition) {
-      yield* append(topic.name, partition, records, acknowledge(partition))
+      yield* append(partition, records, acknowledge(partition))
     }
   })
 

@@ -1,4 +1,4 @@
-/** Runs one subcommand against a broker, with the options that they all have. */
+/** Runs one subcommand against a broker or a cluster, with the options that they all have. */
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import { readClientSecurity } from "../../schema/settings/clientSecurity.ts"
@@ -7,7 +7,8 @@ import { int, type Kind } from "../../schema/settings/Setting.ts"
 import type { SettingError } from "../../schema/settings/SettingError.ts"
 import type { SubcommandName, UsageError } from "../commandLine.ts"
 import { readProperties } from "../gatherSettings.ts"
-import { Client, type CommandError, openClient } from "./Client.ts"
+import { Client, openClient } from "./Client.ts"
+import type { CommandError } from "./CommandError.ts"
 import { consume } from "./consume.ts"
 import { groups } from "./groups.ts"
 import { Output, outputTo } from "./Output.ts"
@@ -24,7 +25,7 @@ export const COMMON_FLAGS: Flags = {
   "help": { type: "boolean", short: "h" }
 }
 
-const COMMON_HELP = `  -b, --bootstrap ADDR  The broker's HOST:PORT (default 127.0.0.1:9092)
+const COMMON_HELP = `  -b, --bootstrap ADDR  Any broker's HOST:PORT (default 127.0.0.1:9092)
   --command-config FILE Kafka's client properties, for TLS and SASL
   --json                Print JSON
   -h, --help            Show this help`

@@ -5,8 +5,9 @@ import { CreateTopics } from "../../schema/messages/CreateTopics.ts"
 import { DeleteTopics } from "../../schema/messages/DeleteTopics.ts"
 import { int } from "../../schema/settings/Setting.ts"
 import { quoted } from "../../schema/settings/SettingError.ts"
-import { call, check } from "./Client.ts"
-import { allTopics, extentsOf, findTopic } from "./lookup.ts"
+import { call } from "./Client.ts"
+import { check } from "./CommandError.ts"
+import { allTopics, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
 import { misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
 
@@ -16,22 +17,26 @@ const OWN_SETTING = 1
 
 const list = Effect.fnUntraced(function*(withInternal: boolean) {
   const known = (yield* allTopics).filter(({ isInternal }) => withInternal || !isInternal)
-  const extents = yield* extentsOf(known)
-  const topics = known.map(({ name, partitionCount }) => ({
-    name,
-    partitionCount,
-    records: sumOf(extents.get(name)!, (extent) => extent ? extent.endOffset - extent.startOffset : 0)
+  const extentOf = yield* extentsOf(known)
+  const topics = known.map((topic) => ({
+    name: topic.name,
+    partitionCount: topic.partitionCount,
+    records: sumOf(partitionsOf(topic), (partition) => {
+      const extent = extentOf(topic.name, partition)
+      return extent ? extent.endOffset - extent.startOffset : 0
+    })
   }))
   const rows = topics.map(({ name, partitionCount, records }) => [name, partitionCount, records])
   yield* show(topics, table(["TOPIC", "PARTITIONS", "RECORDS"], rows))
 })
 
 const describe = Effect.fnUntraced(function*(name: string) {
-  const extents = yield* extentsOf([yield* findTopic(name, false)])
-  const partitions = extents.get(name)!.map((extent, partition) => ({
+  const topic = yield* findTopic(name, false)
+  const extentOf = yield* extentsOf([topic])
+  const partitions = partitionsOf(topic).map((partition) => ({
     partition,
-    startOffset: extent?.startOffset ?? null,
-    endOffset: extent?.endOffset ?? null
+    startOffset: extentOf(name, partition)?.startOffset ?? null,
+    endOffset: extentOf(name, partition)?.endOffset ?? null
   }))
   const { results: [result] } = yield* call(DescribeConfigs, 4, {
     resources: [{ resourceType: TOPIC_RESOURCE, resourceName: name, configurationKeys: null }]

@@ -1,8 +1,9 @@
 /** Opens a stored batch for the message browser. What it expands, and what it keeps of each record, is bounded. */
 import { isUtf8 } from "node:buffer"
-import type { Excerpt, Gap, RecordView } from "../../schema/observability/views.ts"
+import type { Entry, Excerpt, RecordView } from "../../schema/observability/views.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { asBuffer, ExpandsTooFar } from "../../schema/records/codecs/Codec.ts"
+import { outcomeOf } from "../../schema/records/marker.ts"
 import { expandRecords, type LogRecord, recordAt } from "../../schema/records/readRecords.ts"
 import { RecordCursor } from "../../schema/records/RecordCursor.ts"
 
@@ -51,7 +52,7 @@ const expandIfSmall = (batch: Uint8Array): Uint8Array | undefined => {
 }
 
 export interface Opened {
-  readonly entries: ReadonlyArray<RecordView | Gap>
+  readonly entries: ReadonlyArray<Entry>
   readonly expandedBytes: number
   readonly nextOffset: number
 }
@@ -59,12 +60,22 @@ export interface Opened {
 /** Up to `count` records from offset `from` on. */
 export const openBatch = (batch: Uint8Array, from: number, count: number): Opened => {
   const [baseOffset, lastOffset] = [BatchHeader.baseOffset(batch), BatchHeader.lastOffset(batch)]
+  // Compaction may have left a marker's batch with no record.
+  if (BatchHeader.isControl(batch) && BatchHeader.recordCount(batch) > 0) {
+    const marker = {
+      offset: baseOffset,
+      timestamp: BatchHeader.maxTimestamp(batch),
+      producerId: BatchHeader.producerId(batch),
+      committed: outcomeOf(batch).committed
+    }
+    return { entries: [marker], expandedBytes: batch.length, nextOffset: lastOffset + 1 }
+  }
   const records = expandIfSmall(batch)
   if (records === undefined) {
     const gap = { offset: Math.max(from, baseOffset), lastOffset, reason: "This batch is too large to show here" }
     return { entries: [gap], expandedBytes: EXPANDED_BYTES_MAX, nextOffset: lastOffset + 1 }
   }
-  const entries: Array<RecordView | Gap> = []
+  const entries: Array<Entry> = []
   const cursor = new RecordCursor(records)
   for (let left = BatchHeader.recordCount(batch); left > 0; left--) {
     cursor.next()

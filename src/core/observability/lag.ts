@@ -47,6 +47,10 @@ export const topicsOf = ({ commits, members }: GroupFacts): Array<string> =>
 const lagOf = (offset: number, { endOffset, startOffset }: Extent): number =>
   Math.max(0, endOffset - Math.max(offset, startOffset))
 
+/** A sum that left out a partition would pass for a group that has caught up. */
+const addLag = (sum: number | null, { committedOffset, lag }: Position): number | null =>
+  committedOffset === null ? sum : sum === null || lag === null ? null : sum + lag
+
 export const viewGroup = ({ commits, ...group }: GroupFacts, extentOf: ExtentOf): GroupView => {
   const byPartition = new Map<string, Position>()
   const note = (topic: string, partition: number, news: Partial<Position>): void => {
@@ -67,13 +71,14 @@ export const viewGroup = ({ commits, ...group }: GroupFacts, extentOf: ExtentOf)
     }
   }
   const positions = [...byPartition.values()].sort((a, b) => byText(a.topic, b.topic) || a.partition - b.partition)
-  return { ...group, lag: sumOf(positions, ({ lag }) => lag ?? 0), positions }
+  return { ...group, lag: positions.reduce(addLag, 0), positions }
 }
 
 export const summarizeGroup = ({ groupId, lag, members, positions, state, type }: GroupView): GroupSummary => {
-  const byTopic = new Map<string, number>()
+  const byTopic = new Map<string, number | null>()
   for (const each of positions) {
-    if (each.lag !== null) byTopic.set(each.topic, (byTopic.get(each.topic) ?? 0) + each.lag)
+    const sum = byTopic.get(each.topic)
+    if (each.committedOffset !== null) byTopic.set(each.topic, addLag(sum === undefined ? 0 : sum, each))
   }
   const topics = Array.from(byTopic, ([topic, lag]) => ({ topic, lag }))
   return { groupId, type, state, memberCount: members.length, lag, topics }

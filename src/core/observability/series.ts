@@ -36,7 +36,12 @@ export const METRICS = {
   topic_partitions_offline: "Partitions that cannot be served",
   group_members: "Members of a group",
   group_lag_records: "Records past a group's committed offsets",
-  metrics_left_out: "Topics, groups or lags that have no series, since there are too many"
+  cluster_members: "Live brokers, as this one sees them",
+  cluster_lease_held: "1 while this broker holds its lease, and else 0",
+  cluster_partitions_led: "Partitions that this broker leads",
+  cluster_sql_statements_total: "Statements sent to PostgreSQL",
+  cluster_object_requests_total: "Requests sent to the object store",
+  metrics_left_out: "Topics, groups or lags that have no series, since they are too many or not known"
 } as const
 
 export interface Series {
@@ -54,11 +59,11 @@ const PHASES = {
   response_send: "responseSendMsTotal"
 } satisfies Record<string, keyof PhaseStats>
 
-type Values = { readonly [Name in Series["name"]]?: number | undefined }
+type Values = { readonly [Name in Series["name"]]?: number | null | undefined }
 
 export const labelled = (labels: Series["labels"], values: Values): Array<Series> =>
   Object.entries(values).flatMap(([name, value]) =>
-    value === undefined ? [] : { name: name as Series["name"], labels, value }
+    value === undefined || value === null ? [] : { name: name as Series["name"], labels, value }
   )
 
 export const acceptorSeries = (acceptors: ReadonlyArray<AcceptorStats>): Array<Series> =>
@@ -126,7 +131,7 @@ export const groupSeries = ({ items, leftOut }: Page<GroupSummary>): Array<Serie
   const lags: Array<Series> = []
   for (const { groupId: group, topics } of items) {
     for (const { lag, topic } of topics.slice(0, LAG_SERIES_MAX - lags.length)) {
-      lags.push({ name: "group_lag_records", labels: { group, topic }, value: lag })
+      if (lag !== null) lags.push({ name: "group_lag_records", labels: { group, topic }, value: lag })
     }
   }
   return [

@@ -20,6 +20,7 @@ export interface Chore {
   readonly name: string
   /** The least time between two rounds. */
   readonly pauseMs: () => number
+  readonly visitsAtOnce: number
   readonly appliesTo: (topic: LiveTopic) => boolean
   /** Yields when the partition is next due if it does not change, which may be never. */
   readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError>
@@ -90,11 +91,15 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     const due = new Set([...changedTopics].flatMap((topic) => topic.partitions))
     changedTopics.clear()
     for (const [partition, atMs] of dueAtMs) if (atMs <= nowMs) due.add(partition)
+    const line = due.values()
     let visited = 0
-    for (const partition of due) {
-      yield* visit(partition)
-      if (++visited % PARTITIONS_PER_TURN === 0) yield* Effect.yieldNow
-    }
+    const visitor = Effect.gen(function*() {
+      for (const partition of line) {
+        yield* visit(partition)
+        if (++visited % PARTITIONS_PER_TURN === 0) yield* Effect.yieldNow
+      }
+    })
+    yield* Effect.replicateEffect(visitor, chore.visitsAtOnce, { concurrency: chore.visitsAtOnce, discard: true })
   })
 
   const firstDueAtMs = () => {

@@ -1,9 +1,10 @@
 /** One page of the message browser. It reads as a consumer would, up to the high watermark. */
 import * as Effect from "effect/Effect"
 import { EXPANDED_BYTES_MAX, openBatch } from "../../core/observability/excerpt.ts"
-import type { Gap, RecordPage, RecordView } from "../../schema/observability/views.ts"
+import type { Entry, RecordPage } from "../../schema/observability/views.ts"
 import { baseOffset } from "../../schema/records/BatchHeader.ts"
-import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Partition } from "../../services/log/Topics.ts"
 
 export const PAGE_RECORDS_MAX = 100
@@ -16,8 +17,12 @@ export const browse = Effect.fnUntraced(function*(
   from: number,
   count: number
 ): Effect.fn.Return<RecordPage, Refusal> {
+  if (partition.leader !== undefined && !partition.isLedHere) {
+    const message = `Broker ${partition.leader.nodeId} leads this partition, and its console shows the messages`
+    return yield* Effect.fail(refusal(ErrorCode.NotLeaderOrFollower, message))
+  }
   const log = yield* partition.log
-  const entries: Array<RecordView | Gap> = []
+  const entries: Array<Entry> = []
   let nextOffset = Math.min(Math.max(from, log.startOffset), log.highWatermark)
   let expandedBytes = 0
   const wantsMore = (): boolean =>

@@ -13,6 +13,7 @@ import { errorName } from "../../schema/observability/errorName.ts"
 import type { BrokerView, NetworkView } from "../../schema/observability/views.ts"
 import { formatHostPort } from "../../schema/settings/listeners.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import { Acceptor } from "../../services/network/Acceptor.ts"
@@ -48,7 +49,15 @@ const paged = schemaSearchParams(
 const broker = Effect.gen(function*() {
   const [{ addresses }, { clusterId }, { current }] = yield* Effect.all([Acceptor, Catalog, Settings])
   const listeners = addresses.map(({ host, port }) => formatHostPort(host, port))
-  return { clusterId, nodeId: current["node.id"], listeners, storage: current["log.storage"] } satisfies BrokerView
+  const { isShared, members, nodeId } = yield* Cluster
+  const shared = current["cluster.object.store.url"] === null ? "PostgreSQL" : "PostgreSQL and an object store"
+  return {
+    clusterId,
+    nodeId,
+    listeners,
+    storage: isShared ? shared : current["log.storage"],
+    members: isShared ? members.map((member) => member.nodeId) : null
+  } satisfies BrokerView
 })
 
 const network = Effect.gen(function*() {

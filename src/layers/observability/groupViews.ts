@@ -12,17 +12,20 @@ import {
   topicsOf,
   viewGroup
 } from "../../core/observability/lag.ts"
-import type { GroupSummary, GroupView, Page, PartitionView } from "../../schema/observability/views.ts"
-import type { Refusal } from "../../schema/wire/Refusal.ts"
+import type { GroupSummary, GroupView, Page } from "../../schema/observability/views.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
+import type { Peers } from "../../services/cluster/Peers.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
-import { Topics } from "../../services/log/Topics.ts"
-import { viewPartitions } from "./topicViews.ts"
+import type { Topics } from "../../services/log/Topics.ts"
+import { extentsOf } from "./extents.ts"
 
 /** Groups in a list, and so values of the `group` label. */
 export const GROUPS_MAX = 1000
 
-type Needs = GroupCoordinator | Topics | LogStore
+type Needs = GroupCoordinator | Topics | LogStore | Cluster | Peers
 
 const ask = <A>(shardIndex: number, look: (shard: Shard) => A): Effect.Effect<A, Refusal, GroupCoordinator> =>
   GroupCoordinator.use(({ submit }) =>
@@ -43,26 +46,24 @@ const factsOf = (shard: Shard, groupId: string): GroupFacts | undefined => {
   return { groupId, type, state, members, commits }
 }
 
-/** `extents` keeps each topic's partitions, for the next group that reads it. */
-const view = Effect.fnUntraced(function*(groupId: string, extents: Map<string, ReadonlyArray<PartitionView>>) {
-  const [coordinator, topics] = yield* Effect.all([GroupCoordinator, Topics])
-  const facts = yield* ask(coordinator.shardOf(groupId), (shard) => factsOf(shard, groupId))
-  if (facts === undefined) return undefined
-  for (const name of topicsOf(facts)) {
-    const topic = topics.byName.get(name)
-    if (topic !== undefined && !extents.has(name)) extents.set(name, yield* viewPartitions(topic))
+const lookUp = (groupId: string): Effect.Effect<GroupFacts | undefined, Refusal, GroupCoordinator> =>
+  GroupCoordinator.use(({ shardOf }) => ask(shardOf(groupId), (shard) => factsOf(shard, groupId)))
+
+export const findGroup = Effect.fnUntraced(function*(
+  groupId: string
+): Effect.fn.Return<GroupView | undefined, Refusal, Needs> {
+  const [coordinator, { nodeId }] = yield* Effect.all([GroupCoordinator, Cluster])
+  const leader = coordinator.leaderOf(coordinator.shardOf(groupId))
+  if (leader !== undefined && leader !== nodeId) {
+    const message = `Broker ${leader} coordinates this group, and its console shows it`
+    return yield* Effect.fail(refusal(ErrorCode.NotCoordinator, message))
   }
-  return viewGroup(facts, (topic, index) => {
-    const partition = extents.get(topic)?.[index]
-    return partition?.isOffline ? undefined : partition
-  })
+  // Asking a shard would create the offsets topic.
+  const facts = coordinator.ledHere().length === 0 ? undefined : yield* lookUp(groupId)
+  return facts && viewGroup(facts, yield* extentsOf(new Set(topicsOf(facts))))
 })
 
-export const findGroup = (groupId: string): Effect.Effect<GroupView | undefined, Refusal, Needs> =>
-  // Asking a shard would create the offsets topic.
-  GroupCoordinator.use(({ ledHere }) => ledHere().length === 0 ? Effect.undefined : view(groupId, new Map()))
-
-/** The first by id, of those whose id holds `part`. A shard that cannot be served shows none, and logs why. */
+/** The first by id, of those coordinated here whose id holds `part`. A shard that cannot be served shows none. */
 export const listGroups = Effect.fnUntraced(function*(
   part: string
 ): Effect.fn.Return<Page<GroupSummary>, never, Needs> {
@@ -72,12 +73,16 @@ export const listGroups = Effect.fnUntraced(function*(
     (index) => Effect.orElseSucceed(ask(index, ({ groups }) => [...groups.keys()]), () => [])
   )
   const found = byShard.flat().filter((groupId) => groupId.includes(part)).sort(byText)
-  const extents = new Map<string, ReadonlyArray<PartitionView>>()
-  const items: Array<GroupSummary> = []
   // One at a time, so that requests get their turns in between.
-  for (const groupId of found.slice(0, GROUPS_MAX)) {
-    const group = yield* Effect.orElseSucceed(view(groupId, extents), () => undefined)
-    if (group !== undefined) items.push(summarizeGroup(group))
-  }
+  const looks = yield* Effect.forEach(
+    found.slice(0, GROUPS_MAX),
+    (groupId) => Effect.orElseSucceed(lookUp(groupId), () => undefined)
+  )
+  const groups = looks.filter((facts) => facts !== undefined)
+  const extentOf = yield* extentsOf(new Set(groups.flatMap(topicsOf)))
+  const items = yield* Effect.forEach(
+    groups,
+    (facts) => Effect.as(Effect.yieldNow, summarizeGroup(viewGroup(facts, extentOf)))
+  )
   return { items, leftOut: Math.max(0, found.length - GROUPS_MAX) }
 })

@@ -2,18 +2,22 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { IdleMeter } from "../../core/observability/IdleMeter.ts"
+import { sumOf } from "../../core/observability/lag.ts"
 import {
   acceptorSeries,
   groupSeries,
   handlerSeries,
+  labelled,
   processorSeries,
   type Series,
   topicSeries
 } from "../../core/observability/series.ts"
 import { monotonicMs } from "../../fibers/monotonicMs.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
+import type { Peers } from "../../services/cluster/Peers.ts"
 import type { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
-import type { Topics } from "../../services/log/Topics.ts"
+import { Topics } from "../../services/log/Topics.ts"
 import { Acceptor } from "../../services/network/Acceptor.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import { Processor } from "../../services/network/Processor.ts"
@@ -22,9 +26,37 @@ import { listGroups } from "./groupViews.ts"
 import { listTopics } from "./topicViews.ts"
 
 /** The parts of the broker that are looked at. */
-export type Observed = Acceptor | Processor | Handler | Topics | LogStore | GroupCoordinator | Settings
+export type Observed =
+  | Acceptor
+  | Processor
+  | Handler
+  | Topics
+  | LogStore
+  | GroupCoordinator
+  | Cluster
+  | Peers
+  | Settings
 
 export type Source = Effect.Effect<ReadonlyArray<Series>, never, Observed>
+
+export const holdsLease = ({ members, nodeId }: Cluster["Service"]): boolean =>
+  members.some((member) => member.nodeId === nodeId)
+
+const membership: Source = Effect.gen(function*() {
+  const [cluster, topics] = yield* Effect.all([Cluster, Topics])
+  if (!cluster.isShared) return []
+  const partitions = [...topics.byId.values()].flatMap((topic) => topic.partitions)
+  return labelled(
+    {},
+    {
+      cluster_members: cluster.members.length,
+      cluster_lease_held: Number(holdsLease(cluster)),
+      cluster_partitions_led: sumOf(partitions, ({ isLedHere }) => Number(isLedHere)),
+      cluster_sql_statements_total: cluster.traffic.sqlStatementsTotal,
+      cluster_object_requests_total: cluster.traffic.objectRequestsTotal
+    }
+  )
+})
 
 export const makeSources: Effect.Effect<ReadonlyArray<Source>, never, Settings> = Effect.gen(function*() {
   const clock = yield* Clock.Clock
@@ -49,6 +81,7 @@ export const makeSources: Effect.Effect<ReadonlyArray<Source>, never, Settings> 
     Effect.map(Acceptor.use(({ stats }) => stats), acceptorSeries),
     handlers,
     processors,
+    membership,
     Effect.map(listTopics(""), topicSeries),
     Effect.map(listGroups(""), groupSeries)
   ]

@@ -7,10 +7,11 @@ import * as Metric from "effect/Metric"
 import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Semaphore from "effect/Semaphore"
 import { labelled, type Series } from "../../core/observability/series.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { Processor } from "../../services/network/Processor.ts"
 import { Supervision } from "../../services/Supervision.ts"
 import { register } from "./publish.ts"
-import { makeSources } from "./sources.ts"
+import { holdsLease, makeSources } from "./sources.ts"
 
 export const PROBE_PATHS: ReadonlyArray<string> = ["/health", "/ready"]
 export const READY_WAIT_MS = 2000
@@ -26,16 +27,21 @@ const toPrometheus = (sample: ReadonlyArray<Series>): string => {
 
 export const StatusRoutes = HttpRouter.addAll(Effect.gen(function*() {
   const [processor, supervision, sources] = yield* Effect.all([Processor, Supervision, makeSources])
+  const cluster = yield* Cluster
   const death = yield* Effect.forkScoped(supervision.failure, { startImmediately: true })
   const scraping = yield* Semaphore.make(1)
 
   const ifAlive = (answer: Effect.Effect<Response.HttpServerResponse>) =>
     Effect.suspend(() => death.pollUnsafe() ? Effect.succeed(unwell("A part of the broker has died")) : answer)
 
-  const readiness = Effect.timeoutOrElse(Effect.as(processor.stats, Response.text("ready\n")), {
+  const responsiveness = Effect.timeoutOrElse(Effect.as(processor.stats, Response.text("ready\n")), {
     duration: READY_WAIT_MS,
     orElse: () => Effect.succeed(unwell("A Processor does not answer"))
   })
+
+  const readiness = Effect.suspend(() =>
+    holdsLease(cluster) ? responsiveness : Effect.succeed(unwell("This broker holds no lease from PostgreSQL"))
+  )
 
   const metrics = Effect.map(
     Effect.all(sources),

@@ -1,4 +1,4 @@
-/** Looks at topics. It opens only those partitions that hold something. */
+/** Looks at topics. It opens only those partitions that this broker leads and that hold something. */
 import * as Effect from "effect/Effect"
 import { byText, sumOf } from "../../core/observability/lag.ts"
 import type { Page, PartitionView, TopicSummary, TopicView } from "../../schema/observability/views.ts"
@@ -8,38 +8,44 @@ import { type LiveTopic, type Partition, Topics } from "../../services/log/Topic
 /** Topics in a list, and so values of the `topic` label. */
 export const TOPICS_MAX = 1000
 
-const NOTHING = { startOffset: 0, endOffset: 0, sizeBytes: 0 }
+const EMPTY = { startOffset: 0, endOffset: 0, sizeBytes: 0 }
 
-const viewLog = (partition: number, log: PartitionLog): PartitionView => ({
-  partition,
-  startOffset: log.startOffset,
-  endOffset: log.highWatermark,
-  sizeBytes: log.sizeBytes,
-  isOffline: !log.isServing
-})
+const viewLog = ({ highWatermark: endOffset, isServing, sizeBytes, startOffset }: PartitionLog): PartitionView["log"] =>
+  isServing ? { startOffset, endOffset, sizeBytes } : null
 
-const viewPartition = (store: LogStore["Service"], { index, log, openedLog, topic }: Partition) =>
-  openedLog === undefined && !store.holds({ topic: topic.name, topicId: topic.id, index })
-    ? Effect.succeed({ partition: index, ...NOTHING, isOffline: false })
-    : Effect.match(log, {
-      onSuccess: (opened) => viewLog(index, opened),
-      onFailure: () => ({ partition: index, ...NOTHING, isOffline: true })
-    })
+const viewPartition = (store: LogStore["Service"], partition: Partition): Effect.Effect<PartitionView> => {
+  const { index, isLedHere, openedLog, topic } = partition
+  const view = (log: PartitionView["log"]): PartitionView => ({
+    partition: index,
+    leader: partition.leader?.nodeId ?? null,
+    log,
+    isOffline: log === null && (partition.isLedHere || partition.leader === undefined)
+  })
+  if (!isLedHere) return Effect.succeed(view(null))
+  return openedLog === undefined && !store.holds({ topic: topic.name, topicId: topic.id, index })
+    ? Effect.succeed(view(EMPTY))
+    : Effect.match(partition.log, { onSuccess: (log) => view(viewLog(log)), onFailure: () => view(null) })
+}
 
 export const viewPartitions = (topic: LiveTopic): Effect.Effect<ReadonlyArray<PartitionView>, never, LogStore> =>
   LogStore.use((store) => Effect.forEach(topic.partitions, (partition) => viewPartition(store, partition)))
 
-const summarize = (topic: LiveTopic, partitions: ReadonlyArray<PartitionView>): TopicSummary => ({
-  name: topic.name,
-  isInternal: topic.isInternal,
-  partitionCount: partitions.length,
-  offlinePartitions: sumOf(partitions, ({ isOffline }) => Number(isOffline)),
-  records: sumOf(partitions, ({ endOffset, startOffset }) => endOffset - startOffset),
-  sizeBytes: sumOf(partitions, ({ sizeBytes }) => sizeBytes),
-  recordsInTotal: sumOf(topic.partitions, ({ traffic }) => traffic.recordsInTotal),
-  bytesInTotal: sumOf(topic.partitions, ({ traffic }) => traffic.bytesInTotal),
-  bytesOutTotal: sumOf(topic.partitions, ({ traffic }) => traffic.bytesOutTotal)
-})
+const summarize = (topic: LiveTopic, partitions: ReadonlyArray<PartitionView>): TopicSummary => {
+  const logs = partitions.flatMap(({ log }) => log ?? [])
+  const offlinePartitions = sumOf(partitions, ({ isOffline }) => Number(isOffline))
+  return {
+    name: topic.name,
+    isInternal: topic.isInternal,
+    partitionCount: partitions.length,
+    offlinePartitions,
+    partitionsElsewhere: partitions.length - logs.length - offlinePartitions,
+    records: logs.length === 0 ? null : sumOf(logs, ({ endOffset, startOffset }) => endOffset - startOffset),
+    sizeBytes: logs.length === 0 ? null : sumOf(logs, ({ sizeBytes }) => sizeBytes),
+    recordsInTotal: sumOf(topic.partitions, ({ traffic }) => traffic.recordsInTotal),
+    bytesInTotal: sumOf(topic.partitions, ({ traffic }) => traffic.bytesInTotal),
+    bytesOutTotal: sumOf(topic.partitions, ({ traffic }) => traffic.bytesOutTotal)
+  }
+}
 
 export const viewTopic = (topic: LiveTopic): Effect.Effect<TopicView, never, LogStore> =>
   Effect.map(

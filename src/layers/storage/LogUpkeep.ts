@@ -6,12 +6,15 @@ import { planRetention } from "../../core/storage/retention.ts"
 import { compact } from "../../fibers/storage/compact.ts"
 import { plannable } from "../../fibers/storage/plannable.ts"
 import { type Chore, upkeepLoop } from "../../fibers/storage/upkeepLoop.ts"
-import type { Cluster } from "../../services/cluster/Cluster.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
 import type { LogStore } from "../../services/log/LogStore.ts"
 import type { Partition, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { Supervision } from "../../services/Supervision.ts"
+
+/** In a cluster a deletion waits for two commits, which those that overlap share. A disk has nothing to share. */
+const SHARED_VISITS_AT_ONCE = 32
 
 /** A partition's wait for its oldest open transaction. */
 interface Wait {
@@ -19,9 +22,14 @@ interface Wait {
   readonly untilMs: number
 }
 
-const retention = (settings: Settings["Service"], waits: WeakMap<Partition, Wait> = new WeakMap()): Chore => ({
+const retention = (
+  settings: Settings["Service"],
+  visitsAtOnce: number,
+  waits: WeakMap<Partition, Wait> = new WeakMap()
+): Chore => ({
   name: "Retention",
   pauseMs: () => settings.current["log.retention.check.interval.ms"],
+  visitsAtOnce,
   appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
   visit: Effect.fnUntraced(function*(partition, nowMs) {
     const log = yield* partition.log
@@ -50,6 +58,8 @@ const retention = (settings: Settings["Service"], waits: WeakMap<Partition, Wait
 const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): Chore => ({
   name: "Compaction",
   pauseMs: () => settings.current["log.cleaner.backoff.ms"],
+  // Each visit may take the whole of log.cleaner.dedupe.buffer.size.
+  visitsAtOnce: 1,
   appliesTo: (topic) => settings.current["log.cleaner.enable"] && topic.settings["cleanup.policy"].includes("compact"),
   visit: Effect.fnUntraced(function*(partition, nowMs) {
     const ledger = yield* partition.ledger
@@ -79,7 +89,10 @@ export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
   Effect.gen(function*() {
     const settings = yield* Settings
     const { supervise } = yield* Supervision
-    yield* supervise("retention", upkeepLoop(retention(settings)))
+    yield* supervise(
+      "retention",
+      upkeepLoop(retention(settings, (yield* Cluster).isShared ? SHARED_VISITS_AT_ONCE : 1))
+    )
     yield* supervise("compaction", upkeepLoop(compaction(settings, yield* BatchWork)))
   })
 )

@@ -11,7 +11,10 @@ export interface BrokerView {
   readonly clusterId: string
   readonly nodeId: number
   readonly listeners: ReadonlyArray<string>
+  /** Its kind, and never its address. */
   readonly storage: string
+  /** The node ids of a cluster's live brokers, or null for a broker that is alone. */
+  readonly members: ReadonlyArray<number> | null
 }
 
 export interface NetworkView {
@@ -30,9 +33,13 @@ export interface Extent {
   readonly endOffset: number
 }
 
-export interface PartitionView extends Extent {
+export interface PartitionView {
   readonly partition: number
-  readonly sizeBytes: number
+  /** Null while a cluster has none for it. */
+  readonly leader: number | null
+  /** Null unless this broker serves it. */
+  readonly log: Extent & { readonly sizeBytes: number } | null
+  /** No broker serves it: it has no leader, or this one leads it and cannot open it. */
   readonly isOffline: boolean
 }
 
@@ -41,9 +48,12 @@ export interface TopicSummary {
   readonly isInternal: boolean
   readonly partitionCount: number
   readonly offlinePartitions: number
+  /** Those that other brokers lead. The figures below leave them out. */
+  readonly partitionsElsewhere: number
   /** From the start to the end of each partition, so it counts records that compaction has since removed. */
-  readonly records: number
-  readonly sizeBytes: number
+  readonly records: number | null
+  /** Like `records`, it is null if this broker serves none of the partitions. */
+  readonly sizeBytes: number | null
   readonly recordsInTotal: number
   readonly bytesInTotal: number
   readonly bytesOutTotal: number
@@ -84,7 +94,8 @@ export interface GroupView {
   /** `classic` or `consumer`. */
   readonly type: string
   readonly state: string
-  readonly lag: number
+  /** Null if the end of a partition for which it has committed is not known. */
+  readonly lag: number | null
   readonly members: ReadonlyArray<MemberView>
   readonly positions: ReadonlyArray<Position>
 }
@@ -94,8 +105,8 @@ export interface GroupSummary {
   readonly type: string
   readonly state: string
   readonly memberCount: number
-  readonly lag: number
-  readonly topics: ReadonlyArray<{ readonly topic: string; readonly lag: number }>
+  readonly lag: number | null
+  readonly topics: ReadonlyArray<{ readonly topic: string; readonly lag: number | null }>
 }
 
 /** The start of a key or a value. */
@@ -115,6 +126,14 @@ export interface RecordView {
   readonly headers: Page<{ readonly key: string; readonly value: Excerpt | null }>
 }
 
+/** The end of a transaction, which takes an offset and which no consumer is given. */
+export interface MarkerView {
+  readonly offset: number
+  readonly timestamp: number
+  readonly producerId: number
+  readonly committed: boolean
+}
+
 /** Offsets whose records the browser does not show, and why. */
 export interface Gap {
   readonly offset: number
@@ -122,8 +141,10 @@ export interface Gap {
   readonly reason: string
 }
 
+export type Entry = RecordView | MarkerView | Gap
+
 export interface RecordPage {
-  readonly entries: ReadonlyArray<RecordView | Gap>
+  readonly entries: ReadonlyArray<Entry>
   /** Where to read on. */
   readonly nextOffset: number
 }
