@@ -21,6 +21,12 @@ const toKey = (variable: string): string =>
 const toVariable = (key: string): string =>
   PREFIX + key.toUpperCase().replaceAll("_", "__").replaceAll("-", "___").replaceAll(".", "_")
 
+/** The underscore in a listener's name, as in SASL_SSL, must be doubled. That is easily missed. */
+const withListenerJoined = (key: string): string | undefined => {
+  const joined = key.replace(/^(listener\.name\.[^.]+)\./, "$1_")
+  return isKnownKey(joined) ? joined : undefined
+}
+
 /** Kubernetes would set KAFKA_HTTP_PORT too, but to a URL. */
 const isOurs = (variable: string, value: string): boolean =>
   toKey(variable) === "http.port" ? !value.includes("://") : !FOR_OTHERS.some((pattern) => pattern.test(variable))
@@ -40,7 +46,7 @@ export const readEnvironment = Effect.fnUntraced(function*(
       continue
     }
     // Applications keep variables of their own under this prefix, so only a near miss is taken for a mistake.
-    const nearest = nearestKey(key)
+    const nearest = withListenerJoined(key) ?? nearestKey(key)
     if (nearest !== undefined) {
       return yield* new SettingError({ message: `Unknown setting ${variable}: did you mean ${toVariable(nearest)}?` })
     }

@@ -82,6 +82,22 @@ describe("a quota on bytes produced", () => {
       yield* until(() => log.endOffset === 3)
     }))
 
+  it.effect("takes nothing from a producer that connects anew rather than wait, until it has earned more", () =>
+    Effect.gen(function*() {
+      const { as, topic, topics } = yield* start(perSecond(1))
+      const log = yield* topics.byName.get("t").partitions[0].log
+      const anew = Effect.flatMap(as("alice"), (alice) => alice.call(Produce, produceRequest(topic, BATCH)))
+      const answers = yield* Effect.replicateEffect(anew, 40)
+      expect(log.endOffset).toBe(32)
+      expect([codesIn(answers[39]), answers[39].throttleTimeMs]).toEqual([[ErrorCode.NotEnoughReplicas], 30_000])
+
+      const { connection } = yield* as("alice")
+      connection.socket.write(requestFrame(Produce, produceRequest(topic, BATCH, { acks: 0 })))
+      yield* Effect.promise(() => connection.closed)
+      yield* TestClock.adjust(1000)
+      expect([codesIn(yield* anew), log.endOffset]).toEqual([[], 33])
+    }))
+
   it.effect("never asks for a wait that is longer than a client's timeout", () =>
     Effect.gen(function*() {
       const { alice, write } = yield* start(quota({ "client-id": "test" }, { producer_byte_rate: 1 }))

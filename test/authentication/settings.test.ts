@@ -1,5 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Logger, Result } from "effect"
+import { readEnvironment } from "../../src/cli/environment.ts"
 import { warnIfExposed } from "../../src/layers/authentication/warnIfExposed.ts"
 import { readJaas } from "../../src/schema/authentication/jaas.ts"
 import { mapSubject, readMappingRules } from "../../src/schema/authentication/mappingRules.ts"
@@ -22,6 +23,9 @@ it.each([
   ],
   [{ "sasl.first.user": "hunter2" }, /expected NAME:PASSWORD/],
   [{ "sasl.first.user": `"admin:hunter2"` }, /without quotes/],
+  [{ "sasl.first.user": "__broker-1:hunter2" }, /expected NAME:PASSWORD/],
+  [{ ...SSL, "listener.name.SSL.ssl.client.auth": "required" }, /SSL.ssl.client.auth would have no effect.*lower case/],
+  [{ ...SASL, [JAAS.replace(".plain.", ".PLAIN.")]: `a.B required user_a="hunter2";` }, /lower case/],
   [{ ...SSL, "principal.builder.class": "a.B" }, /a Java class/],
   [{ ...SSL, "ssl.client.auht": "required" }, /did you mean ssl.client.auth\?/],
   [{ ...SSL, "listener.name.ssl.ssl.client.auth": "true" }, /one of none, requested, required/],
@@ -36,6 +40,15 @@ it.each([
   expect(message).toMatch(expected)
   expect(message).not.toContain("hunter2")
 })
+
+it.effect.each(["SSL_CLIENT_AUTH", "PLAIN_SASL_JAAS_CONFIG"])(
+  "does not pass over %s in a variable whose listener's name lacks its second underscore",
+  (ending) =>
+    Effect.gen(function*() {
+      const { message } = yield* Effect.flip(readEnvironment({ [`KAFKA_LISTENER_NAME_SASL_SSL_${ending}`]: "x" }))
+      expect(message).toContain(`did you mean KAFKA_LISTENER_NAME_SASL__SSL_${ending}?`)
+    })
+)
 
 it("reads a JAAS line however it is quoted and spaced", () => {
   expect(Object.fromEntries(

@@ -15,6 +15,8 @@ import { type KafkaReply, mapReply, type Outcome, type Route } from "../faults/o
 export const THROTTLE_MS_MAX = 30_000
 /** How much of its quota one Fetch may take. More makes for long waits, and less for more batches that are cut short. */
 const FETCH_SECONDS_MAX = 3
+/** Every producer retries this code, and knows that nothing was written. */
+const OVERDRAWN = { errorCode: ErrorCode.NotEnoughReplicas, errorMessage: "Far over producer_byte_rate" }
 
 const producedBytes = ({ topicData }: RequestOf<typeof Produce>): number => {
   let bytes = 0
@@ -40,19 +42,37 @@ const throttled = (reply: KafkaReply, owedMs: number): KafkaReply => {
   return { _tag: "Send", response: { ...reply.response, body }, throttleMs }
 }
 
+const answered = ({ apiKey, correlationId, version }: KafkaRequest, body: object): Effect.Effect<Outcome> =>
+  Effect.succeed({ _tag: "Send", response: { apiKey, version, correlationId, body } satisfies KafkaResponse })
+
+/** Waiting no longer holds such a client to its quota: it has connected anew, or has many connections. */
+const isOverdrawn = (bytes: Meter): boolean => bytes.charge(0) > THROTTLE_MS_MAX
+
 const routeFetch = (request: KafkaRequest, bytes: Meter, route: Route): Effect.Effect<Outcome> => {
-  const { apiKey, correlationId, version } = request
   const fetch = request.body as RequestOf<typeof Fetch>
-  // A consumer that owes more than the longest wait gets no records, so connecting anew gains it nothing.
-  if (bytes.charge(0) <= THROTTLE_MS_MAX) {
-    return route({
-      ...request,
-      body: { ...fetch, maxBytes: Math.min(fetch.maxBytes, FETCH_SECONDS_MAX * bytes.perSecond) }
-    })
-  }
   // Its session has not seen this request, so the consumer must start another.
-  const body = fetch.sessionEpoch > 0 ? { errorCode: ErrorCode.FetchSessionIdNotFound } : {}
-  return Effect.succeed({ _tag: "Send", response: { apiKey, version, correlationId, body } satisfies KafkaResponse })
+  if (isOverdrawn(bytes)) {
+    return answered(request, fetch.sessionEpoch > 0 ? { errorCode: ErrorCode.FetchSessionIdNotFound } : {})
+  }
+  const maxBytes = Math.min(fetch.maxBytes, FETCH_SECONDS_MAX * bytes.perSecond)
+  return route({ ...request, body: { ...fetch, maxBytes } })
+}
+
+const routeProduce = (request: KafkaRequest, bytes: Meter, route: Route): Effect.Effect<Outcome> => {
+  const produce = request.body as RequestOf<typeof Produce>
+  if (!isOverdrawn(bytes)) {
+    bytes.charge(producedBytes(produce))
+    return route(request)
+  }
+  if (produce.acks === 0) {
+    return Effect.succeed({ _tag: "Close", reason: "a Produce with acks=0 was far over its quota" })
+  }
+  const responses = produce.topicData.map(({ name, partitionData, topicId }) => ({
+    name,
+    topicId,
+    partitionResponses: partitionData.map(({ index }) => ({ index, ...OVERDRAWN }))
+  }))
+  return answered(request, { responses } satisfies ResponseOf<typeof Produce>)
 }
 
 /** Apart from the request, so that parked work does not keep its frame. */
@@ -68,7 +88,7 @@ export const metered = (
   { principal }: Client,
   route: Route
 ): Effect.Effect<Outcome> => {
-  const { apiKey, body, clientId } = request
+  const { apiKey, clientId } = request
   const [isProduce, isFetch] = [apiKey === Produce.key, apiKey === Fetch.key]
   const time = quotas.meterOf("request_percentage", principal, clientId)
   const bytes = isProduce || isFetch
@@ -76,9 +96,9 @@ export const metered = (
     : undefined
   if (time === undefined && bytes === undefined) return route(request)
 
-  if (isProduce) bytes?.charge(producedBytes(body as RequestOf<typeof Produce>))
   const startedAt = clock.monotonicTimeNanosUnsafe()
-  return Effect.map(isFetch && bytes !== undefined ? routeFetch(request, bytes, route) : route(request), (outcome) => {
+  const routing = bytes === undefined ? route(request) : (isFetch ? routeFetch : routeProduce)(request, bytes, route)
+  return Effect.map(routing, (outcome) => {
     time?.charge(Number(clock.monotonicTimeNanosUnsafe() - startedAt) / 1e6)
     return mapReply(outcome, settle(isFetch, bytes, time))
   })

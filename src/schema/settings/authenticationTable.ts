@@ -1,4 +1,5 @@
 /** The broker's settings for TLS, SASL and its credentials. */
+import { isBrokerName } from "../authentication/brokerLogin.ts"
 import { type MappingRule, readMappingRules } from "../authentication/mappingRules.ts"
 import { USER_NAME_LENGTH_MAX } from "../authentication/mechanisms.ts"
 import { boolean, int, type Kind, listOf, long, oneOf, optional, password, setting, string } from "./Setting.ts"
@@ -16,8 +17,8 @@ const nameAndPassword: Kind<{ readonly user: string; readonly password: string }
   type: "password",
   expected: "NAME:PASSWORD, without quotes",
   parse: (text) => {
-    const match = /^([^:"']+):(.+)$/.exec(text)
-    return match && match[1].length <= USER_NAME_LENGTH_MAX ? { user: match[1], password: match[2] } : undefined
+    const [, user, secret] = /^([^:"']+):(.+)$/.exec(text) ?? []
+    return user && user.length <= USER_NAME_LENGTH_MAX && !isBrokerName(user) ? { user, password: secret } : undefined
   }
 }
 

@@ -107,6 +107,10 @@ export const readSecurity = (
       return yield* refuse(`${plugIn} names a Java class, which this broker cannot run: remove it`)
     }
 
+    // Kafka passes over such a setting, which may be the one that asks clients for their certificates.
+    const miscased = Object.keys(given).find((key) => key.toLowerCase().startsWith(prefix) && /[A-Z]/.test(key))
+    if (miscased !== undefined) return yield* refuse(`${miscased} would have no effect: write it in lower case`)
+
     const spelt = (key: string): string => prefix + key in given ? prefix + key : key
     const read = yield* readTable(Record.mapKeys(listenerTable, spelt), given)
     const values = Record.map(listenerTable, (_, key) => read[spelt(key)]) as Values
