@@ -3,10 +3,10 @@ import { it as effects } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { afterAll, beforeAll, expect, inject, it } from "vitest"
-import { run, start } from "../interop/support/process.ts"
+import { eventually, run, start } from "../interop/support/process.ts"
 import { Broker } from "../src/Broker.ts"
 import { METRICS } from "../src/core/observability/series.ts"
-import * as Topic from "../src/Topic.ts"
+import { Topic } from "../src/Topic.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
 import { batchOf, httpGet, seriesIn } from "../test/observability/support.ts"
 import { MAIN, startProgram } from "../test/support/program.ts"
@@ -45,7 +45,7 @@ const scrapeAll = () => Promise.all(brokers.map(({ scrape }) => scrape()))
 beforeAll(async () => {
   const url = await newDatabaseUrl()
   brokers = await Promise.all([1, 2, 3].map((id) => startMember(id, url)))
-  await expect.poll(scrapeAll, PATIENTLY).toMatchObject(Array(3).fill({ cluster_members: 3 }))
+  await eventually("three members", async () => (await scrapeAll()).every((series) => series.cluster_members === 3))
   await cli("topics create t --partitions 3")
   await cli("produce t --key-separator :", keyed(numbers(0, 30)))
   // These ids fall to three shards, and so to three coordinators.
