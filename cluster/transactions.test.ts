@@ -1,15 +1,13 @@
 /** The exchanges that Kafka and one broker answer alike, played to three brokers that must log in to each other. */
 import * as Effect from "effect/Effect"
-import { afterAll, beforeAll, expect, inject, it } from "vitest"
-import { isNotYet } from "../interop/support/patient.ts"
+import { beforeAll, expect, it } from "vitest"
 import { STANDARD_AUTHORIZER } from "../src/schema/settings/accessTable.ts"
 import { plainLogin } from "../test/authentication/support.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
-import { startProgram } from "../test/support/program.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { scenarios } from "../test/transactions/scenarios.ts"
 import { WireProducer } from "../test/transactions/WireProducer.ts"
-import { createDatabase, databaseUrl } from "./support/servers.ts"
+import { anyOfThem, startBrokers } from "./support/brokers.ts"
 
 const overrides = {
   "listeners": "SASL_PLAINTEXT://127.0.0.1:0",
@@ -22,36 +20,18 @@ const overrides = {
   "transaction.state.log.num.partitions": 3
 }
 
-let brokers = []
-let clients = []
-
-/** Asks one broker after another, until one is the leader or coordinator. Each lists only its own transactions. */
-const anyBroker = {
-  async send(api, ...request) {
-    if (api.name === "ListTransactions") {
-      const answers = await Promise.all(clients.map((client) => client.send(api, ...request)))
-      return { ...answers[0], transactions: answers.flatMap(({ transactions }) => transactions) }
-    }
-    for (let turn = 0;; turn++) {
-      const answer = await clients[turn % clients.length].send(api, ...request)
-      if (!isNotYet(answer)) return answer
-    }
-  }
-}
+let brokers
+let clients
 
 beforeAll(async () => {
-  const { postgres } = inject("ports")
-  const args = ["--storage", databaseUrl(postgres, await createDatabase(postgres))]
-  brokers = await Promise.all([1, 2, 3].map((id) => startProgram({ args, overrides: { ...overrides, "node.id": id } })))
-  clients = await Promise.all(brokers.map(({ port }) => WireClient.open(port)))
+  brokers = await startBrokers({ overrides })
+  clients = await Promise.all(brokers.nodes.map(({ port }) => WireClient.open(port)))
   for (const client of clients) await Effect.runPromise(plainLogin(client, "admin", "secret"))
 })
 
-afterAll(() => Promise.all(brokers.map((broker) => broker.close())))
-
 scenarios.forEach(({ name, play, protocol }, index) =>
   it(`a cluster ${name}`, async () => {
-    const id = `scenario-${index}`
+    const [anyBroker, id] = [anyOfThem(clients), `scenario-${index}`]
     await new WireTopic(anyBroker, id).create({}, 2)
     for (const client of clients) {
       while ((await new WireProducer(client, protocol, id, id).fetch()).errorCode === 3) continue
@@ -63,5 +43,5 @@ scenarios.forEach(({ name, play, protocol }, index) =>
 )
 
 it("brokers had no trouble reaching each other", () => {
-  expect(brokers.map((broker) => broker.output()).join("")).not.toMatch(/Cannot send|ERROR|FATAL/)
+  expect(brokers.output()).not.toMatch(/Cannot send|ERROR|FATAL/)
 })

@@ -129,7 +129,10 @@ export const startSeaweed = async () => {
       const client = s3Client(port)
       await answers("SeaweedFS", server, async () => {
         await client.send(new S3.CreateBucketCommand({ Bucket: BUCKET })).catch(() => {})
-        await client.send(new S3.PutObjectCommand({ Bucket: BUCKET, Key: "ready", Body: "yes" }))
+        const put = (Key: string) => client.send(new S3.PutObjectCommand({ Bucket: BUCKET, Key, Body: "yes" }))
+        await put("ready")
+        // Having taken one, a new server may stall the next few for longer than a broker waits.
+        await Promise.all([1, 2, 3].map((each) => put(`also/ready/${each}`)))
       }).finally(() => client.destroy())
     },
     stop: () => server.stop("SIGKILL")

@@ -47,6 +47,7 @@ export const start = (command: Command, args: ReadonlyArray<string> = [], option
     })
   )
   const child = {
+    pid: spawned.pid!,
     stdin: spawned.stdin,
     exited,
     stdout: () => stdout,

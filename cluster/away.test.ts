@@ -1,0 +1,75 @@
+/** What clients of the broker programs meet while PostgreSQL or the object store is away. */
+import { readFileSync } from "node:fs"
+import { expect, it, onTestFinished } from "vitest"
+import { FindCoordinator } from "../src/schema/messages/groups/FindCoordinator.ts"
+import { OffsetCommit } from "../src/schema/messages/groups/OffsetCommit.ts"
+import { InitProducerId } from "../src/schema/messages/InitProducerId.ts"
+import { batchOf, range } from "../test/log/support.ts"
+import { WireTopic } from "../test/log/WireTopic.ts"
+import { WireClient } from "../test/support/WireClient.ts"
+import { nameOf } from "../test/transactions/WireProducer.ts"
+import { anyOfThem, clientOf, knownTo, leadersOf, startBrokers } from "./support/brokers.ts"
+
+const MIB = 2 ** 20
+const [OFFERED_BYTES, GROWTH_BYTES_MAX] = [640 * MIB, 320 * MIB]
+const CONNECTIONS = 100
+
+/** What clients retry. They give up on a coordinator that gives a partition's error. */
+const RETRIED = {
+  partition: ["NotLeaderOrFollower", "KafkaStorageError"],
+  coordinator: ["NotCoordinator", "CoordinatorNotAvailable", "CoordinatorLoadInProgress"]
+}
+
+const peakBytes = (node) =>
+  1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${node.process().pid}/status`, "utf8"))[1])
+
+it.for([["PostgreSQL", "toDatabase"], ["the object store", "toObjects"]])(
+  "while %s is away, errors are retriable and memory is bounded, and then service resumes",
+  { timeout: 180_000 },
+  async ([, proxy]) => {
+    const { close, nodes } = await startBrokers({
+      hasObjects: true,
+      isProxied: true,
+      overrides: { "offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 1 }
+    })
+    onTestFinished(close)
+    const anyBroker = anyOfThem(nodes.map(clientOf))
+    const topic = new WireTopic(anyBroker)
+    await topic.create()
+    await knownTo(nodes, "t")
+    await topic.produce(batchOf(["before"]))
+
+    const topics = [{ name: "t", partitions: [{ partitionIndex: 0, committedOffset: 1 }] }]
+    const commit = async (client) =>
+      nameOf((await client.send(OffsetCommit, { groupId: "g", topics }, 8)).topics[0].partitions[0])
+    const init = async (client) =>
+      nameOf(await client.send(InitProducerId, { transactionalId: "x", transactionTimeoutMs: 60_000 }, 4))
+    await anyBroker.send(FindCoordinator, { key: "g", keyType: 0 }, 3)
+    await anyBroker.send(FindCoordinator, { key: "x", keyType: 1 }, 3)
+    expect([await commit(anyBroker), await init(anyBroker)]).toEqual(["None", "None"])
+
+    const leader = nodes[(await leadersOf(nodes[0], "t"))[0] - 1]
+    const peakBefore = peakBytes(leader)
+    for (const node of nodes) node[proxy].refuse()
+    const coordinating = Promise.all(nodes.map(clientOf).flatMap((client) => [commit(client), init(client)]))
+    const batch = batchOf(["x".repeat(1_000_000)])
+    const answers = new Set()
+    let offeredBytes = 0
+    await Promise.all(
+      range(CONNECTIONS).map(async () => {
+        const client = await WireClient.open(leader.port)
+        while ((offeredBytes += batch.length) < OFFERED_BYTES) {
+          answers.add(nameOf(await new WireTopic(client).produce(batch)))
+        }
+        client.close()
+      })
+    )
+    expect(RETRIED.partition).toEqual(expect.arrayContaining([...answers]))
+    expect(RETRIED.coordinator).toEqual(expect.arrayContaining(await coordinating))
+    expect(peakBytes(leader) - peakBefore).toBeLessThan(GROWTH_BYTES_MAX)
+
+    for (const node of nodes) node[proxy].restore()
+    await expect.poll(() => topic.produce(batchOf(["after"])), { timeout: 30_000 }).toMatchObject({ errorCode: 0 })
+    expect([await commit(anyBroker), await init(anyBroker)]).toEqual(["None", "None"])
+  }
+)
