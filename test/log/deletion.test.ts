@@ -20,3 +20,14 @@ it.effect("many topics are deleted with few syncs, even on a full disk", () =>
     assert.equal(syncs, 2)
     assert.equal((yield* startBroker({}, S.onFakeDisk(disk.afterPowerCut(S.seeded(1))))).topics.byId.size, 0)
   }))
+
+it.effect("no power cut brings back a segment that has been deleted", () =>
+  Effect.gen(function*() {
+    const disk = new FakeDisk()
+    const log = yield* (yield* S.start(S.onFakeDisk(disk))).open()
+    yield* S.write(log, S.numbered([1, 2]))
+    yield* log.deleteBefore(2)
+    for (const seed of S.range(20, 1)) {
+      assert.deepEqual(disk.afterPowerCut(S.seeded(seed)).list("/data/t-0").filter((name) => name.endsWith(".log")), [])
+    }
+  }))
