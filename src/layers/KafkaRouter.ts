@@ -53,7 +53,7 @@ const make = Effect.gen(function*() {
     const call = { version, clientId, client, rights, inspections, scope }
     const served = rights === UNRESTRICTED
       ? byKey[apiKey].serve(body as never, call)
-      : Effect.tap(byKey[apiKey].guarded(body as never, call), () => logDenial(apiKey, call))
+      : Effect.flatMap(byKey[apiKey].guarded(body as never, call), logDenial(apiKey, call))
     return Effect.map(served, replyWith({ apiKey, version, correlationId }))
   }
 

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import * as Result from "effect/Result"
+import * as TestClock from "effect/testing/TestClock"
 import { ACLS_PER_REQUEST_MAX } from "../../src/apis/access/aclRefusals.ts"
 import { fromWire } from "../../src/core/access/wireAcls.ts"
 import { ANY, MATCH, Operation, PatternType } from "../../src/schema/access/Acl.ts"
@@ -12,14 +13,15 @@ import { DeleteAcls } from "../../src/schema/messages/access/DeleteAcls.ts"
 import { DescribeAcls } from "../../src/schema/messages/access/DescribeAcls.ts"
 import { DescribeClientQuotas } from "../../src/schema/messages/access/DescribeClientQuotas.ts"
 import { ListConfigResources } from "../../src/schema/messages/admin/ListConfigResources.ts"
+import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { resolveSettings } from "../../src/schema/settings/BrokerSettings.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { ACLS_MAX } from "../../src/services/access/Authorizer.ts"
 import { Catalog } from "../../src/services/log/Catalog.ts"
-import { batchOf, createTopic, produce } from "../apis/requests.ts"
+import { batchOf, createTopic, fetchRequest, produce, wanting } from "../apis/requests.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import { onFakeDisk, range } from "../log/support.ts"
-import { startBroker } from "../support/broker.ts"
+import { startBroker, until } from "../support/broker.ts"
 import { acl, EVERY_ACL, quota, setQuotas, startSecured } from "./support.ts"
 import { codesIn } from "./table.ts"
 
@@ -82,6 +84,23 @@ it.effect("applies an ACL to open connections as soon as it is created or delete
     expect(yield* writing(alice, topic)).toBe(29)
     expect(lines.filter((line) => line.startsWith("Denied")))
       .toEqual([`Denied User:alice at 127.0.0.1 Write on Topic "t", in Produce`])
+  }).pipe(Effect.provide(Logger.layer([Logger.make(({ message }) => lines.push(String(message)))])))
+})
+
+it.effect("logs a denial that comes while a request waits, as every Fetch of a cluster does", () => {
+  const lines = []
+  return Effect.gen(function*() {
+    const { alice, client, grant, topics } = yield* startSecured()
+    const topic = yield* createTopic(client, "t")
+    yield* grant("alice", "Allow Read Topic t")
+    let isAnswered = false
+    void alice.send(Fetch, fetchRequest([wanting(topic)], { maxWaitMs: 1000 })).then(() => isAnswered = true)
+    yield* until(() => topics.byName.get("t").partitions[0].watchers.size > 0)
+    yield* client.call(DeleteAcls, { filters: [EVERY_ACL] })
+    yield* writing(client, topic)
+    yield* Effect.repeat(TestClock.adjust(1000), { until: () => isAnswered })
+    expect(lines.filter((line) => line.startsWith("Denied")))
+      .toEqual([`Denied User:alice at 127.0.0.1 Read on Topic "t", in Fetch`])
   }).pipe(Effect.provide(Logger.layer([Logger.make(({ message }) => lines.push(String(message)))])))
 })
 
