@@ -152,6 +152,18 @@ describe.concurrent("topics, groups, produce and consume", () => {
     expect(outcome.stderr).toMatch(/^effect-broker: .*\n$/)
   })
 
+  it("reaches a broker that is alone at the address given, whatever it advertises", async ({ expect }) => {
+    const overrides = { "advertised.listeners": `PLAINTEXT://${broker.bootstrap}` }
+    const hidden = await startProgram({ args: ["--memory"], overrides })
+    try {
+      await run("produce hidden x", "", hidden.bootstrap)
+      expect((await run("consume hidden --group h", "", hidden.bootstrap)).stdout).toBe("x\n")
+      expect((await run("groups", "", hidden.bootstrap)).stdout).toMatch(/\nh +classic +Empty +0 +0\n$/)
+    } finally {
+      await hidden.close()
+    }
+  })
+
   it("says so when the address has no broker, or is the HTTP port", async ({ expect }) => {
     const gone = await startProgram({ args: ["--memory"] })
     await gone.close()
