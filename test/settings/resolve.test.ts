@@ -89,6 +89,7 @@ describe("broker settings", () => {
     [{ "log.dirs": `"/var/kafka"` }, /write it without quotes/],
     [{ "num.partitions": "3 # for now" }, /comment on a line of its own/],
     [{ [Buffer.from("node.id", "utf16le").toString()]: "1" }, /not in UTF-8/],
+    [{ ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC".repeat(2)]: "" }, /^A line of PEM stands alone[^M]*$/],
     [{ "prot": "1" }, /did you mean port\?/],
     [{ "log.dirs": "" }, /name a folder/],
     [{ "num.partitons": "1" }, /did you mean num.partitions\?/],

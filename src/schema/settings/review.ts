@@ -26,12 +26,18 @@ export const nearestKey = (key: string): string | undefined => {
   return nearest === undefined ? undefined : prefix + nearest
 }
 
+const PEM_LINE = /^([A-Za-z\d+/]{40,}|-----(BEGIN|END))$/
+
 const objectionTo = (key: string, value: string): string | undefined => {
   if (GUARDS.includes(key) && value.trim() !== "") {
     return `${key} asks for checks that this broker cannot make: remove it to let every client do everything`
   }
   if (isKnownKey(key)) return undefined
   if (key.includes("\0")) return "The settings are not in UTF-8: save the file again in that encoding"
+  // It may be part of a private key, and so is not repeated.
+  if (PEM_LINE.test(key)) {
+    return "A line of PEM stands alone in the settings: end each of its lines but the last with a backslash"
+  }
   const nearest = nearestKey(key)
   const cure = nearest === undefined ? "remove it, or find its name in docs/settings.md" : `did you mean ${nearest}?`
   return `Unknown setting ${quoted(key)}: ${cure}`
