@@ -1,17 +1,32 @@
 import { defineConfig } from "vitest/config"
-import "../vitest.config.ts"
+import interop from "../interop/vitest.config.ts"
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true"
+process.env.AWS_EC2_METADATA_DISABLED = "true"
+
+/** Files of the interop suite that cannot apply. The single tests that cannot are marked `isCluster` where they stand. */
+const LEFT_OUT = {
+  "console.test.ts": "It shows one broker's own page",
+  "package.test.ts": "It installs the package, and embeds one broker",
+  "scenarios.test.ts": "It runs only Kafka. cluster/transactions.test.ts plays the same to three brokers"
+}
+
+const own = { root: import.meta.dirname, setupFiles: ["../interop/support/setup.ts"], hookTimeout: 120_000 }
 
 export default defineConfig({
   test: {
     root: import.meta.dirname,
-    include: ["**/*.test.ts"],
     globalSetup: ["support/globalSetup.ts"],
-    setupFiles: ["../interop/support/setup.ts"],
-    // Most tests wait for leases, which run on real time: a few may overlap, but must not starve each other.
-    maxWorkers: 2,
-    testTimeout: 60_000,
-    hookTimeout: 120_000
+    projects: [
+      // Most tests wait for leases, which run on real time: a few may overlap, but must not starve each other.
+      { ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 2, testTimeout: 60_000 },
+      {
+        ...interop.test,
+        name: "interop",
+        exclude: [...interop.test.exclude, ...Object.keys(LEFT_OUT)],
+        env: { INTEROP_BROKER: "cluster" }
+      },
+      { ...own, name: "chaos", include: ["chaos/*.test.ts"] }
+    ].map((test, groupOrder) => ({ extends: false, test: { ...test, sequence: { groupOrder } } }))
   }
 })

@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, it, vi } from "vitest"
 import { logIn, securedSettings } from "../test/access/support.ts"
 import { apiNamed, denialsIn, fieldsIn, furnish, isListed, play, users } from "../test/access/table.ts"
 import { WireClient } from "../test/support/WireClient.ts"
-import { startEffectBroker, startKafka } from "./support/broker.ts"
+import { isCluster, startEffectBroker, startKafka } from "./support/broker.ts"
 import { eventually } from "./support/process.ts"
 import { freePort } from "./support/scratch.ts"
 import { openToolbox } from "./tools/toolbox.ts"
@@ -29,7 +29,7 @@ const startSecured = async (start) => {
   // This broker's --port moves its first listener.
   const port = start === startKafka ? plainPort : broker.port
   const admin = await WireClient.open(port)
-  const world = await furnish(
+  const world = !isCluster && await furnish(
     admin,
     (api, body, isDone) => eventually(`${api} to succeed`, async () => isDone(await admin.send(apiNamed(api), body)))
   )
@@ -55,7 +55,8 @@ const expectAlike = async (user, summaryOf) => {
   expect(found).toEqual(wanted)
 }
 
-describe("every served API, at every version", () => {
+// These requests all go to one broker, which must lead and coordinate everything.
+describe.skipIf(isCluster)("every served API, at every version", () => {
   /** What names the broker or its topics, lists its abilities, or is worded by it. */
   const OWN = /^(errorMessage|clusterId|brokers|topicId|apiKeys|supportedFeatures|finalizedFeatures\w*)$/
   /** Beside an error, Kafka leaves a user's name empty, and gives an empty list of aborted transactions for no list. */

@@ -5,7 +5,7 @@ import { beforeAll, describe, it } from "vitest"
 import type { Client, Codec, Consumed } from "./clients/Client.ts"
 import { clients, prepareClients } from "./clients/clients.ts"
 import { createTopics, withAdmin } from "./support/admin.ts"
-import { type Broker, startBroker } from "./support/broker.ts"
+import { type Broker, isCluster, startBroker } from "./support/broker.ts"
 import { kafkaTool } from "./support/java.ts"
 import { eventually } from "./support/process.ts"
 
@@ -74,7 +74,8 @@ describe("consuming what every client wrote", () => {
   })
 })
 
-describe("Kafka's DumpLogSegments", () => {
+// A cluster has no segment files.
+describe.skipIf(isCluster)("Kafka's DumpLogSegments", () => {
   let dumps: Array<string>
 
   beforeAll(async () => {

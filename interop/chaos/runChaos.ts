@@ -36,13 +36,15 @@ export const brokerSettings = {
 export interface Chaos {
   readonly brokers: ReadonlyArray<Broker>
   readonly faults: ReadonlyArray<Fault>
+  /** Whether faults come in the order of their list, and not by chance. */
+  readonly isInTurn?: boolean
   readonly count: number
   readonly onFault?: (number: number, name: string) => void
 }
 
 const now = () => Number(process.hrtime.bigint() / 1000n)
 
-export const runChaos = async ({ brokers, count, faults, onFault }: Chaos): Promise<History> => {
+export const runChaos = async ({ brokers, count, faults, isInTurn, onFault }: Chaos): Promise<History> => {
   const bootstrap = brokers.map((broker) => broker.bootstrap).join(",")
   const commands = { java: await programs.java(), librdkafka: await programs.librdkafka() }
   await createTopics(brokers[0].bootstrap, TOPICS, PARTITIONS)
@@ -72,7 +74,7 @@ export const runChaos = async ({ brokers, count, faults, onFault }: Chaos): Prom
   await allCommit()
   for (let number = 1; number <= count; number++) {
     await sleep(randomInt(500))
-    const fault = anyOf(weighted)
+    const fault = isInTurn ? faults[(number - 1) % faults.length] : anyOf(weighted)
     history.push({ at: now(), type: "Fault", fault: fault.name })
     await fault.strike({ brokers, transformers })
     await allCommit()

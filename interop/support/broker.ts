@@ -74,7 +74,7 @@ export const startKafka = async ({ overrides }: BrokerOptions = {}) => {
 }
 
 /** The built program, `dist/main.js`. */
-export const startEffectBroker = async ({ overrides }: BrokerOptions = {}) => {
+const startOneBroker = async ({ overrides }: BrokerOptions = {}) => {
   const main = join(interopFolder, "../dist/main.js")
   if (!existsSync(main)) throw new Error("There is no dist/main.js: run `npm run build`")
   const [port, dataDir] = [await freePort(), scratchFolder()]
@@ -84,6 +84,13 @@ export const startEffectBroker = async ({ overrides }: BrokerOptions = {}) => {
   const ready = new RegExp(`127\\.0\\.0\\.1:${port}\\b`)
   return supervise(port, dataDir, ready, () => start({ argv: [process.execPath, main] }, args))
 }
+
+/** `npm run test:cluster` runs this suite with three brokers behind each address. */
+export const isCluster = process.env.INTEROP_BROKER === "cluster"
+
+export const startEffectBroker = isCluster
+  ? (await import("../../cluster/support/asOneBroker.ts")).asOneBroker
+  : startOneBroker
 
 /** The broker under test. `INTEROP_BROKER=kafka` makes that Apache Kafka, which checks the tests themselves. */
 export const startBroker = process.env.INTEROP_BROKER === "kafka" ? startKafka : startEffectBroker

@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, it, vi } from "vitest"
 import { isKnownKey } from "../../src/schema/settings/review.ts"
 import { keptOnly } from "../../src/schema/settings/TopicSettings.ts"
 import { connect } from "../support/admin.ts"
-import { type Broker, startEffectBroker, startKafka } from "../support/broker.ts"
+import { type Broker, isCluster, startEffectBroker, startKafka } from "../support/broker.ts"
 import { scratchFolder } from "../support/scratch.ts"
 import { openToolbox, type Toolbox } from "./toolbox.ts"
 
@@ -45,6 +45,11 @@ const withoutKnownDifferences = (line: string) => {
   )
 }
 
+/** Kafka is one broker here, so whichever of a cluster's is named stands for that one. */
+const asBrokerOne = (line: string) =>
+  line.replace(/Leader: ([23]) Replicas: \1 Isr: \1/, "Leader: 1 Replicas: 1 Isr: 1")
+    .replace(/127\.0\.0\.1:\d+ \([23]\)|BROKER \([23]\)/, "BROKER (1)")
+
 /** Leaves out what differs between any two brokers: addresses, folders, random ids, and the order of hash maps. */
 const answerOf = async (broker: Broker, commandLine: string, tidy: Tidy, input?: string) => {
   const { code, stderr, stdout } = await toolbox(broker.bootstrap, commandLine, input)
@@ -53,9 +58,8 @@ const answerOf = async (broker: Broker, commandLine: string, tidy: Tidy, input?:
     .replaceAll(broker.dataDir, "FOLDER")
     .replaceAll(/TopicId: \S{22}/g, "TopicId: ID")
     .replaceAll(/member-[\da-f-]{36}|(?<= )[\w-]{22}(?= +\/127)/g, "MEMBER")
-    .split("\n").map((line) => line.trim().replaceAll(/\s+/g, " ")).map(withoutKnownDifferences).filter((line) =>
-      line !== ""
-    )
+    .split("\n").map((line) => line.trim().replaceAll(/\s+/g, " ")).map(withoutKnownDifferences)
+    .map((line) => isCluster ? asBrokerOne(line) : line).filter((line) => line !== "")
   const errors = new Set((stdout + stderr).match(/(?<=org\.apache\.kafka\.common\.errors\.)\w+/g))
   return { code, errors: [...errors], text: lines.toSorted().join("\n") }
 }
@@ -89,7 +93,11 @@ describe("TopicCommand", () => {
   it("creates, lists and describes", async () => {
     await does("topics --create --topic orders --partitions 2 --replication-factor 1", /Created topic orders/)
     await does("topics --create --topic table --config cleanup.policy=compact --config segment.ms=600000", /Created/)
-    await does("topics --create --topic placed --replica-assignment 1,1,1", /Created/)
+    // A cluster places partitions by itself.
+    await does(
+      `topics --create --topic placed ${isCluster ? "--partitions 3" : "--replica-assignment 1,1,1"}`,
+      /Created/
+    )
     await does("topics --create --topic orders --if-not-exists", /^$/)
     await shows("topics --list", /^orders\nplaced\ntable$/)
     await shows("topics --describe", /Topic: placed Partition: 2 Leader: 1 Replicas: 1 Isr: 1/)
@@ -124,7 +132,8 @@ describe("TopicCommand", () => {
 
   it.for([
     ["--create --topic orders", "TopicExists"],
-    ["--create --topic copied --replication-factor 3", "InvalidReplicationFactor"],
+    // A cluster takes any factor, since its storage keeps the copies.
+    ...isCluster ? [] : [["--create --topic copied --replication-factor 3", "InvalidReplicationFactor"]],
     ["--create --topic elsewhere --replica-assignment 2", "InvalidReplicaAssignment"],
     ["--create --topic a/b", "InvalidTopic"],
     ["--create --topic odd --config min.compaction.lag.ms=2 --config max.compaction.lag.ms=1"],
@@ -149,7 +158,8 @@ describe("ConfigCommand", () => {
   it("describes all of a topic's settings", () =>
     shows("configs --describe --topic table --all", /flush.ms=9223372036854775807/))
 
-  it("changes the broker's settings, which topics inherit", async () => {
+  // In a cluster a topic is described by any broker, and each has its own. cluster/changes.test.ts covers that.
+  it.skipIf(isCluster)("changes the broker's settings, which topics inherit", async () => {
     await does("configs --alter --broker-defaults --add-config message.max.bytes=2000000", /Completed/)
     await does(
       "configs --alter --broker 1 --add-config message.max.bytes=3000000,log.retention.ms=86400000",
@@ -233,7 +243,8 @@ describe("records", () => {
   it("are found by time", () =>
     shows(`get-offsets --topic-partitions orders:0-2 --time ${START_MS + 3500}`, /^orders:0:4\norders:1:0$/))
 
-  it("are measured by LogDirsCommand", () =>
+  // A cluster's answer has three brokers, and no folder.
+  it.skipIf(isCluster)("are measured by LogDirsCommand", () =>
     shows(
       "log-dirs --describe --topic-list orders",
       /"partition":"orders-0","size":2\d\d/,

@@ -82,6 +82,8 @@ interface Flag {
   readonly value: string | undefined
 }
 
+const isDatabaseUrl = (text: string | undefined): boolean => /^postgres(ql)?:\/\//.test(text ?? "")
+
 const misused = (message: string) => Result.fail(new UsageError({ message }))
 const set = (settings: Overrides) => Result.succeed<Adjustment>({ _tag: "Set", settings })
 
@@ -100,7 +102,7 @@ const readFlag = ({ name, rawName, value }: Flag): Result.Result<Adjustment, Usa
       return misused("--data-dir needs a folder, as in --data-dir ./data")
     // Neither value is repeated in a complaint, since it may hold a password.
     case "storage":
-      return /^postgres(ql)?:\/\//.test(value ?? "")
+      return isDatabaseUrl(value)
         ? set({ "cluster.database.url": value! })
         : misused(
           "--storage needs a URL, as in --storage postgres://user:password@host/db. For a folder, use --data-dir"
@@ -147,6 +149,12 @@ export const readCommandLine = Effect.fnUntraced(function*(
   }
 
   const flags = tokens.filter((token) => token.kind === "option")
+  // Anywhere else, a complaint would repeat its password, or a folder would be named after it.
+  if ([...positionals, ...flags.map(({ name, value }) => name === "storage" ? "" : value)].some(isDatabaseUrl)) {
+    return yield* new UsageError({
+      message: "A database's URL goes after --storage, as in --storage postgres://host/db"
+    })
+  }
   const adjustments = yield* Effect.fromResult(Result.all(flags.map(readFlag)))
   if (positionals.length <= 1) return { _tag: "Serve", file: positionals.at(0), adjustments }
   // What follows an equals sign may be a password, from a JAAS line that lacks its quotes.
