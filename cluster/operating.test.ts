@@ -64,7 +64,7 @@ it("each broker's metrics cover its own share, and a lag covers the whole topic"
   const scrapes = await scrapeAll()
   for (const series of scrapes) {
     expect(Object.keys(series)).toEqual(
-      expect.arrayContaining(Object.keys(METRICS).filter((name) => /^cluster_/.test(name)))
+      expect.arrayContaining(Object.keys(METRICS).filter((name) => name.startsWith("cluster_")))
     )
     expect(series).toMatchObject({ cluster_lease_held: 1, cluster_partitions_led: 2, cluster_object_requests_total: 0 })
     expect(series.cluster_sql_statements_total).toBeGreaterThan(0)
