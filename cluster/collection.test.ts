@@ -52,7 +52,7 @@ test("a reader that is slower than the collector gets the compacted records", fu
   const { log, node, site } = yield* newLeader(HASTY, SMALL_SEGMENTS)
   const batches = numbered(range(3), 400)
   yield* write(log, batches)
-  const sprung = node.toObjects.trap("GET /", "delay the request")
+  const sprung = node.toObjects.trap("x-id=GetObject", "delay the request")
   const slow = yield* Effect.forkChild(numbersOf(log), { startImmediately: true })
   const deliver = yield* Effect.promise(() => sprung)
   yield* log.rewrite(0, 2, Stream.make(batches[1]))

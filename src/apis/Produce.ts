@@ -18,6 +18,7 @@ import { type Appended, type Partition, Topics } from "../services/log/Topics.ts
 import { parked } from "../services/network/Router.ts"
 import { type Answer, type Call, endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+import { openTogether } from "./openTogether.ts"
 import type { Permit } from "./transactions/permits.ts"
 import { type Store, withTransactions } from "./transactions/produceInTransaction.ts"
 
@@ -76,8 +77,9 @@ export const produce = endpoint(
   Produce,
   Effect.gen(function*() {
     const topics = yield* Topics
+    const { isShared } = yield* Cluster
     // Until a cluster has committed a batch, it is only in this process.
-    const awaitsCommit = (yield* Cluster).isShared
+    const awaitsCommit = isShared
       ? (acks: number) => acks !== Acks.None
       : (acks: number) => acks === Acks.All
     const clock = yield* Clock.Clock
@@ -142,6 +144,7 @@ export const produce = endpoint(
         const isById = version >= PRODUCE_BY_ID_SINCE
         const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
         const results: Array<Result> = []
+        if (isShared) yield* openTogether(partitionData.map(({ index }) => partitionOf(topic, index)))
         for (const { index, records } of partitionData) {
           const target = partitionOf(topic, index)
           const permit = permitOf === undefined || isRefusal(target) ? undefined : permitOf(target)

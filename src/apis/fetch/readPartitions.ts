@@ -6,6 +6,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Ledger, Partition } from "../../services/log/Topics.ts"
 import { isRefusal } from "../findPartition.ts"
+import { openTogether } from "../openTogether.ts"
 import type { Wanted } from "./Interest.ts"
 import { type CommittedRead, readCommitted } from "./readCommitted.ts"
 
@@ -88,7 +89,7 @@ const withoutReading = (wanted: Wanted, partition: Partition, { isCommittedOnly 
 }
 
 export const readPartitions: (
-  partitions: Iterable<Wanted>,
+  partitions: ReadonlyArray<Wanted>,
   reader: Reader,
   bytesMax: number
 ) => Effect.Effect<Pass, never, Scope.Scope> = Effect.fnUntraced(function*(partitions, reader, bytesMax) {
@@ -104,6 +105,7 @@ export const readPartitions: (
     return due.length === 1 ? due[0] : Effect.all(due, { concurrency: "unbounded", discard: true })
   }
 
+  if (reader.readsAtOnceMax > 1) yield* openTogether(partitions.map(reader.resolve))
   for (const wanted of partitions) {
     const at = results.length
     const partition = reader.resolve(wanted)

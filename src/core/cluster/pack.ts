@@ -22,6 +22,7 @@ export interface Change {
 export interface Extent {
   readonly log: number
   readonly segment: string
+  readonly isInObject: boolean
   readonly position: number
   sizeBytes: number
   endOffset: number
@@ -43,12 +44,18 @@ export const concat = (parts: ReadonlyArray<Uint8Array>, bytesMax: number = Infi
 export class BatchPack {
   readonly extents: Array<Extent> = []
   readonly batches: Array<Uint8Array> = []
+  readonly isInObject: boolean
   sizeBytes = 0
+
+  constructor(isInObject: boolean) {
+    this.isInObject = isInObject
+  }
 
   add(log: number, segment: string, batch: Uint8Array): void {
     let extent = this.extents.at(-1)
     if (extent?.segment !== segment || extent.sizeBytes + batch.length > EXTENT_BYTES_MAX) {
-      extent = { log, segment, position: this.sizeBytes, sizeBytes: 0, endOffset: 0, maxTimestamp: -1 }
+      const { isInObject, sizeBytes: position } = this
+      extent = { log, segment, isInObject, position, sizeBytes: 0, endOffset: 0, maxTimestamp: -1 }
       this.extents.push(extent)
     }
     extent.sizeBytes += batch.length
@@ -63,9 +70,11 @@ export interface Writer {
   readonly id: number
   /** The token under which the log was opened. */
   readonly opening: string
+  /** Whether its batches go to the object store. */
+  readonly usesObjects: boolean
 }
 
-interface LogChange extends Writer {
+interface LogChange extends Omit<Writer, "usesObjects"> {
   baseOffset?: number
   endOffset?: number
   bounds?: Bounds | undefined
@@ -78,12 +87,13 @@ export interface Pack {
   readonly drops: ReadonlyArray<object>
   readonly extents: ReadonlyArray<Extent>
   readonly snapshots: ReadonlyArray<object>
-  readonly batchBytes: Uint8Array
+  readonly objectBytes: Uint8Array
+  readonly databaseBytes: Uint8Array
   readonly snapshotBytes: Uint8Array
 }
 
 export const pack = (changesByLog: ReadonlyMap<Writer, ReadonlyArray<Change>>): Pack => {
-  const batches = new BatchPack()
+  const [forObject, forDatabase] = [new BatchPack(true), new BatchPack(false)]
   const segments = new Map<string, object>()
   const drops: Array<object> = []
   const snapshots: Array<object> = []
@@ -91,7 +101,8 @@ export const pack = (changesByLog: ReadonlyMap<Writer, ReadonlyArray<Change>>): 
   let position = 0
 
   // In order of id, a topic's partitions lie side by side, and its readers share their downloads.
-  const logs = [...changesByLog].sort(([a], [b]) => a.id - b.id).map(([{ id: log, opening }, changes]) => {
+  const logs = [...changesByLog].sort(([a], [b]) => a.id - b.id).map(([{ id: log, opening, usesObjects }, changes]) => {
+    const batches = usesObjects ? forObject : forDatabase
     const row: LogChange = { id: log, opening }
     for (const { batch, bounds, draftId, droppedIds = [], segments: put = [] } of changes) {
       if (batch !== undefined) {
@@ -116,9 +127,10 @@ export const pack = (changesByLog: ReadonlyMap<Writer, ReadonlyArray<Change>>): 
     logs,
     segments: [...segments.values()],
     drops,
-    extents: batches.extents,
+    extents: [...forObject.extents, ...forDatabase.extents],
     snapshots,
-    batchBytes: concat(batches.batches),
+    objectBytes: concat(forObject.batches),
+    databaseBytes: concat(forDatabase.batches),
     snapshotBytes: concat(snapshotParts)
   }
 }

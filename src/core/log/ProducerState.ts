@@ -116,6 +116,10 @@ export class ProducerState {
       : fresh
   }
 
+  knows(producerId: number): boolean {
+    return this.#producers.has(producerId)
+  }
+
   /** Whether the producer's next transactional batch needs no word from its coordinator. */
   isOpen(producerId: number, epoch: number): boolean {
     return this.transactions.openSince(producerId) !== undefined && this.#producers.get(producerId)?.epoch === epoch

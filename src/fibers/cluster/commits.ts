@@ -38,14 +38,13 @@ export interface Committer extends Writer {
   readonly close: (cause: StorageError) => void
 }
 
-/** Where a pack's batches are: in an object, or still to be sent with the statement. */
-export type Stowed = readonly [object: string | null, batches: Uint8Array | null]
-
 export interface Commits {
   /** Runs `work`, which may call `add`, as soon as the line has room. */
   readonly admit: <A>(work: () => Effect.Effect<A, StorageError>) => Effect.Effect<A, StorageError>
   readonly add: (log: Committer, change: Change) => void
-  readonly stow: (batches: Uint8Array) => Effect.Effect<Stowed, StorageError>
+  readonly hasObjects: boolean
+  /** Yields the name of a new object with these batches, unless there are none. */
+  readonly stow: (batches: Uint8Array) => Effect.Effect<string | null, StorageError>
   /** Waits a short while for the line to empty, and admits nothing until the Scope closes. */
   readonly drain: Effect.Effect<void, never, Scope.Scope>
 }
@@ -53,7 +52,7 @@ export interface Commits {
 interface Flight {
   readonly changesByLog: ReadonlyMap<Committer, ReadonlyArray<Change>>
   readonly pack: Pack
-  readonly stowing: Fiber.Fiber<Stowed, StorageError>
+  readonly stowing: Fiber.Fiber<string | null, StorageError>
   readonly weight: number
 }
 
@@ -102,11 +101,11 @@ export const startCommits = Effect.fnUntraced(function*(
     })
 
   const stow: Commits["stow"] = (batches) =>
-    Effect.suspend((): Effect.Effect<Stowed, StorageError> => {
-      if (objects === undefined || batches.length === 0) return Effect.succeed([null, batches])
+    Effect.suspend((): Effect.Effect<string | null, StorageError> => {
+      if (objects === undefined || batches.length === 0) return Effect.succeed(null)
       if (view.lease === undefined) return Effect.fail(failed("This broker has no lease"))
       const name = `${objectNamePrefix(view.lease.databaseTimeMs)}-${randomUUID()}`
-      return Effect.as(objects.put(name, batches), [name, null])
+      return Effect.as(objects.put(name, batches), name)
     })
 
   const takePack = (): Omit<Flight, "stowing"> => {
@@ -133,8 +132,8 @@ export const startCommits = Effect.fnUntraced(function*(
         ? Effect.timeoutOption(hasFullPack.await, nextUploadMs - view.nowMs)
         : Effect.yieldNow
       const taken = takePack()
-      if (objects !== undefined && taken.pack.extents.length > 0) nextUploadMs = view.nowMs + uploadIntervalMs
-      const flight = { ...taken, stowing: yield* Effect.forkChild(stow(taken.pack.batchBytes)) }
+      if (taken.pack.objectBytes.length > 0) nextUploadMs = view.nowMs + uploadIntervalMs
+      const flight = { ...taken, stowing: yield* Effect.forkChild(stow(taken.pack.objectBytes)) }
       inFlight.add(flight)
       yield* Queue.offer(flights, flight)
     }
@@ -150,14 +149,15 @@ export const startCommits = Effect.fnUntraced(function*(
   const commit = Effect.fnUntraced(function*({ changesByLog, pack, stowing }: Flight) {
     const serving = () => [...changesByLog.keys()].filter((log) => log.isServing)
     if (serving().length === 0) return yield* Fiber.interrupt(stowing)
-    const stowed = yield* Fiber.join(stowing)
+    const object = yield* Fiber.join(stowing)
     const [logs, session] = [serving(), view.lease?.session]
     if (logs.length === 0 || session === undefined) return
     // A log may have been closed and opened again during the upload. The database leaves out rows of logs not named.
     const ids = new Set(logs.map(({ id }) => id))
-    const { drops, extents, segments, snapshotBytes, snapshots } = pack
+    const { databaseBytes, drops, extents, segments, snapshotBytes, snapshots } = pack
     const rows = [pack.logs.filter(({ id }) => ids.has(id)), segments, drops, extents, snapshots] as const
-    const send = Effect.result(database.run(Sql.commitLogs, [session, ++turn, ...rows, ...stowed, snapshotBytes]))
+    const bytes = [object, databaseBytes, snapshotBytes] as const
+    const send = Effect.result(database.run(Sql.commitLogs, [session, ++turn, ...rows, ...bytes]))
     for (const log of logs) log.isInDoubt = true
 
     const giveUpAtMs = view.nowMs + RESOLVE_MS
@@ -200,5 +200,5 @@ export const startCommits = Effect.fnUntraced(function*(
 
   yield* supervise("packing", packLoop)
   yield* supervise("commits", commitLoop)
-  return { admit, add, stow, drain }
+  return { admit, add, hasObjects: objects !== undefined, stow, drain }
 })

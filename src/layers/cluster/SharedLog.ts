@@ -11,6 +11,7 @@ import { randomUUID } from "node:crypto"
 import { type Change, concat } from "../../core/cluster/pack.ts"
 import * as Segments from "../../core/cluster/SharedSegment.ts"
 import { Tail, type TailBudget, weightOf } from "../../core/cluster/Tail.ts"
+import { isInternalTopic } from "../../core/log/topicNames.ts"
 import type { Commits, Committer } from "../../fibers/cluster/commits.ts"
 import type { View } from "../../fibers/cluster/View.ts"
 import type { Bounds, LogRow, Placement } from "../../schema/cluster/rows.ts"
@@ -61,6 +62,8 @@ export class SharedLog implements PartitionLog, Committer {
   readonly key: PartitionKey
   readonly id: number
   readonly opening: string
+  /** A coordinator reads all of its log before it serves, and an object for each commit would take minutes. */
+  readonly usesObjects: boolean
   readonly placement: Placement
   /** Never empty. */
   readonly segments: Array<Segments.SharedSegment>
@@ -85,6 +88,7 @@ export class SharedLog implements PartitionLog, Committer {
     this.key = key
     this.id = opened.id
     this.opening = opened.opening
+    this.usesObjects = host.commits.hasObjects && !isInternalTopic(key.topic)
     this.placement = opened.placement
     this.segments = opened.segments.map(({ id, summary }) => ({ id, ...summary }))
     this.segments.sort((a, b) => a.baseOffset - b.baseOffset)
@@ -97,7 +101,8 @@ export class SharedLog implements PartitionLog, Committer {
     const { snapshotBytes: bytes, snapshotOffset: offset } = opened
     this.#snapshot = offset === null ? undefined : bytes === null ? "stored" : { offset, bytes: new Uint8Array(bytes) }
     const check = this.#whileOpen(() => Effect.void)
-    this.#source = { segments: this.segments, tail: new Tail(opened.endOffset), readExtents: host.readExtents, check }
+    const { segments, usesObjects } = this
+    this.#source = { segments, usesObjects, tail: new Tail(opened.endOffset), readExtents: host.readExtents, check }
   }
 
   get #active(): Segments.SharedSegment {
@@ -241,7 +246,8 @@ export class SharedLog implements PartitionLog, Committer {
       yield* this.committed(upTo)
       const draft = Segments.emptySegment(randomUUID(), from)
       const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
-      yield* writeDraft({ ...this.#host, session: this.#session, logId: this.id, writtenAtMs }, draft, batches)
+      const { id: logId, usesObjects } = this
+      yield* writeDraft({ ...this.#host, session: this.#session, logId, usesObjects, writtenAtMs }, draft, batches)
       draft.endOffset = upTo
 
       return yield* this.#exclusively(() => {

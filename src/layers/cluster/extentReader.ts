@@ -27,6 +27,7 @@ const BLOCK_BYTES = 256 * 1024
 
 export interface Lookup {
   readonly segment: string
+  readonly usesObjects: boolean
   readonly from: number
   readonly bytesMax: number
   /** Passes over extents in which no batch reaches it. */
@@ -83,11 +84,14 @@ export const makeExtentReader = Effect.fnUntraced(function*(
   const database = yield* Database
   const reads = Semaphore.makeUnsafe(READS_MAX)
   const get = objects && (yield* cachedGet(objects, cacheBytes))
-  const extentsMax = objects === undefined ? EXTENTS_MAX.database : EXTENTS_MAX.objects
 
   const resolver = RequestResolver.make<FindExtents>(Effect.fnUntraced(function*(entries) {
-    const lookups = entries.map(({ request }, lookup) => ({ ...request.lookup, lookup }))
-    const rows = yield* database.run(Sql.findExtents, [lookups, extentsMax])
+    const lookups = entries.map(({ request }, lookup) => ({
+      ...request.lookup,
+      lookup,
+      extentsMax: request.lookup.usesObjects ? EXTENTS_MAX.objects : EXTENTS_MAX.database
+    }))
+    const rows = yield* database.run(Sql.findExtents, [lookups])
     entries.forEach((entry, index) => entry.completeUnsafe(Exit.succeed(rows.filter(({ lookup }) => lookup === index))))
   }))
 

@@ -14,6 +14,7 @@ const GATHER_BYTES_MAX = 8 * 2 ** 20
 export interface Source {
   readonly segments: ReadonlyArray<SharedSegment>
   readonly tail: Tail
+  readonly usesObjects: boolean
   readonly readExtents: ReadExtents
   /** Fails if the log is closed. */
   readonly check: Effect.Effect<void, StorageError>
@@ -29,7 +30,7 @@ export interface Wanted {
 }
 
 export const gather = Effect.fnUntraced(function*(
-  { check, readExtents, segments, tail }: Source,
+  { check, readExtents, segments, tail, usesObjects }: Source,
   { bytesMax, from, timestamp, upTo }: Wanted
 ): Effect.fn.Return<ReadonlyArray<Uint8Array>, StorageError> {
   const batches: Array<Uint8Array> = []
@@ -59,7 +60,8 @@ export const gather = Effect.fnUntraced(function*(
       offset = storedUpTo
       continue
     }
-    const found = yield* Effect.result(readExtents({ segment: segment.id, from: offset, bytesMax: room, timestamp }))
+    const lookup = { segment: segment.id, usesObjects, from: offset, bytesMax: room, timestamp }
+    const found = yield* Effect.result(readExtents(lookup))
     yield* check
     // A segment that was dropped meanwhile may have been swept in part.
     if (!segments.includes(segment)) {

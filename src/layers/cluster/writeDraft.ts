@@ -14,30 +14,33 @@ export interface Drafting {
   readonly commits: Commits
   readonly session: number
   readonly logId: number
+  readonly usesObjects: boolean
   /** Stands in for the timestamps of records that have none. */
   readonly writtenAtMs: number
 }
 
 export const writeDraft = Effect.fnUntraced(function*<E>(
-  { commits, database, logId, session, writtenAtMs }: Drafting,
+  { commits, database, logId, session, usesObjects, writtenAtMs }: Drafting,
   draft: SharedSegment,
   batches: Stream.Stream<Uint8Array, E>
 ): Effect.fn.Return<void, E | StorageError> {
-  let pack = new BatchPack()
+  let pack = new BatchPack(usesObjects)
 
   const flush = Effect.gen(function*() {
     const isNew = pack.sizeBytes === draft.sizeBytes
-    const stowed = yield* commits.stow(concat(pack.batches))
+    const bytes = concat(pack.batches)
+    const object = usesObjects ? yield* commits.stow(bytes) : null
     const [{ isDone }] = yield* database.run(Sql.extendDraft, [
       session,
       logId,
       draft.id,
       isNew,
       pack.extents,
-      ...stowed
+      object,
+      usesObjects ? null : bytes
     ])
     if (!isDone) return yield* failed("PostgreSQL refused a compacted segment, since it came too late")
-    pack = new BatchPack()
+    pack = new BatchPack(usesObjects)
   })
 
   yield* Stream.runForEach(batches, (batch) => {

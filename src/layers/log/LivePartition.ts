@@ -2,7 +2,9 @@
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
+import { Newcomers } from "../../core/log/Newcomers.ts"
 import type { Enlistment, ProducerSummary } from "../../core/log/ProducerState.ts"
+import { monotonicMs } from "../../fibers/monotonicMs.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildMarker, type Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -22,7 +24,12 @@ const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
 const SHARED_SNAPSHOT_BATCHES = 32
 const SHARED_SNAPSHOT_PAUSE_MS = 2000
 
+/** Those who waited behind a replay that failed are told the same, and do not each wait as long again. */
+const SHARED_REPLAY_PAUSE_MS = 1000
+
 const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
+/** Every producer retries this code. */
+const EARLIEST_FIRST = refusal(ErrorCode.NotEnoughReplicas, "This producer's earlier batches must come first")
 
 export interface PartitionHost {
   readonly store: LogStore["Service"]
@@ -48,6 +55,8 @@ export class LivePartition implements Partition {
   #bytesSinceSnapshot = 0
   #batchesSinceSnapshot = 0
   #snapshotAtMs = 0
+  #newcomers: Newcomers | undefined
+  #failedReplay: { readonly why: Refusal; readonly untilMs: number } | undefined
 
   constructor(topic: LiveTopic, index: number, host: PartitionHost) {
     this.topic = topic
@@ -90,7 +99,9 @@ export class LivePartition implements Partition {
     return this.#withLedger((ledger): Effect.Effect<Appended, Refusal> => {
       if (onto !== undefined && onto !== ledger) return Effect.fail(NOT_LEADER)
       const verdict = ledger.producers.check(batch, enlistment)
-      if (verdict._tag === "Fresh") return this.#write(ledger, batch)
+      if (verdict._tag === "Fresh") {
+        return this.#mayOvertake(ledger, batch) ? Effect.fail(EARLIEST_FIRST) : this.#write(ledger, batch)
+      }
       if (verdict._tag === "Refusal") return Effect.fail(verdict)
       const { baseOffset, lastOffset, maxTimestamp } = verdict
       return Effect.succeed({ log: ledger.log, baseOffset, endOffset: lastOffset + 1, maxTimestamp })
@@ -137,6 +148,12 @@ export class LivePartition implements Partition {
   notify(): void {
     // A copy, since a watcher may add itself again.
     if (this.watchers.size > 0) { for (const watcher of Array.from(this.watchers)) watcher(this) }
+  }
+
+  #mayOvertake({ producers }: Ledger, batch: Uint8Array): boolean {
+    const id = BatchHeader.producerId(batch)
+    if (!this.#host.cluster.isShared || id < 0 || producers.knows(id)) return false
+    return !(this.#newcomers ??= new Newcomers()).admits(batch)
   }
 
   #write(ledger: Ledger, batch: Uint8Array): Effect.Effect<Appended, Refusal> {
@@ -189,20 +206,32 @@ export class LivePartition implements Partition {
   }
 
   #withLedger<A>(use: (ledger: Ledger) => Effect.Effect<A, Refusal>): Effect.Effect<A, Refusal> {
-    const { clock, refuse, settings } = this.#host
+    const { clock, settings } = this.#host
     const useLive = (ledger: Ledger): Effect.Effect<A, Refusal> => {
       ledger.producers.expire(clock.currentTimeMillisUnsafe(), settings.current["producer.id.expiration.ms"])
       return use(ledger)
     }
     return this.#exclusively((log) =>
-      this.#ledger?.log === log ? useLive(this.#ledger) : Effect.flatMap(
-        replayLedger(log, clock.currentTimeMillisUnsafe(), refuse),
-        ({ bytesReplayed, ledger }) => {
-          this.#bytesSinceSnapshot = bytesReplayed
-          return useLive(this.#ledger = ledger)
-        }
-      )
+      this.#ledger?.log === log ? useLive(this.#ledger) : Effect.flatMap(this.#replay(log), useLive)
     )
+  }
+
+  #replay(log: PartitionLog): Effect.Effect<Ledger, Refusal> {
+    const { clock, cluster, refuse } = this.#host
+    const failed = this.#failedReplay
+    if (failed !== undefined && monotonicMs(clock) < failed.untilMs) return Effect.fail(failed.why)
+    return Effect.mapBoth(replayLedger(log, clock.currentTimeMillisUnsafe(), refuse), {
+      onFailure: (why) => {
+        if (cluster.isShared && log.isServing) {
+          this.#failedReplay = { why, untilMs: monotonicMs(clock) + SHARED_REPLAY_PAUSE_MS }
+        }
+        return why
+      },
+      onSuccess: ({ bytesReplayed, ledger }) => {
+        this.#bytesSinceSnapshot = bytesReplayed
+        return this.#ledger = ledger
+      }
+    })
   }
 
   #open(): Effect.Effect<PartitionLog, Refusal> {
@@ -212,7 +241,7 @@ export class LivePartition implements Partition {
       Effect.map((log) => {
         log.onChange(() => {
           // The memory of a partition that has moved is not kept for its return.
-          if (this.#log === log && this.openedLog === undefined) this.#log = this.#ledger = undefined
+          if (this.#log === log && this.openedLog === undefined) this.#log = this.#ledger = this.#newcomers = undefined
           this.notify()
         })
         this.#leaderEpoch = this.leader?.epoch ?? 0

@@ -205,10 +205,12 @@ end $$;
 create function add_extents(_extents json, _logs bigint[], _object text, _batches bytea) returns void
 language plpgsql as $$ begin
   insert into extents
-    select segment, "endOffset", "maxTimestamp", "sizeBytes", _object, position,
-      substring(_batches from position + 1 for "sizeBytes")
-    from json_to_recordset(_extents)
-      as e(log bigint, segment uuid, "endOffset" bigint, "maxTimestamp" float8, "sizeBytes" int, position int)
+    select segment, "endOffset", "maxTimestamp", "sizeBytes", case when "isInObject" then _object end, position,
+      case when not "isInObject" then substring(_batches from position + 1 for "sizeBytes") end
+    from json_to_recordset(_extents) as e(
+      log bigint, segment uuid, "endOffset" bigint, "maxTimestamp" float8, "sizeBytes" int, "isInObject" boolean,
+      position int
+    )
     where log in (select unnest(_logs));
 end $$;
 

@@ -141,15 +141,16 @@ export const extendDraft = bulk<[
 ]>()(Verdict, `select extend_draft($1, $2, $3, $4, $5, $6, $7) as "isDone"`)
 
 /** The first extent is not counted towards `bytesMax`, since the reader may want only its end. */
-export const findExtents = bulk<[lookups: Rows, extentsMax: number]>()(
+export const findExtents = bulk<[lookups: Rows]>()(
   ExtentRow,
   `select lookup, end_offset::float8 as "endOffset", size_bytes as "sizeBytes", object, position, bytes
-  from json_to_recordset($1) as l(lookup int, segment uuid, "from" bigint, "bytesMax" int, "timestamp" float8),
+  from json_to_recordset($1)
+    as l(lookup int, segment uuid, "from" bigint, "bytesMax" int, "extentsMax" int, "timestamp" float8),
   lateral (
     select *, sum(size_bytes) over onward - size_bytes - first_value(size_bytes) over onward as bytes_before
     from extents
     where segment_id = l.segment and end_offset > l."from" and (l."timestamp" is null or max_timestamp >= l."timestamp")
-    window onward as (order by end_offset rows unbounded preceding) order by end_offset limit $2::int
+    window onward as (order by end_offset rows unbounded preceding) order by end_offset limit l."extentsMax"
   ) as e
   where bytes_before < l."bytesMax" order by lookup, end_offset`
 )
