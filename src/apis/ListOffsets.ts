@@ -5,13 +5,16 @@ import { ListOffsets } from "../schema/messages/ListOffsets.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { Cluster } from "../services/cluster/Cluster.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import { type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
+import { confirmLeadership } from "./confirmLeadership.ts"
 import { endpoint } from "./Endpoint.ts"
 import { readableEnd } from "./fetch/readPartitions.ts"
 import { type FindByTime, makeFindByTime, type TimedOffset } from "./findByTime.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
+import { openTogether } from "./openTogether.ts"
 import { mentionsBy, repeatsAmong } from "./repeats.ts"
 
 type Request = RequestOf<typeof ListOffsets>
@@ -72,10 +75,18 @@ const lookUp = Effect.fnUntraced(
 const withEpoch = ({ leader }: Partition) => (found: Found): Found =>
   found === NOTHING ? found : { ...found, leaderEpoch: leader?.epoch ?? -1 }
 
+const unconfirmed = ({ topics }: Request) => ({
+  topics: topics.map(({ name, partitions }) => ({
+    name,
+    partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode: ErrorCode.NotLeaderOrFollower }))
+  }))
+})
+
 export const listOffsets = endpoint(
   ListOffsets,
   Effect.gen(function*() {
     const topics = yield* Topics
+    const cluster = yield* Cluster
     const findByTime = yield* makeFindByTime
 
     const find = (
@@ -137,6 +148,14 @@ export const listOffsets = endpoint(
 
       // A lookup may wait for a commit and read batches, so it holds no Handler.
       return Effect.succeed(parked(Effect.gen(function*() {
+        if (!(yield* confirmLeadership(cluster))) return unconfirmed(request)
+        if (cluster.isShared) {
+          yield* openTogether(
+            request.topics.flatMap(({ name, partitions }) =>
+              partitions.map(({ partitionIndex }) => partitionOf(topicByName(topics, name), partitionIndex))
+            )
+          )
+        }
         yield* commitsOnTheirWay(request)
         return { topics: yield* Effect.forEach(request.topics, answerTopic) }
       })))

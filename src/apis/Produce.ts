@@ -8,7 +8,7 @@ import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
 import { errorName } from "../schema/observability/errorName.ts"
 import { isTransactional } from "../schema/records/BatchHeader.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
-import type { ResponseOf } from "../schema/wire/Api.ts"
+import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { Cluster } from "../services/cluster/Cluster.ts"
@@ -20,7 +20,8 @@ import { type Answer, type Call, endpoint } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 import { openTogether } from "./openTogether.ts"
 import type { Permit } from "./transactions/permits.ts"
-import { type Store, withTransactions } from "./transactions/produceInTransaction.ts"
+import { hasTransactionalBatch, makeProduceInTransaction } from "./transactions/produceInTransaction.ts"
+import { makeWaitingRoom, type Store } from "./waitingProduce.ts"
 
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
@@ -144,7 +145,6 @@ export const produce = endpoint(
         const isById = version >= PRODUCE_BY_ID_SINCE
         const topic = isById ? topicById(topics, topicId) : topicByName(topics, name)
         const results: Array<Result> = []
-        if (isShared) yield* openTogether(partitionData.map(({ index }) => partitionOf(topic, index)))
         for (const { index, records } of partitionData) {
           const target = partitionOf(topic, index)
           const permit = permitOf === undefined || isRefusal(target) ? undefined : permitOf(target)
@@ -172,6 +172,22 @@ export const produce = endpoint(
         ? answerOf(response)
         : parked(Effect.map(onceCommitted(response, uncommitted), answerOf))
     })
-    return yield* withTransactions(store)
+
+    const room = makeWaitingRoom(store)
+    const inTransaction = yield* makeProduceInTransaction(store, room)
+
+    /** Opening a log takes a cluster as long as its storage likes, and must hold no Handler. */
+    const onceOpen = (request: RequestOf<typeof Produce>, call: Call) => {
+      const partitions = request.topicData.flatMap(({ name, partitionData, topicId }) => {
+        const topic = call.version >= PRODUCE_BY_ID_SINCE ? topicById(topics, topicId) : topicByName(topics, name)
+        return partitionData.map(({ index }) => partitionOf(topic, index))
+      })
+      const isReady = !room.holdsRunOf(call) &&
+        partitions.every((each) => isRefusal(each) || each.openedLedger !== undefined)
+      return isReady ? store(request, call) : room.enter(request, call, Effect.as(openTogether(partitions), undefined))
+    }
+
+    const plainly = isShared ? onceOpen : store
+    return (request, call) => hasTransactionalBatch(request) ? inTransaction(request, call) : plainly(request, call)
   })
 )

@@ -8,6 +8,7 @@ import { Cluster } from "../../services/cluster/Cluster.ts"
 import { Peers } from "../../services/cluster/Peers.ts"
 import type { Ledger, Partition } from "../../services/log/Topics.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
+import { openTogether } from "../openTogether.ts"
 import { mentionsBy } from "../repeats.ts"
 import { askToEnlist } from "./ask.ts"
 import { askPeer } from "./askPeer.ts"
@@ -38,6 +39,7 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, PermitNeeds> = Eff
   return Effect.fnUntraced(function*({ producerEpoch, producerId, transactionalId }, partitions, adds) {
     const permits = new Map<Partition, Permit>()
     let unsettled: Array<{ readonly partition: Partition; readonly ledger: Ledger }> = []
+    if (cluster.isShared) yield* openTogether(partitions)
     for (const partition of new Set(partitions)) {
       const opened = yield* Effect.result(partition.ledger)
       if (opened._tag === "Failure") permits.set(partition, opened.failure)

@@ -98,7 +98,7 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
     }
     refused = (yield* store) ?? refused
     if (log.endOffset > endBefore) yield* log.committed
-    // Even an answer that rests on no new record is void if another broker has taken over meanwhile.
+    // Even an answer that rests on no new record is void once the lease has run out, or a move is known.
     if (!log.isCurrent) return yield* Effect.fail(NOT_COORDINATOR)
 
     if (refused !== undefined) yield* report(refused)

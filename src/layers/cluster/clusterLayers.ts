@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { hostname } from "node:os"
 import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
-import { type Address, isEveryInterface } from "../../schema/settings/listeners.ts"
+import { type Address, formatAddress, isEveryInterface } from "../../schema/settings/listeners.ts"
 import { Cluster } from "../../services/cluster/Cluster.ts"
 import { Peers } from "../../services/cluster/Peers.ts"
 import { Startup } from "../../services/embedding/Startup.ts"
@@ -43,7 +43,17 @@ const advertised = (settings: BrokerSettings, { host, listener: name, port }: Li
 export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acceptor | Settings> = Layer.effectDiscard(
   Effect.gen(function*() {
     const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
-    yield* cluster.join(addresses.map((address) => advertised(current, address)))
+    const own = addresses.map((address) => advertised(current, address))
+    yield* cluster.join(own)
+    for (const address of own.map(formatAddress)) {
+      const twin = cluster.members.find(({ listeners, nodeId }) =>
+        nodeId !== cluster.nodeId && listeners.some((each) => formatAddress(each) === address)
+      )
+      if (twin === undefined) continue
+      yield* Effect.logWarning(
+        `Broker ${twin.nodeId} also advertises ${address}, so nobody can tell the two apart: set listeners or advertised.listeners`
+      )
+    }
     yield* peers.introduce
   })
 )

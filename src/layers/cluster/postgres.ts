@@ -51,10 +51,13 @@ export const connect = Effect.fnUntraced(function*(
       "The database's URL must look like postgres://user:password@host:5432/name, with any of /?#@% in the password percent-encoded"
     )
   }
+  const { PGPASSWORD } = process.env
+  const password = PGPASSWORD && new URL(Redacted.value(url)).password === "" ? Redacted.make(PGPASSWORD) : undefined
   const poolOf = (maxConnections: number) =>
     Effect.mapError(
       PgPool.make({
         url,
+        password,
         maxConnections,
         applicationName: "effect-broker",
         startupParameters: SESSION,

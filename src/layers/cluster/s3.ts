@@ -35,9 +35,9 @@ export const openBucket = Effect.fnUntraced(function*(
   }
   const Bucket = location[1]
   const prefix = `${location[2]}/${folder}/`.slice(1)
-  const client = yield* Effect.acquireRelease(
-    Effect.sync(() =>
-      new S3.S3Client({
+  const connect = Effect.acquireRelease(
+    Effect.sync(() => {
+      const client = new S3.S3Client({
         ...(endpoint !== undefined && { endpoint, forcePathStyle: true }),
         ...(region !== undefined && { region }),
         ...(credentials !== undefined && { credentials }),
@@ -45,14 +45,17 @@ export const openBucket = Effect.fnUntraced(function*(
         requestChecksumCalculation: "WHEN_REQUIRED",
         responseChecksumValidation: "WHEN_REQUIRED"
       })
-    ),
+      // This step runs for each attempt, which is what a store charges for.
+      client.middlewareStack.add((next) => (request) => {
+        traffic.objectRequestsTotal++
+        return next(request)
+      }, { step: "deserialize" })
+      return client
+    }),
     (client) => Effect.sync(() => client.destroy())
   )
-  // This step runs for each attempt, which is what a store charges for.
-  client.middlewareStack.add((next) => (request) => {
-    traffic.objectRequestsTotal++
-    return next(request)
-  }, { step: "deserialize" })
+  // Uploads have sockets of their own, so that they never wait behind a consumer's downloads.
+  const [client, uploader] = [yield* connect, yield* connect]
 
   const request = <A>(send: (options: { abortSignal: AbortSignal }) => Promise<A>): Effect.Effect<A, StorageError> =>
     Effect.tryPromise({
@@ -63,7 +66,7 @@ export const openBucket = Effect.fnUntraced(function*(
   return {
     put: (name, Body) =>
       Effect.asVoid(
-        request((options) => client.send(new S3.PutObjectCommand({ Bucket, Key: prefix + name, Body }), options))
+        request((options) => uploader.send(new S3.PutObjectCommand({ Bucket, Key: prefix + name, Body }), options))
       ),
 
     get: (name, position, length) =>

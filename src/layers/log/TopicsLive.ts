@@ -44,6 +44,7 @@ const make = Effect.gen(function*() {
   const store = yield* LogStore
   const settings = yield* Settings
   const random = yield* Random.Random
+  const cluster = yield* Cluster
   const warn = yield* makeRationedLog
   const oneChangeAtATime = yield* Semaphore.make(1)
   const byName = new Map<string, Entry>()
@@ -54,14 +55,21 @@ const make = Effect.gen(function*() {
 
   const host: PartitionHost = {
     store,
-    cluster: yield* Cluster,
+    cluster,
     settings,
     clock: yield* Clock.Clock,
     inBackground: yield* FiberSet.makeRuntime(),
     refuse: (error) =>
       error.reason === "Closed" || error.reason === "Fenced"
         ? refuse(ErrorCode.NotLeaderOrFollower)
-        : Effect.andThen(warn(error.message), refuse(ErrorCode.KafkaStorageError, error.message))
+        : Effect.andThen(
+          warn(error.message),
+          // A database's or a store's own words may name hosts and accounts.
+          refuse(
+            ErrorCode.KafkaStorageError,
+            cluster.isShared ? "The cluster's storage failed: see the broker's log" : error.message
+          )
+        )
   }
 
   const putInForce = (topic: Topic, topicSettings: TopicSettings): void => {

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { isRefusal, partitionOf, topicByName } from "../../apis/findPartition.ts"
+import { openTogether } from "../../apis/openTogether.ts"
 import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
 import type { Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -37,6 +38,9 @@ const make = Effect.gen(function*() {
   })
 
   const write: Markers["Service"]["write"] = Effect.fnUntraced(function*(marker, wanted) {
+    yield* openTogether(
+      wanted.flatMap(({ name, partitions }) => partitions.map((index) => partitionOf(topicByName(topics, name), index)))
+    )
     const commits = yield* Effect.forEach(
       wanted,
       ({ name, partitions }) => Effect.forEach(partitions, (index) => append(marker, name, index))
