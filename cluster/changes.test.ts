@@ -99,7 +99,7 @@ it("a topic is created at one broker, grown at another and deleted at the third"
 it("of three brokers that create one topic at once, one succeeds", async () => {
   const request = { topics: [{ name: "race", numPartitions: 1 }] }
   const answers = await Promise.all(admins.map((admin) => admin.send(CreateTopics, request)))
-  expect(answers.map(({ topics }) => topics[0].errorCode).sort())
+  expect(answers.map(({ topics }) => topics[0].errorCode).sort((a, b) => a - b))
     .toEqual([0, ErrorCode.TopicAlreadyExists, ErrorCode.TopicAlreadyExists])
 })
 

@@ -20,7 +20,7 @@ const batchOf = (text: string, options = {}) =>
 const textOf = async (topic: WireTopic, from = 0) => {
   const records = batchesIn((await topic.fetch(from)).bytes).flatMap(readRecords)
   if (records.length === 0) return ""
-  const text = records.map(({ key, value }) => `${Buffer.from(key)}=${Buffer.from(value)}`).join(" ")
+  const text = records.map(({ key, value }) => [key, value].map((each) => Buffer.from(each).toString()).join("=")).join(" ")
   return `${text} ${await textOf(topic, records.at(-1).offset + 1)}`.trim()
 }
 
@@ -69,6 +69,15 @@ describe.for([["PostgreSQL alone", false], ["an object store", true]])("on %s", 
     await expectSpread([1, 1, 2, 2, 3, 3])
   })
 
+  it("a broker refuses a batch for another's partition, and does not warn of it", async () => {
+    const other = nodes[(await leaderOf(await create("elsewhere"))).id % nodes.length]
+    const produce = (name) => new WireTopic(clientOf(other), name).produce(batchOf("a=1"))
+    expect((await produce("elsewhere")).errorCode).toBe(ErrorCode.NotLeaderOrFollower)
+    await produce("absent")
+    await soon(() => expect(other.output()).toContain("Refused a batch for absent"))
+    expect(other.output()).not.toContain("elsewhere")
+  })
+
   it("a fetch that waits is told when its partition moves", async () => {
     await nodes[2].stop()
     await create("waited", {}, 3)
@@ -83,7 +92,7 @@ describe.for([["PostgreSQL alone", false], ["an object store", true]])("on %s", 
 
   it("a killed broker that comes straight back, with an empty folder, serves what it had acknowledged", async () => {
     const topic = await create("back", {}, 3)
-    await soon(async () => expect((await leadersOf(nodes[0], "back")).toSorted()).toEqual([1, 2, 3]))
+    await soon(async () => expect((await leadersOf(nodes[0], "back")).toSorted((a, b) => a - b)).toEqual([1, 2, 3]))
     const request = (text) => [0, 1, 2].map(() => batchOf(text))
     for (const node of nodes) await new WireTopic(clientOf(node), "back").produce(...request("a=1"))
     await nodes[1].stop("SIGKILL")

@@ -47,7 +47,7 @@ it.for([
 
 it("a certificate that has no rights says so", async () => {
   const { output, producer } = await begin("SSL", mutualTls)
-  const outcomes = []
+  const outcomes: Array<string> = []
   for (const index of [0, 1, 2]) outcomes.push(await producer.send("a", { index }))
   expect(outcomes.toSorted()).toEqual(["InvalidTxnState", "InvalidTxnState", "None"])
   await expect.poll(output).toContain("give their principals ClusterAction")
@@ -59,7 +59,7 @@ it("a broker that does not trust another's certificate says so, and its clients 
     "ssl.truststore.location": pathOf("other-ca.crt"),
     "sasl.enabled.mechanisms": "PLAIN"
   })
-  const outcomes = []
+  const outcomes: Array<string> = []
   for (const client of clients) {
     for (const index of [0, 1, 2]) outcomes.push(await producer.copy({ client }).send("a", { index }))
   }

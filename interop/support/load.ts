@@ -21,7 +21,8 @@ export const startLoad = async (bootstrap: string, topic: string, partitions: nu
       }))
       // A send that fails while the broker is down promises nothing.
       await producer.send({ topic, acks: -1, messages }).then(
-        () => acknowledged.push(...messages.map(({ key }) => key)),
+        // Nor does one that KafkaJS leaves out: it skips a partition that has moved to a broker which had answered.
+        (results) => acknowledged.push(...results.map(({ partition }) => messages[partition].key)),
         () => {}
       )
       await sleep(PAUSE_MS)

@@ -150,7 +150,8 @@ export const produce = endpoint(
           const permit = permitOf === undefined || isRefusal(target) ? undefined : permitOf(target)
           const outcome = yield* append(target, records, inspections[batchCount++], acks, permit)
           if (isRefusal(outcome)) {
-            if (refusalCount++ === 0) {
+            // Every move of a partition brings these, and they would crowd out the warnings that matter.
+            if (outcome.errorCode !== ErrorCode.NotLeaderOrFollower && refusalCount++ === 0) {
               yield* explain(isRefusal(topic) ? name || topicId : topic.name, index, outcome, call)
             }
             results.push(refused(index, outcome))
