@@ -20,7 +20,9 @@ const batchOf = (text: string, options = {}) =>
 const textOf = async (topic: WireTopic, from = 0) => {
   const records = batchesIn((await topic.fetch(from)).bytes).flatMap(readRecords)
   if (records.length === 0) return ""
-  const text = records.map(({ key, value }) => [key, value].map((each) => Buffer.from(each).toString()).join("=")).join(" ")
+  const text = records.map(({ key, value }) => [key, value].map((each) => Buffer.from(each).toString()).join("=")).join(
+    " "
+  )
   return `${text} ${await textOf(topic, records.at(-1).offset + 1)}`.trim()
 }
 

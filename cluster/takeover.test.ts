@@ -56,7 +56,9 @@ test("a coordinator's next broker loads it without the object store", function*(
   const [moved] = yield* partitionsOf(heir, name)
   const before = heir.cluster.traffic.objectRequestsTotal
   let records = 0
-  yield* new ShardLog(moved, yield* moved.ledger).load(() => void records++)
+  yield* new ShardLog(moved, yield* moved.ledger).load(() => {
+    records++
+  })
   assert.deepEqual([records, heir.cluster.traffic.objectRequestsTotal - before], [100, 0])
 })
 

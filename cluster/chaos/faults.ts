@@ -12,7 +12,7 @@ export interface ClusterFault {
   readonly name: string
   readonly pauseMsMax?: number
   readonly needsObjects?: boolean
-  strike(site: { nodes: ReadonlyArray<Node>; probe; postgres; seaweed }): Promise<number>
+  readonly strike: (site: { nodes: ReadonlyArray<Node>; probe; postgres; seaweed }) => Promise<number>
 }
 
 /** The broker stays away until the others have taken over. The pause counts from the blow. */
