@@ -6,7 +6,7 @@ import { beforeAll, it } from "vitest"
 import type { Client, Member, Protocol } from "./clients/Client.ts"
 import { clients, prepareClients } from "./clients/clients.ts"
 import { createTopics, withAdmin } from "./support/admin.ts"
-import { startBroker } from "./support/broker.ts"
+import { isCluster, startBroker } from "./support/broker.ts"
 import { startLoad } from "./support/load.ts"
 import { doubleOwnership } from "./support/ownership.ts"
 import { eventually } from "./support/process.ts"
@@ -69,7 +69,8 @@ const followsLastRecord = (key: string, { records }: Member) => {
 
 beforeAll(prepareClients)
 
-it.concurrent.for(scenarios)("$name, $protocol", async ({ cast, protocol }, { expect, onTestFinished }) => {
+it.concurrent.for(scenarios)("$name, $protocol", async ({ cast, protocol }, { expect, onTestFinished, skip }) => {
+  skip(isCluster && cast[0].name === "platformatic", "Its consumer ends if a broker that it fetches from leaves")
   const broker = await startBroker({ overrides })
   const { bootstrap } = broker
   await createTopics(bootstrap, [TOPIC], PARTITIONS)
