@@ -211,7 +211,7 @@ it.effect("hides every abort, however many more there are than the index keeps",
 
 it.effect(
   "shows no aborted record when DeleteRecords overtakes a read",
-  scripted(async ({ run, start }) => {
+  scripted(async ({ start }) => {
     const { partitionOf, producer } = await start()
     const p = await producer()
     await p.put("aborted")
