@@ -25,6 +25,6 @@ it("warns a broker that advertises another's address", async () => {
   const second = await start(url, {
     overrides: { "node.id": 2, "advertised.listeners": `PLAINTEXT://${first.bootstrap}` }
   })
-  await expect.poll(second.output).toContain(`Broker 1 also advertises ${first.bootstrap}`)
+  await expect.poll(second.output).toContain(`Broker 1 also advertises PLAINTEXT://${first.bootstrap}`)
   expect(first.output()).not.toContain("also advertises")
 })
