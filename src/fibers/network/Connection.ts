@@ -30,7 +30,7 @@ export interface ConnectionHost extends IntakeHost {
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
   post(mail: FromProcessor): void
-  onFrame(connection: Connection): void
+  onFrame(connection: Connection, bytes: number): void
   onWaitingForBudget(): void
   onClosed(connection: Connection): void
 }
@@ -110,7 +110,7 @@ export class Connection implements WireEvents {
       if (this.#session !== undefined && this.#offerTo(this.#session)) return
       this.#state = next(this.#state, "FrameRead")
       if (this.#host.phases !== undefined) this.#readAtMs = stopwatchMs()
-      this.#host.onFrame(this)
+      this.#host.onFrame(this, intake.inbox.size)
     } else if (this.#hasHungUp) {
       this.close()
     } else if (intake.inbox.size > 0 && !this.#isPaceWatched) {

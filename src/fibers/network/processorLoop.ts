@@ -26,8 +26,8 @@ export const STALL_MS = 500
 /** A frame that has begun must gain `TRICKLE_BYTES` in each such time, even while nobody waits for its memory. */
 export const TRICKLE_MS = 10_000
 
-/** Requests go at the end of a turn, or once so many have gathered: then the Handlers work while this thread reads on. */
-const GATHERED_CONNECTIONS_MAX = 16
+/** Requests go at the end of a turn, or once this much has gathered: then the Handlers work while this thread reads on. */
+const GATHERED_MAX = { connections: 8, bytes: 256 * 1024 }
 
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
@@ -65,6 +65,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   const sessions = protocol.sessions && (yield* protocol.sessions)
   /** By listener, for those with TLS. */
   const secured = new Map<string, Attach>()
+  let gatheredBytes = 0
 
   const host: ConnectionHost = {
     protocol,
@@ -85,9 +86,11 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
-    onFrame: (connection) => {
+    onFrame: (connection, bytes) => {
       Queue.offerUnsafe(withFrames, connection)
-      if (Queue.sizeUnsafe(withFrames) >= GATHERED_CONNECTIONS_MAX) Queue.flushUnsafe(withFrames)
+      gatheredBytes += bytes
+      const isEnough = Queue.sizeUnsafe(withFrames) >= GATHERED_MAX.connections || gatheredBytes >= GATHERED_MAX.bytes
+      if (isEnough) Queue.flushUnsafe(withFrames)
     },
     onWaitingForBudget: () => pressure.openUnsafe(),
     onClosed: (connection) => connections.delete(connection.id)
@@ -108,7 +111,9 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
   /** While the requestQueue is full this fiber suspends, and the others go on writing responses. */
   const forwardRequests = Effect.gen(function*() {
     while (true) {
-      for (const connection of yield* Queue.takeAll(withFrames)) {
+      const gathered = yield* Queue.takeAll(withFrames)
+      gatheredBytes = 0
+      for (const connection of gathered) {
         const run = connection.takeRun()
         if (run === undefined) continue
         yield* credits.take(run.mail.credits)

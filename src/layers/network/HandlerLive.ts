@@ -9,12 +9,16 @@ import { Handler, type Registration, type Run } from "../../services/network/Han
 import type { Parked, Router } from "../../services/network/Router.ts"
 import { Supervision } from "../../services/Supervision.ts"
 
+/** Responses leave at the end of a turn, or once this much has gathered: then the Processor writes while Handlers work on. */
+const GATHERED_MAX = { mails: 16, requestBytes: 256 * 1024 }
+
 const make = Effect.fnUntraced(function*(options: HandlerOptions) {
   const { supervise } = yield* Supervision
   const requestQueue = yield* Effect.acquireRelease(Queue.bounded<Run>(options.queuedRequestsMax), Queue.shutdown)
   const responseQueues = new Map<number, Queue.Queue<ToProcessor>>()
   const waiting = new Set<Parked<unknown>>()
   let nextProcessorId = 0
+  let releasedBytes = 0
   let isHurried = false
 
   const channel: Channel = {
@@ -23,7 +27,13 @@ const make = Effect.fnUntraced(function*(options: HandlerOptions) {
     load: { busyHandlers: 0, parkedRuns: 0, busyMsTotal: 0 },
     send: (processorId, mail) => {
       const responseQueue = responseQueues.get(processorId)
-      if (responseQueue !== undefined) Queue.offerUnsafe(responseQueue, mail)
+      if (responseQueue === undefined) return
+      Queue.offerUnsafe(responseQueue, mail)
+      if (mail._tag === "Released") releasedBytes += mail.charge.bytes
+      if (mail._tag !== "Responses") return
+      if (Queue.sizeUnsafe(responseQueue) < GATHERED_MAX.mails && releasedBytes < GATHERED_MAX.requestBytes) return
+      releasedBytes = 0
+      Queue.flushUnsafe(responseQueue)
     },
     wait: (parked) => {
       if (parked.hurry === undefined) return parked.answer

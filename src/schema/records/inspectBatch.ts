@@ -6,8 +6,8 @@ import { ErrorCode } from "../wire/ErrorCode.ts"
 import { Malformed } from "../wire/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"
 import { ExpandsTooFar } from "./codecs/Codec.ts"
-import { CodecId } from "./Compression.ts"
-import { expandRecords } from "./readRecords.ts"
+import { CodecId, expand } from "./Compression.ts"
+import { recordBytesOf } from "./readRecords.ts"
 import { RecordCursor } from "./RecordCursor.ts"
 
 /** Kafka reports a fault of framing before it looks at the request's acks, and one of content after the batch's size. */
@@ -125,7 +125,7 @@ const inspectRecords = (batch: Uint8Array, expandedBytesMax: number): Inspection
   const isCompressed = BatchHeader.codecId(batch) !== CodecId.uncompressed
   let expandedBytes = isCompressed ? expandedBytesMax : 0
   try {
-    const records = expandRecords(batch, expandedBytesMax)
+    const records = expand(BatchHeader.codecId(batch), recordBytesOf(batch), expandedBytesMax, true)
     if (isCompressed) expandedBytes = records.length
     return walkRecords(batch, records, expandedBytes)
   } catch (error) {

@@ -21,9 +21,13 @@ export interface LogRecord {
   readonly headers: ReadonlyArray<RecordHeader>
 }
 
-/** The bytes after the header, decompressed. */
+/** The bytes after the header. */
+export const recordBytesOf = (batch: Uint8Array): Uint8Array =>
+  batch.subarray(BatchHeader.HEADER_BYTES, BatchHeader.sizeBytes(batch))
+
+/** Those bytes, decompressed. */
 export const expandRecords = (batch: Uint8Array, bytesMax: number = EXPANDED_BYTES_CEILING): Uint8Array =>
-  expand(BatchHeader.codecId(batch), batch.subarray(BatchHeader.HEADER_BYTES, BatchHeader.sizeBytes(batch)), bytesMax)
+  expand(BatchHeader.codecId(batch), recordBytesOf(batch), bytesMax)
 
 const view = (bytes: Uint8Array, at: number, length: number): Uint8Array | null =>
   length < 0 ? null : new Uint8Array(bytes.buffer, bytes.byteOffset + at, length)

@@ -8,6 +8,8 @@ export interface Codec {
    * bytes are not in this format.
    */
   readonly expand: (bytes: Uint8Array, bytesMax: number) => Uint8Array
+  /** As `expand`, but without a copy: its output is good only until the codec is next used. */
+  readonly glance?: Codec["expand"]
 }
 
 export class ExpandsTooFar extends Error {

@@ -46,17 +46,20 @@ const instantiate = (module: object) => {
   initialize()
   const context = createContext()
 
-  /** Runs `work` from a copy of `input` to room for `outputBytes`. Yields the output, or the library's error code. */
+  let block = 0
+
+  /**
+   * Runs `work` from a copy of `input` to room for `outputBytes`. Yields the library's error code, or a view of the
+   * output that is good until the next run.
+   */
   const run = (input: Uint8Array, outputBytes: number, work: (to: number, from: number) => number) => {
-    const from = malloc(input.length + outputBytes)
-    if (from === 0) throw new Error("The zstd library is out of memory")
-    const to = from + input.length
-    copyBytes(Buffer.from(memory.buffer), from, input)
-    const result = work(to, from)
-    // The allocator writes its notes at the block's two ends, so the output is copied before the block goes back.
-    const output = result < 0 ? result : Buffer.from(new Uint8Array(memory.buffer, to, result))
-    free(from)
-    return output
+    free(block)
+    block = malloc(input.length + outputBytes)
+    if (block === 0) throw new Error("The zstd library is out of memory")
+    const to = block + input.length
+    copyBytes(Buffer.from(memory.buffer), block, input)
+    const result = work(to, block)
+    return result < 0 ? result : Buffer.from(memory.buffer, to, result)
   }
 
   return {
@@ -75,21 +78,23 @@ export const zstd = (): Codec => {
   const module = new WebAssembly.Module(readFileSync(file))
   const shared = instantiate(module)
   const instanceFor = (bytes: Uint8Array) => bytes.length <= SHARED_BYTES_MAX ? shared : instantiate(module)
+  const glance: Codec["expand"] = (bytes, bytesMax) => {
+    // Java's producer does not state the size, so the usual room is tried first. Unwritten room costs no memory.
+    let output = instanceFor(bytes).expand(bytes, Math.min(bytesMax, SHARED_BYTES_MAX))
+    if (output === OUTPUT_TOO_SMALL && bytesMax > SHARED_BYTES_MAX) {
+      output = instantiate(module).expand(bytes, bytesMax)
+    }
+    if (output === OUTPUT_TOO_SMALL) throw new ExpandsTooFar(bytesMax)
+    if (typeof output === "number") throw new Malformed(`zstd error ${-output}`)
+    return output
+  }
   return {
     compress: (bytes) => {
       const output = instanceFor(bytes).compress(bytes)
       if (typeof output === "number") throw new Error(`zstd could not compress: error ${-output}`)
-      return output
+      return Buffer.from(output)
     },
-    expand: (bytes, bytesMax) => {
-      // Java's producer does not state the size, so the usual room is tried first. Unwritten room costs no memory.
-      let output = instanceFor(bytes).expand(bytes, Math.min(bytesMax, SHARED_BYTES_MAX))
-      if (output === OUTPUT_TOO_SMALL && bytesMax > SHARED_BYTES_MAX) {
-        output = instantiate(module).expand(bytes, bytesMax)
-      }
-      if (output === OUTPUT_TOO_SMALL) throw new ExpandsTooFar(bytesMax)
-      if (typeof output === "number") throw new Malformed(`zstd error ${-output}`)
-      return output
-    }
+    expand: (bytes, bytesMax) => Buffer.from(glance(bytes, bytesMax)),
+    glance
   }
 }
