@@ -43,6 +43,7 @@ def retrying(call):
         except KafkaException as failure:
             if not failure.args[0].retriable():
                 raise
+            print("Trying again after", failure, file=sys.stderr)
 
 
 def open_producer(transactional_id):

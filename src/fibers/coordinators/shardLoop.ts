@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Scope from "effect/Scope"
+import { errorName } from "../../schema/observability/errorName.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Partition } from "../../services/log/Topics.ts"
@@ -65,7 +66,8 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
     if (failingSince !== undefined) return Effect.void
     failingSince = now()
     const where = `${machine.topic().name}-${index}`
-    return Effect.logWarning(`${machine.subject} in ${where} cannot be served. ${trouble.errorMessage ?? ""}`)
+    const reason = trouble.errorMessage ?? errorName(trouble.errorCode)
+    return Effect.logWarning(`${machine.subject} in ${where} cannot be served. ${reason}`)
   }
 
   const drop = (why: Refusal): Effect.Effect<void> =>

@@ -10,9 +10,12 @@ import { Startup } from "../../services/embedding/Startup.ts"
 import type { Catalog } from "../../services/log/Catalog.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
+import { Topics } from "../../services/log/Topics.ts"
 import { Acceptor, type ListenerAddress } from "../../services/network/Acceptor.ts"
 import { Settings } from "../../services/Settings.ts"
 import { singleBroker } from "./singleBroker.ts"
+
+const SNAPSHOTS_TIMEOUT_MS = 1000
 
 export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Layer.effect(
   Cluster,
@@ -40,20 +43,28 @@ const advertised = (settings: BrokerSettings, { host, listener: name, port }: Li
 }
 
 /** It opens after the listeners, and so hands over its partitions while it can still tell clients where they went. */
-export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acceptor | Settings> = Layer.effectDiscard(
-  Effect.gen(function*() {
-    const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
-    const own = addresses.map((address) => advertised(current, address))
-    yield* cluster.join(own)
-    for (const address of own.map(formatAddress)) {
-      const twin = cluster.members.find(({ listeners, nodeId }) =>
-        nodeId !== cluster.nodeId && listeners.some((each) => formatAddress(each) === address)
-      )
-      if (twin === undefined) continue
-      yield* Effect.logWarning(
-        `Broker ${twin.nodeId} also advertises ${address}, so nobody can tell the two apart: set listeners or advertised.listeners`
-      )
-    }
-    yield* peers.introduce
-  })
-)
+export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acceptor | Settings | Topics> = Layer
+  .effectDiscard(
+    Effect.gen(function*() {
+      const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
+      const own = addresses.map((address) => advertised(current, address))
+      yield* cluster.join(own)
+      if (cluster.isShared) {
+        // Writes go on meanwhile, whereas they would wait for the next leader's replay.
+        const { saveSnapshots } = yield* Topics
+        yield* Effect.addFinalizer(() =>
+          Effect.timeoutOption(Effect.interruptible(saveSnapshots), SNAPSHOTS_TIMEOUT_MS)
+        )
+      }
+      for (const address of own.map(formatAddress)) {
+        const twin = cluster.members.find(({ listeners, nodeId }) =>
+          nodeId !== cluster.nodeId && listeners.some((each) => formatAddress(each) === address)
+        )
+        if (twin === undefined) continue
+        yield* Effect.logWarning(
+          `Broker ${twin.nodeId} also advertises ${address}, so nobody can tell the two apart: set listeners or advertised.listeners`
+        )
+      }
+      yield* peers.introduce
+    })
+  )

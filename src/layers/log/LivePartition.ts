@@ -17,7 +17,7 @@ import { replayLedger } from "./replayLedger.ts"
 
 /** The most that a restart replays to learn a partition's producers. */
 const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
-/** Less than this is replayed about as fast as a snapshot is read. */
+/** From a disk, less than this is replayed about as fast as a snapshot is read. */
 const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
 
 /** A cluster's next leader may have to download an object for each batch that it replays, so it gets fewer. */
@@ -130,14 +130,15 @@ export class LivePartition implements Partition {
     return Effect.flatten(this.#withLedger(({ log, producers }) => {
       producers.transactions.prune(log)
       const snapshot = { offset: log.endOffset, bytes: producers.toSnapshot() }
-      this.#bytesSinceSnapshot = 0
+      this.#bytesSinceSnapshot = this.#batchesSinceSnapshot = 0
       const save = Effect.andThen(log.committed(snapshot.offset), log.saveSnapshot(snapshot))
       return Effect.succeed(Effect.catch(save, this.#host.refuse))
     }))
   }
 
   get isWorthSnapshot(): boolean {
-    return this.openedLedger !== undefined && this.#bytesSinceSnapshot >= SNAPSHOT_AT_CLOSE_BYTES_MIN
+    const bytesMin = this.#host.cluster.isShared ? 1 : SNAPSHOT_AT_CLOSE_BYTES_MIN
+    return this.openedLedger !== undefined && this.#bytesSinceSnapshot >= bytesMin
   }
 
   /** Waits until no open or append is under way. */
@@ -227,8 +228,9 @@ export class LivePartition implements Partition {
         }
         return why
       },
-      onSuccess: ({ bytesReplayed, ledger }) => {
+      onSuccess: ({ batchesReplayed, bytesReplayed, ledger }) => {
         this.#bytesSinceSnapshot = bytesReplayed
+        this.#batchesSinceSnapshot = batchesReplayed
         return this.#ledger = ledger
       }
     })

@@ -31,6 +31,9 @@ interface Entry extends LiveTopic {
   readonly partitions: Array<LivePartition>
 }
 
+/** On a disk each is a file, and in a cluster they share a commit. */
+const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 2000 }
+
 const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
 /** Kafka's tools would take an id that starts with "-" for a flag. A seeded Random may repeat one after a restart. */
@@ -187,12 +190,15 @@ const make = Effect.gen(function*() {
     }
   })
 
-  yield* Effect.addFinalizer(() => {
+  const saveSnapshots = Effect.suspend(() => {
     const busy = [...byId.values()].flatMap(({ partitions }) => partitions.filter((each) => each.isWorthSnapshot))
-    return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency: 16, discard: true })
+    const concurrency = cluster.isShared ? SNAPSHOTS_AT_ONCE_MAX.shared : SNAPSHOTS_AT_ONCE_MAX.alone
+    return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency, discard: true })
   })
+  yield* Effect.addFinalizer(() => saveSnapshots)
 
-  return Topics.of({ byName, byId, create, update, remove, onChange: (listener) => void listeners.push(listener) })
+  const onChange: Topics["Service"]["onChange"] = (listener) => void listeners.push(listener)
+  return Topics.of({ byName, byId, create, update, remove, onChange, saveSnapshots })
 })
 
 export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | Cluster | LogStore | Settings> = Layer.effect(

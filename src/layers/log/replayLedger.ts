@@ -22,7 +22,7 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
   const knownUpTo = restored === undefined ? 0 : snapshot?.offset ?? 0
   if (knownUpTo < log.startOffset) producers.transactions.forgetOpen()
 
-  let bytesReplayed = 0
+  let [batchesReplayed, bytesReplayed] = [0, 0]
   for (let offset = Math.max(log.startOffset, knownUpTo); offset < log.endOffset;) {
     const read = yield* Effect.result(log.readBatches(offset, STEP_BYTES))
     if (read._tag === "Failure") {
@@ -34,10 +34,11 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
     if (read.success.length === 0) break
     for (const batch of read.success) {
       producers.record(batch, BatchHeader.baseOffset(batch), nowMs, log.highWatermark)
+      batchesReplayed++
       bytesReplayed += batch.length
       offset = BatchHeader.lastOffset(batch) + 1
     }
     if (offset < log.endOffset) yield* Effect.yieldNow
   }
-  return { ledger: ledgerOf(log, producers), bytesReplayed }
+  return { ledger: ledgerOf(log, producers), batchesReplayed, bytesReplayed }
 })

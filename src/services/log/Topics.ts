@@ -104,4 +104,6 @@ export class Topics extends Context.Service<Topics, {
   readonly remove: (...topics: ReadonlyArray<LiveTopic>) => Effect.Effect<void, Refusal>
   /** Calls `listener` after a topic is created, changed or deleted. */
   readonly onChange: (listener: (topic: LiveTopic) => void) => void
+  /** Spares the next opening of each open partition its replay, as far as it can. */
+  readonly saveSnapshots: Effect.Effect<void>
 }>()("effect-broker/Topics") {}
