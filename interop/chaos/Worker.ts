@@ -13,6 +13,9 @@ import { compileJava, java } from "../support/java.ts"
 import { eventually, start } from "../support/process.ts"
 import { python } from "../support/python.ts"
 
+/** The exit code of a worker whose library has hung, and which wants to be started again. */
+const EXIT_HUNG = 75
+
 const here = (file: string) => join(import.meta.dirname, file)
 
 export const programs = {
@@ -37,6 +40,11 @@ export class Worker {
 
   start() {
     this.#child = start(this.command, this.argsFor(`${this.name}.${++this.#starts}`))
+    void this.#child.exited.then(({ code }) => {
+      if (code !== EXIT_HUNG) return
+      console.log(`${this.name} hung while sending offsets, and starts again`)
+      this.start()
+    })
     this.#child.onLine("stdout", (line) => {
       // A kill may cut the last line short. What it told of had then not been acted on.
       if (!line.endsWith("}")) return

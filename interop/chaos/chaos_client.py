@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import sys
 import threading
@@ -22,6 +23,9 @@ COMMON = {
 MEMBERSHIP = {"classic": {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}, "consumer": {}}
 PATIENCE_S = 30
 BATCH_MAX = 100
+# Longer than a transaction may last.
+HUNG_S = 12
+EXIT_HUNG = 75
 
 ids = (f"{name}/{number}" for number in itertools.count(1))
 stopping = threading.Event()
@@ -44,6 +48,16 @@ def retrying(call):
             if not failure.args[0].retriable():
                 raise
             print("Trying again after", failure, file=sys.stderr)
+
+
+def send_offsets(producer, offsets, member):
+    """If the group's coordinator has left the cluster, librdkafka 2.16 may wait for it for ever, whatever the timeout."""
+    watchdog = threading.Timer(HUNG_S, os._exit, [EXIT_HUNG])
+    watchdog.start()
+    try:
+        retrying(lambda timeout: producer.send_offsets_to_transaction(offsets, member, timeout))
+    finally:
+        watchdog.cancel()
 
 
 def open_producer(transactional_id):
@@ -128,7 +142,7 @@ class Transformer:
             id = next(ids)
             note("Advance", id=id, group=self.group, partition=partition, offset=end, transaction=transaction)
             offsets.append(TopicPartition(self.source, index, end, id))
-        retrying(lambda timeout: producer.send_offsets_to_transaction(offsets, member, timeout))
+        send_offsets(producer, offsets, member)
 
     def rewind(self):
         asked_at = now()
