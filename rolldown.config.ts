@@ -1,4 +1,7 @@
-import { readFileSync } from "node:fs"
+import { readFileSync, writeFileSync } from "node:fs"
+import { Module } from "node:module"
+import { setFlagsFromString } from "node:v8"
+import { Script } from "node:vm"
 import { defineConfig, type OutputOptions, type RolldownOptions } from "rolldown"
 import manifest from "./package.json" with { type: "json" }
 
@@ -12,6 +15,14 @@ const bundle = (
   platform: "node",
   external: (id) => packages.some((each) => id === each || id.startsWith(`${each}/`)),
   output: { dir: "dist", format: "esm", chunkFileNames: `${name}-[name].js`, comments: false, ...output }
+})
+
+const commonJs = (name: string): OutputOptions => ({
+  format: "cjs",
+  strict: true,
+  entryFileNames: "[name].cjs",
+  chunkFileNames: `${name}-[name].cjs`,
+  dynamicImportInCjs: false
 })
 
 /** What a worker starts with and shares with its TLS and SASL is one file, which loads sooner than eight. */
@@ -36,16 +47,25 @@ const standalone: RolldownOptions = {
   transform: { define },
   output: [
     { dir: "dist", format: "esm", chunkFileNames: "standalone-[name].js", comments: false, intro },
-    {
-      dir: "dist",
-      format: "cjs",
-      entryFileNames: "[name].cjs",
-      chunkFileNames: "standalone-[name].cjs",
-      dynamicImportInCjs: false,
-      comments: false,
-      intro
-    }
+    { dir: "dist", ...commonJs("standalone"), comments: false, intro }
   ]
+}
+
+/** With the bytecode of all its functions, for src/main.ts. Node takes bytecode only for CommonJS. */
+const program: RolldownOptions = {
+  ...bundle("program", { program: "src/cli/runProgram.ts" }, dependencies, commonJs("program")),
+  // So that all which it starts with is in its one file.
+  preserveEntrySignatures: "allow-extension",
+  plugins: [{
+    name: "bytecode",
+    writeBundle() {
+      setFlagsFromString("--no-lazy")
+      const script = new Script(Module.wrap(readFileSync("dist/program.cjs", "utf8")), { filename: "program.cjs" })
+      // Bytecode is valid only under the flags that are in force when it is saved.
+      setFlagsFromString("--lazy")
+      writeFileSync("dist/program.cjs.bytecode", script.createCachedData())
+    }
+  }]
 }
 
 /** The web console's page, which the HTTP port reads from `dist/console`. */
@@ -68,7 +88,8 @@ const page: RolldownOptions = {
 // The library leaves it to the application, so that both use one copy.
 export default defineConfig([
   page,
-  bundle("program", { main: "src/main.ts" }, dependencies),
+  bundle("main", { main: "src/main.ts" }, []),
+  program,
   bundle(
     "worker",
     { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/layers/authentication/guardedProtocol.ts" },

@@ -1,14 +1,17 @@
 /** Partitions move among three broker programs, and take their records and their upkeep with them. */
+import * as Effect from "effect/Effect"
 import { beforeAll, describe, expect, it, vi } from "vitest"
 import { ConfigOperation, IncrementalAlterConfigs } from "../src/schema/messages/admin/IncrementalAlterConfigs.ts"
 import { Fetch } from "../src/schema/messages/Fetch.ts"
 import { InitProducerId } from "../src/schema/messages/InitProducerId.ts"
+import { Metadata } from "../src/schema/messages/Metadata.ts"
 import { readRecords } from "../src/schema/records/readRecords.ts"
 import { ErrorCode } from "../src/schema/wire/ErrorCode.ts"
 import { batchesIn, fetchRequest, partitionsOf, wanting } from "../test/apis/requests.ts"
 import { keyedBatch } from "../test/log/support.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
 import { anyOfThem, askOnce, clientOf, knownTo, leadersOf, startBrokers } from "./support/brokers.ts"
+import { query } from "./support/servers.ts"
 
 const overrides = { "cluster.lease.ms": 3000, "log.retention.check.interval.ms": 100, "log.cleaner.backoff.ms": 100 }
 const soon = (check) => vi.waitFor(check, { timeout: 20_000 })
@@ -27,11 +30,12 @@ const textOf = async (topic: WireTopic, from = 0) => {
 }
 
 describe.for([["PostgreSQL alone", false], ["an object store", true]])("on %s", ([, hasObjects]) => {
-  let nodes
+  let nodes, url
 
   beforeAll(async () => {
     const brokers = await startBrokers({ hasObjects, overrides })
     nodes = brokers.nodes
+    url = brokers.url
     return brokers.close
   })
 
@@ -69,6 +73,16 @@ describe.for([["PostgreSQL alone", false], ["an object store", true]])("on %s", 
     expect(before.filter((id, index) => id !== after[index])).toEqual([3, 3])
     await nodes[2].start()
     await expectSpread([1, 1, 2, 2, 3, 3])
+  })
+
+  it("a broker that stops leaves the next leader nothing to replay", async () => {
+    const topic = await create("handed")
+    for (const text of ["a=1", "b=2 c=3"]) await topic.produce(batchOf(text))
+    const { topics: [{ topicId }] } = await askOnce(nodes[0], Metadata, { topics: [{ name: topic.name }] })
+    const saved = "select s.end_offset::int from effect_broker.snapshots s join effect_broker.logs l on l.id = log_id"
+    const snapshots = () => Effect.runPromise(query(url, `${saved} where topic_id = $1`, [topicId]))
+    expect(await snapshots()).toEqual([])
+    await withoutLeader(topic, async () => expect(await snapshots()).toEqual([{ end_offset: 3 }]))
   })
 
   it("a broker refuses a batch for another's partition, and does not warn of it", async () => {

@@ -81,7 +81,12 @@ export const startBrokers = async (
     await Promise.all(nodes.map((node) => node.stop("SIGKILL")))
     for (const proxy of nodes.flatMap((node) => [node.toDatabase, node.toObjects])) proxy?.close()
   }
-  return { nodes, close, output: () => nodes.map((node) => node.output()).join("") }
+  return {
+    nodes,
+    close,
+    url: databaseUrl(ports.postgres, database),
+    output: () => nodes.map((node) => node.output()).join("")
+  }
 }
 
 /** One request, on a connection of its own. */

@@ -5,9 +5,8 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { fileURLToPath } from "node:url"
 import { afterAll, expect, it } from "vitest"
-import { MAIN, startProgram } from "../support/program.ts"
+import { MAIN, scriptsReportedIn, startProgram } from "../support/program.ts"
 
 const PASSWORD = "hunter2"
 const folder = mkdtempSync(join(tmpdir(), "effect-broker-"))
@@ -67,19 +66,15 @@ it.concurrent.for([
 )
 
 it("loads PostgreSQL's client only for a cluster, and AWS's not even then", async () => {
-  /** V8's coverage names each file that a process has run. */
   const clientsLoadedBy = async (run) => {
     const reports = mkdtempSync(join(folder, "coverage-"))
     await run({ NODE_V8_COVERAGE: reports })
-    const urls = readdirSync(reports).flatMap((name) => JSON.parse(readFileSync(join(reports, name), "utf8")).result)
-      .map(({ url }) => url).filter((url) => url.startsWith("file:") && url.includes("/dist/"))
-    return clientsIn(urls.map((url) => fileURLToPath(url)))
+    return clientsIn(scriptsReportedIn(reports))
   }
-  const clientsIn = (files) =>
-    ["PgConnection:", "ListObjectsV2"].filter((mark) => files.some((file) => readFileSync(file, "utf8").includes(mark)))
+  const clientsIn = (source) => ["PgConnection:", "ListObjectsV2"].filter((mark) => source.includes(mark))
 
   const chunks = readdirSync(join(MAIN, "..")).filter((name) => name.startsWith("program-"))
-  expect(clientsIn(chunks.map((name) => join(MAIN, "..", name)))).toHaveLength(2)
+  expect(clientsIn(chunks.map((name) => readFileSync(join(MAIN, "..", name), "utf8")).join(""))).toHaveLength(2)
   expect(await clientsLoadedBy((env) => runToEnd(STORAGE, env))).toEqual(["PgConnection:"])
   const alone = async (env) => expect(await (await startProgram({ env, dataDir: join(folder, "data") })).stop()).toBe(0)
   expect(await clientsLoadedBy(alone)).toEqual([])

@@ -1,5 +1,5 @@
 /** The built program's log, and what it loads. */
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
@@ -7,7 +7,7 @@ import { SUBCOMMANDS } from "../../src/cli/subcommands/run.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
 import { WireTopic } from "../log/WireTopic.ts"
 import { framed } from "../support/FrameSocket.ts"
-import { startProgram } from "../support/program.ts"
+import { scriptsReportedIn, startProgram } from "../support/program.ts"
 import { WireClient } from "../support/WireClient.ts"
 import { batchOf } from "./support.ts"
 
@@ -53,15 +53,13 @@ it("says the same in text, from the level that it is given", async () => {
 })
 
 it("loads no code for HTTP or the subcommands unless it is asked to", async () => {
-  /** V8's report of coverage names every script that was run. */
   const scriptsOf = async (args) => {
     const folder = mkdtempSync(join(tmpdir(), "effect-broker-coverage-"))
     onTestFinished(() => rmSync(folder, { recursive: true }))
     const program = await startProgram({ args: ["--memory", ...args], env: { NODE_V8_COVERAGE: folder } })
     await program.stop()
     await program.close()
-    return readdirSync(folder).flatMap((name) => JSON.parse(readFileSync(join(folder, name), "utf8")).result)
-      .map(({ url }) => url.includes("/dist/") ? readFileSync(new URL(url), "utf8") : `<${url}>`).join("")
+    return scriptsReportedIn(folder)
   }
   const [plain, withPort] = await Promise.all([scriptsOf([]), scriptsOf(["--http-port", "0"])])
   for (const mark of ["<node:_http_server>", "/api/network", "# HELP"]) {

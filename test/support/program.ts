@@ -1,12 +1,18 @@
 /** Runs the built program as a user does. */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { mkdtempSync, rmSync } from "node:fs"
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { fileURLToPath } from "node:url"
+import { fileURLToPath, pathToFileURL } from "node:url"
 
 export const MAIN = fileURLToPath(new URL("../../dist/main.js", import.meta.url))
+
+/** Every script that was run, by the reports that NODE_V8_COVERAGE has left: the source of ours, and the name of others. */
+export const scriptsReportedIn = (folder: string) =>
+  readdirSync(folder).flatMap((name) => JSON.parse(readFileSync(join(folder, name), "utf8")).result)
+    .map(({ url }) => url === "program.cjs" ? new URL(url, pathToFileURL(MAIN)).href : url)
+    .map((url) => url.includes("/dist/") ? readFileSync(new URL(url), "utf8") : `<${url}>`).join("")
 
 export interface ProgramOptions {
   readonly args?: ReadonlyArray<string>

@@ -2,16 +2,26 @@
 import { createRequire } from "node:module"
 import { Worker } from "node:worker_threads"
 
-let spare: { readonly protocolUrl: string; readonly worker: Worker } | undefined
+export interface Spare {
+  readonly protocolUrl: string
+  readonly worker: Worker
+}
+
+let spare: Spare | undefined
 
 const start = (protocolUrl: string): Worker =>
   // The host's flags, such as a loader or --input-type, are not meant for this file.
   new Worker(createRequire(import.meta.url).resolve("#processorWorker"), { workerData: protocolUrl, execArgv: [] })
 
 /** Starts a thread ahead of need. Until it is taken, it does not keep the process alive. */
-export const startSpare = ({ href }: URL): void => {
-  spare = { protocolUrl: href, worker: start(href) }
-  spare.worker.unref()
+export const startSpare = ({ href }: URL): Spare => {
+  const worker = start(href)
+  worker.unref()
+  return { protocolUrl: href, worker }
+}
+
+export const keepSpare = (started: Spare): void => {
+  spare = started
 }
 
 export const dropSpare = (): void => {

@@ -3,7 +3,7 @@ import type * as Snappy from "snappy"
 import { Malformed, Reader } from "../../wire/Reader.ts"
 import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
-const XERIAL_MAGIC = Buffer.from("\x82SNAPPY\0", "latin1")
+const XERIAL_MAGIC = Buffer.from([0x82, ...Buffer.from("SNAPPY\0")])
 /** The magic, then a version and the oldest version that can read the stream. */
 const XERIAL_HEADER = Buffer.concat([XERIAL_MAGIC, Uint8Array.of(0, 0, 0, 1, 0, 0, 0, 1)])
 const XERIAL_BLOCK_BYTES = 32 * 1024
