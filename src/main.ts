@@ -19,7 +19,8 @@ const filename = require.resolve("#program")
 const module = require.cache[filename] = new Module(filename)
 const cachedData = readFileSync(`${filename}.bytecode`)
 const script = new Script(Module.wrap(readFileSync(filename, "utf8")), { filename, cachedData })
-script.runInThisContext()(module.exports, require, module, filename)
+const load = script.runInThisContext() as (...commonJs: ReadonlyArray<unknown>) => void
+load(module.exports, require, module, filename)
 module.loaded = true
 
 const { runProgram } = module.exports as typeof Program

@@ -12,10 +12,10 @@ const IS_REJECTED = `new vm.Script(require("module").wrap(fs.readFileSync(proces
   cachedData: fs.readFileSync(process.argv[1] + ".bytecode")
 }).cachedDataRejected + ""`
 
-it.for([[[], "false"], [["--no-opt"], "true"]])(
-  "runs under the flags %j, where rejection is %s",
-  async ([flags, is]) => {
-    expect(await node(...flags, "-p", IS_REJECTED, join(MAIN, "../program.cjs"))).toBe(is)
+it.for([{ flags: [], isRejected: false }, { flags: ["--no-opt"], isRejected: true }])(
+  "runs under the flags $flags, which reject its bytecode: $isRejected",
+  async ({ flags, isRejected }) => {
+    expect(await node(...flags, "-p", IS_REJECTED, join(MAIN, "../program.cjs"))).toBe(String(isRejected))
     expect(await node(...flags, MAIN, "--version")).toBe(manifest.version)
   }
 )
