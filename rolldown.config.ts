@@ -4,6 +4,7 @@ import { setFlagsFromString } from "node:v8"
 import { Script } from "node:vm"
 import { defineConfig, type OutputOptions, type RolldownOptions } from "rolldown"
 import manifest from "./package.json" with { type: "json" }
+import { BYTECODE_NAME } from "./src/cli/bytecodeName.ts"
 
 const bundle = (
   name: string,
@@ -63,7 +64,7 @@ const program: RolldownOptions = {
       const script = new Script(Module.wrap(readFileSync("dist/program.cjs", "utf8")), { filename: "program.cjs" })
       // Bytecode is valid only under the flags that are in force when it is saved.
       setFlagsFromString("--lazy")
-      writeFileSync("dist/program.cjs.bytecode", script.createCachedData())
+      writeFileSync(`dist/${BYTECODE_NAME}`, script.createCachedData())
     }
   }]
 }

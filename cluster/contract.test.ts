@@ -4,15 +4,27 @@ import { storageContract } from "../test/log/contract.ts"
 import { keyOf } from "../test/log/support.ts"
 import { newSite, putTopic } from "./support/site.ts"
 
-/** A partition must be in the Catalog to have a leader. The contract gives one name two ids, so the id is the name. */
+/**
+ * Three brokers, each partition opened by the one that leads it. A partition must be in the Catalog to have a leader.
+ * The contract gives one name two ids, so the id is the name.
+ */
 const started = Effect.fnUntraced(function*(options) {
   const site = yield* newSite(options)
-  const node = yield* site.node(1)
+  const nodes = yield* Effect.forEach([1, 2, 3], (id) => site.node(id))
+  const [{ catalog }] = nodes
   const open = Effect.fnUntraced(function*(key = keyOf(), settings = {}) {
-    if (!node.catalog.topics.has(key.topicId)) yield* node.catalog.commit([putTopic(key.topicId, 20, key.topicId)])
-    return yield* node.open(key, settings)
+    if (!catalog.topics.has(key.topicId)) {
+      yield* catalog.commit([putTopic(key.topicId, 20, key.topicId)])
+      yield* Effect.forEach(nodes, ({ cluster }) => cluster.refresh)
+    }
+    const leader = nodes.find(({ cluster }) => cluster.leaderOf(key.topicId, key.index)?.nodeId === cluster.nodeId)
+    return yield* leader.open(key, settings)
   })
-  return { ...node, open }
+  const store = {
+    holds: (key) => nodes.some(({ store }) => store.holds(key)),
+    prune: (keep) => Effect.forEach(nodes, ({ store }) => store.prune(keep))
+  }
+  return { ...nodes[0], open, store }
 })
 
 describe.each(Object.entries({

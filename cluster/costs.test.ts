@@ -47,3 +47,14 @@ test(`${PARTITIONS} partitions are created, opened, written, read and moved with
   assert.isAtMost(cold.requests, writing.requests)
   assert.isBelow(cold.statements, PARTITIONS / 10)
 })
+
+test("the cache keeps the latest batches of all partitions, and no more than its limit", function*() {
+  const [batchBytes, keptCount] = [100_000, 4]
+  const site = yield* newSite({ hasObjects: true, cacheBytes: 2 * (keptCount + 0.5) * batchBytes })
+  const node = yield* site.node(1)
+  yield* node.catalog.commit([putTopic("t", 10)])
+  const logs = yield* Effect.forEach(S.range(10), (index) => node.open(S.keyOf("t", index)))
+  for (const log of logs) yield* S.write(log, [S.batchOf(["x".repeat(batchBytes)])])
+  const costs = yield* Effect.forEach(logs, (log) => costOf(node, log.read(S.everything(log))))
+  assert.deepEqual(costs.map(({ requests }) => requests), [1, 1, 1, 1, 1, 1, 0, 0, 0, 0])
+})

@@ -29,6 +29,9 @@ export const programs = {
 export class Worker {
   /** When it last heard of a success. */
   progressAt = 0
+  /** How often it has been started again after a hang. */
+  hangs = 0
+  #isFinishing = false
   #starts = 0
   #child
 
@@ -41,7 +44,8 @@ export class Worker {
   start() {
     this.#child = start(this.command, this.argsFor(`${this.name}.${++this.#starts}`))
     void this.#child.exited.then(({ code }) => {
-      if (code !== EXIT_HUNG) return
+      if (code !== EXIT_HUNG || this.#isFinishing) return
+      this.hangs++
       console.log(`${this.name} hung while sending offsets, and starts again`)
       this.start()
     })
@@ -67,6 +71,7 @@ export class Worker {
   }
 
   async finish() {
+    this.#isFinishing = true
     this.#child.stdin.end()
     await eventually(() => `the end of ${this.describe()}`, this.#child.hasExited)
     if ((await this.#child.exited).code !== 0) throw new Error(`A worker failed. ${this.describe()}`)

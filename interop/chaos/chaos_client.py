@@ -23,6 +23,7 @@ COMMON = {
 MEMBERSHIP = {"classic": {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}, "consumer": {}}
 PATIENCE_S = 30
 BATCH_MAX = 100
+IS_CLUSTER = "," in bootstrap
 # Longer than a transaction may last.
 HUNG_S = 12
 EXIT_HUNG = 75
@@ -50,12 +51,13 @@ def retrying(call):
             print("Trying again after", failure, file=sys.stderr)
 
 
-def send_offsets(producer, offsets, member):
+def send_offsets(producer, offsets, member, timeout):
     """If the group's coordinator has left the cluster, librdkafka 2.16 may wait for it for ever, whatever the timeout."""
     watchdog = threading.Timer(HUNG_S, os._exit, [EXIT_HUNG])
-    watchdog.start()
+    if IS_CLUSTER:
+        watchdog.start()
     try:
-        retrying(lambda timeout: producer.send_offsets_to_transaction(offsets, member, timeout))
+        producer.send_offsets_to_transaction(offsets, member, timeout)
     finally:
         watchdog.cancel()
 
@@ -142,7 +144,7 @@ class Transformer:
             id = next(ids)
             note("Advance", id=id, group=self.group, partition=partition, offset=end, transaction=transaction)
             offsets.append(TopicPartition(self.source, index, end, id))
-        send_offsets(producer, offsets, member)
+        retrying(lambda timeout: send_offsets(producer, offsets, member, timeout))
 
     def rewind(self):
         asked_at = now()

@@ -76,8 +76,12 @@ export const runChaos = async ({ brokers, count, faults, isInTurn, onFault }: Ch
     await sleep(randomInt(500))
     const fault = isInTurn ? faults[(number - 1) % faults.length] : anyOf(weighted)
     history.push({ at: now(), type: "Fault", fault: fault.name })
+    const hangsBefore = transformers.map(({ hangs }) => hangs)
     await fault.strike({ brokers, transformers })
     await allCommit()
+    // A broker may leave, and then return under a new lease. More hangs than that would not be the library's fault.
+    const stuck = transformers.find(({ hangs }, at) => hangs > hangsBefore[at] + 2)
+    if (stuck !== undefined) throw new Error(`A worker keeps hanging. ${stuck.describe()}`)
     onFault?.(number, fault.name)
   }
 

@@ -73,7 +73,7 @@ it("loads PostgreSQL's client only for a cluster, and AWS's not even then", asyn
   }
   const clientsIn = (source) => ["PgConnection:", "ListObjectsV2"].filter((mark) => source.includes(mark))
 
-  const chunks = readdirSync(join(MAIN, "..")).filter((name) => name.startsWith("program-"))
+  const chunks = readdirSync(join(MAIN, "..")).filter((name) => name.startsWith("program-") && name.endsWith(".cjs"))
   expect(clientsIn(chunks.map((name) => readFileSync(join(MAIN, "..", name), "utf8")).join(""))).toHaveLength(2)
   expect(await clientsLoadedBy((env) => runToEnd(STORAGE, env))).toEqual(["PgConnection:"])
   const alone = async (env) => expect(await (await startProgram({ env, dataDir: join(folder, "data") })).stop()).toBe(0)
