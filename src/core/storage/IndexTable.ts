@@ -26,6 +26,10 @@ export class IndexTable {
   /** How many entries are only in the file. */
   private stored = 0
   private tail: Buffer = NOTHING
+  /** The first key of each page that has been read. With them a search reads one page, however long the file is. */
+  private firstKeys: Array<number | undefined> | undefined
+  /** What the last search found, which its caller asks for next. */
+  private found: { readonly position: number; readonly entry: IndexEntry } | undefined
 
   constructor(keyBytes: 4 | 8, file?: IndexFile) {
     this.entryBytes = keyBytes + VALUE_BYTES
@@ -40,6 +44,7 @@ export class IndexTable {
   adopt(count: number): void {
     this.count = this.stored = count
     this.tail = NOTHING
+    this.firstKeys = this.found = undefined
   }
 
   push(key: number, value: number): void {
@@ -60,18 +65,29 @@ export class IndexTable {
     if (this.file === undefined) return
     const { count, entryBytes, stored } = this
     this.file.write(stored * entryBytes, this.tail.subarray(0, (count - stored) * entryBytes))
-    this.adopt(count)
+    this.stored = count
+    this.tail = NOTHING
   }
 
   at(position: number): IndexEntry {
-    return this.reader()(position)
+    return this.found?.position === position ? this.found.entry : this.reader()(position)
   }
 
   /** The position of the last entry whose key is at most `key`, or -1. */
   floor(key: number): number {
     const entryAt = this.reader()
     const inMemory = lastWhere(this.countInMemory, (position) => entryAt(this.stored + position).key <= key)
-    return inMemory >= 0 ? this.stored + inMemory : lastWhere(this.stored, (position) => entryAt(position).key <= key)
+    if (inMemory >= 0) return this.stored + inMemory
+
+    const firstKeys = this.firstKeys ??= []
+    const firstKeyOf = (page: number): number => firstKeys[page] ??= entryAt(page * PAGE_ENTRIES).key
+    const page = lastWhere(Math.ceil(this.stored / PAGE_ENTRIES), (each) => firstKeyOf(each) <= key)
+    if (page < 0) return -1
+    const start = page * PAGE_ENTRIES
+    const others = Math.min(PAGE_ENTRIES, this.stored - start) - 1
+    const position = start + 1 + lastWhere(others, (each) => entryAt(start + 1 + each).key <= key)
+    this.found = { position, entry: entryAt(position) }
+    return position
   }
 
   private reader(): (position: number) => IndexEntry {
