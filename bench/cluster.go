@@ -106,6 +106,7 @@ func (s servers) measure(place string, hasStore bool, partitions int) series {
 	reader.start()
 	for _, t := range []*topic{records, batches} {
 		t.broker = reader.broker
+		reader.awaitShare(t, 1)
 		t.verify()
 	}
 	return steady

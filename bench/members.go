@@ -35,8 +35,9 @@ func (m *member) counter(name string) float64 {
 	return get(strconv.ParseFloat(string(match[1]), 64))
 }
 
-// awaitShare yields the topic's partitions that the member leads, once it serves just this many.
-func (m *member) awaitShare(t *topic, count int) (share []int) {
+// awaitShare yields the topic's partitions that the member leads, once it serves its part among so many brokers.
+func (m *member) awaitShare(t *topic, brokers int) (share []int) {
+	count := len(t.acknowledged) / brokers
 	c := connect(m.address)
 	defer c.Close()
 	m.await("a broker's share of the partitions", func() bool {
@@ -48,7 +49,7 @@ func (m *member) awaitShare(t *topic, count int) (share []int) {
 				share = append(share, int(partition.Partition))
 			}
 		}
-		return len(metadata.Brokers) == clusterSize && len(share) == count && !slices.ContainsFunc(share, func(partition int) bool {
+		return len(metadata.Brokers) == brokers && len(share) == count && !slices.ContainsFunc(share, func(partition int) bool {
 			c.send(t.fetchFrame(partition, 0, 1, 0))
 			return fetchedPartition(c.receive()).ErrorCode != 0
 		})

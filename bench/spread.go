@@ -29,7 +29,7 @@ type spread struct {
 func spreadOver(members []*member, t *topic) *spread {
 	s := &spread{topic: t, members: members, deliveredAt: make([][]time.Time, len(t.acknowledged))}
 	for _, m := range members {
-		s.shares = append(s.shares, m.awaitShare(t, len(t.acknowledged)/len(members)))
+		s.shares = append(s.shares, m.awaitShare(t, len(members)))
 	}
 	return s
 }
