@@ -1,6 +1,7 @@
 /** Incremental fetch sessions. A consumer that gets none still works: it names all of its partitions each time. */
 import { randomInt } from "node:crypto"
 import { TOPIC_NAME_LENGTH_MAX } from "../../core/log/topicNames.ts"
+import { RecencyMap } from "../../core/RecencyMap.ts"
 import { type Fetch, FETCH_BY_ID_SINCE } from "../../schema/messages/Fetch.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -34,7 +35,7 @@ export interface Fetching {
 
 export class FetchSessions {
   /** The least recently used comes first. */
-  readonly #sessions = new Map<number, Session>()
+  readonly #sessions = new RecencyMap<number, Session>()
   readonly #slots: number
   #partitions = 0
 
@@ -76,7 +77,6 @@ export class FetchSessions {
     }
     session.nextEpoch = sessionEpoch === INT32_MAX ? 1 : sessionEpoch + 1
     session.lastUsedMs = nowMs
-    this.#sessions.delete(sessionId)
     this.#sessions.set(sessionId, session)
     return { interest, sessionId, isIncremental: true }
   }

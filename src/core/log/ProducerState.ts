@@ -8,6 +8,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Malformed, Reader } from "../../schema/wire/Reader.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Writer } from "../../schema/wire/Writer.ts"
+import { RecencyMap } from "../RecencyMap.ts"
 import {
   lastSequenceOf,
   NO_MARKER,
@@ -90,7 +91,7 @@ const checkSequence = (id: number, producer: Producer, batch: Uint8Array): Fresh
 export class ProducerState {
   readonly transactions: TransactionIndex = new TransactionIndex()
   /** In the order in which they were last seen. */
-  readonly #producers = new Map<number, Producer>()
+  readonly #producers = new RecencyMap<number, Producer>()
 
   check(batch: Uint8Array, enlistment?: Enlistment): Fresh | Duplicate | Refusal {
     const id = BatchHeader.producerId(batch)
@@ -152,7 +153,6 @@ export class ProducerState {
       producer.batches.push({ baseSequence, baseOffset, lastOffsetDelta, maxTimestamp })
     }
 
-    this.#producers.delete(id)
     this.#producers.set(id, producer)
     if (this.#producers.size > PRODUCERS_PER_PARTITION_MAX) {
       this.#forgetWhile(() => this.#producers.size > PRODUCERS_PER_PARTITION_MAX)

@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { RecencyMap } from "../../core/RecencyMap.ts"
 import { monotonicMs } from "../monotonicMs.ts"
 
 export interface Deadlines<A> {
@@ -13,8 +14,8 @@ export interface Deadlines<A> {
 
 export const makeDeadlines = <A>(afterMs: number, onExpiry: (item: A) => void): Effect.Effect<Deadlines<A>> =>
   Clock.clockWith((clock) => {
-    // Every timer has the same length, so the order of insertion is the order of expiry.
-    const dueMs = new Map<A, number>()
+    // Every timer has the same length, so the order of starting is the order of expiry.
+    const dueMs = new RecencyMap<A, number>()
     const hasAny = Latch.makeUnsafe()
 
     const loop = Effect.gen(function*() {
@@ -38,13 +39,10 @@ export const makeDeadlines = <A>(afterMs: number, onExpiry: (item: A) => void): 
 
     return Effect.succeed({
       restart: (item: A) => {
-        const atMs = monotonicMs(clock) + afterMs
-        if (dueMs.get(item) === atMs) return
-        dueMs.delete(item)
-        dueMs.set(item, atMs)
+        dueMs.set(item, monotonicMs(clock) + afterMs)
         hasAny.openUnsafe()
       },
-      cancel: (item: A) => void dueMs.delete(item),
+      cancel: (item: A) => dueMs.delete(item),
       loop
     })
   })
