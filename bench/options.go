@@ -24,7 +24,7 @@ Usage: npm run bench -- [options] [WORKLOAD]...
 It needs Linux, since it reads CPU time and memory from the kernel and /proc; Go; 16,000 open
 files; for Kafka, Java 17 and Maven; and for the cluster, micromamba. Data goes under TMPDIR,
 which should be on a real disk with 5 GB free.
-With no names every workload runs, which takes about half an hour.
+With no names every workload runs, which takes about 20 minutes on two cores.
 It exits with 1 if a workload fails. A missed goal is only reported.
 
 Workloads:
