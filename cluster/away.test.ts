@@ -1,14 +1,16 @@
 /** What clients of the broker programs meet while PostgreSQL or the object store is away. */
 import { readFileSync } from "node:fs"
 import { expect, it, onTestFinished } from "vitest"
+import { eventually } from "../interop/support/process.ts"
 import { FindCoordinator } from "../src/schema/messages/groups/FindCoordinator.ts"
 import { OffsetCommit } from "../src/schema/messages/groups/OffsetCommit.ts"
 import { InitProducerId } from "../src/schema/messages/InitProducerId.ts"
+import { Metadata } from "../src/schema/messages/Metadata.ts"
 import { batchOf, range } from "../test/log/support.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { nameOf } from "../test/transactions/WireProducer.ts"
-import { anyOfThem, clientOf, knownTo, leadersOf, startBrokers } from "./support/brokers.ts"
+import { anyOfThem, askOnce, clientOf, knownTo, leadersOf, startBrokers } from "./support/brokers.ts"
 
 const MIB = 2 ** 20
 const [OFFERED_BYTES, GROWTH_BYTES_MAX] = [640 * MIB, 320 * MIB]
@@ -75,3 +77,65 @@ it.for([["PostgreSQL", "toDatabase"], ["the object store", "toObjects"]])(
     expect([await commit(anyBroker), await init(anyBroker)]).toEqual(["None", "None"])
   }
 )
+
+const LEASE_MS = 3000
+
+const startOnShortLeases = async () => {
+  const { close, nodes } = await startBrokers({ isProxied: true, overrides: { "cluster.lease.ms": LEASE_MS } })
+  onTestFinished(close)
+  await untilListed(nodes, "1,2,3")
+  return nodes
+}
+
+const listsOf = (nodes) =>
+  Promise.all(nodes.map(async (node) => {
+    const { brokers } = await askOnce(node, Metadata, { topics: [], allowAutoTopicCreation: false })
+    return brokers.map(({ nodeId }) => nodeId).join()
+  }))
+
+const untilListed = (nodes, ids) => expect.poll(() => listsOf(nodes), { timeout: 30_000 }).toEqual(nodes.map(() => ids))
+
+const haveSaid = (nodes, text) => nodes.every((node) => node.output().includes(text))
+
+it("clients are told of the same brokers all through an outage of PostgreSQL", async () => {
+  const nodes = await startOnShortLeases()
+  const seen = new Set()
+  const watchUntil = (text, speakers) =>
+    eventually(text, async () => {
+      const isSaid = haveSaid(speakers, text)
+      for (const list of await listsOf(nodes)) seen.add(list)
+      return isSaid
+    })
+
+  for (const node of nodes) node.toDatabase.refuse()
+  await watchUntil("lease has run out", nodes)
+  for (const node of nodes) {
+    node.toDatabase.restore()
+    await watchUntil("holds a lease again", [node])
+  }
+  expect([...seen]).toEqual(["1,2,3"])
+})
+
+it("a broker that dies while PostgreSQL is away is not listed for long after", async () => {
+  const nodes = await startOnShortLeases()
+  for (const node of nodes) node.toDatabase.refuse()
+  await nodes.pop().stop("SIGKILL")
+  await eventually("the leases to end", () => haveSaid(nodes, "lease has run out"))
+  for (const node of nodes) node.toDatabase.restore()
+  await untilListed(nodes, "1,2")
+})
+
+it("a broker that alone is cut off sends clients to the others, until it is back", async () => {
+  const nodes = await startOnShortLeases()
+  nodes[0].toDatabase.silence()
+  await untilListed(nodes, "2,3")
+  nodes[0].toDatabase.restore()
+  await untilListed(nodes, "1,2,3")
+})
+
+it("a broker that reaches neither PostgreSQL nor the others sends clients to them", async () => {
+  const [first, ...others] = await startOnShortLeases()
+  first.toDatabase.silence()
+  for (const node of others) process.kill(node.process().pid, "SIGSTOP")
+  await untilListed([first], "2,3")
+})

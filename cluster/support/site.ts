@@ -55,7 +55,7 @@ export const newSite = Effect.fnUntraced(function*({ hasObjects = false, ports =
       cluster,
       toDatabase,
       toObjects,
-      join: storage.logging(Scope.provide(cluster.join(listeners), membership)),
+      join: storage.logging(Scope.provide(cluster.join(listeners, Effect.succeed(false)), membership)),
       leave,
       stop: Effect.andThen(leave, storage.stop),
       /** To the others this is a kill: it never says another word. */

@@ -33,8 +33,7 @@ export const makeNodesFor: Effect.Effect<(client: Client) => ReadonlyArray<Node>
       const host = listener?.tls === undefined || isEveryInterface(listener.host) ? client.localAddress : listener.host
       const self = { nodeId: cluster.nodeId, host: own?.host || host, port: own?.port || client.localPort }
       if (!cluster.isShared) return [self]
-      // A broker that has lost its lease knows nothing new, and leaves itself out so that clients ask another.
-      const nodes = cluster.members.flatMap(({ listeners, nodeId }) =>
+      const nodes = cluster.listed.flatMap(({ listeners, nodeId }) =>
         listeners.filter(({ name }) => name === client.listener).map(({ host, port }) => ({ nodeId, host, port }))
       )
       return nodes.length > 0 ? nodes : [self]

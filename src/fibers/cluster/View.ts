@@ -2,6 +2,7 @@
 import type * as Clock from "effect/Clock"
 import { CatalogCopy } from "../../core/cluster/CatalogCopy.ts"
 import { Layout } from "../../core/cluster/Layout.ts"
+import { Roster } from "../../core/cluster/Roster.ts"
 import type { Placement } from "../../schema/cluster/rows.ts"
 import { monotonicMs } from "../monotonicMs.ts"
 
@@ -16,10 +17,13 @@ export interface Lease {
 export class View {
   readonly catalog: CatalogCopy = new CatalogCopy()
   readonly layout: Layout = new Layout()
+  readonly roster: Roster = new Roster()
   /** Called in the order in which they were added. */
   readonly listeners: Array<() => void> = []
   /** It may have run out. */
   lastLease: Lease | undefined
+  /** Whether the others go on without this broker while it has no lease, as far as it can tell. */
+  isLeftBehind = true
   readonly #clock: Clock.Clock
 
   constructor(clock: Clock.Clock) {

@@ -13,6 +13,7 @@ import { collectLoop } from "../../fibers/cluster/collectLoop.ts"
 import { type Commits, startCommits } from "../../fibers/cluster/commits.ts"
 import { follow } from "../../fibers/cluster/follow.ts"
 import { holdLease } from "../../fibers/cluster/holdLease.ts"
+import { keepRoster } from "../../fibers/cluster/keepRoster.ts"
 import { View } from "../../fibers/cluster/View.ts"
 import { failed } from "../../fibers/cluster/within.ts"
 import * as Sql from "../../schema/cluster/statements.ts"
@@ -92,6 +93,11 @@ const makeCluster = Effect.fnUntraced(function*(
     get members() {
       return layout.members.filter(isCurrent).map(({ listeners, nodeId }) => ({ nodeId, listeners }))
     },
+    get listed() {
+      // One that is left behind knows nothing new, and leaves itself out so that clients ask another.
+      const isOut = view.lease === undefined && view.isLeftBehind
+      return view.roster.list(layout.members, view.nowMs).filter((member) => !isOut || member.nodeId !== nodeId)
+    },
     leaderOf: (topicId, index) => {
       const placement = layout.placementOf(topicId, index)
       if (placement === undefined || placement.nodeId === null) return undefined
@@ -99,10 +105,11 @@ const makeCluster = Effect.fnUntraced(function*(
       return isLive ? { nodeId: placement.nodeId, epoch: placement.epoch } : undefined
     },
     onChange: (listener) => void view.listeners.push(listener),
-    join: Effect.fnUntraced(function*(listeners) {
+    join: Effect.fnUntraced(function*(listeners, isListedByOthers) {
       // Finalizers run in reverse: appends stop, the lease is given up, and only then does the drain end.
       const draining = yield* Scope.fork(yield* Effect.scope)
       yield* Effect.provideContext(holdLease(view, { nodeId, listeners, leaseMs }), context)
+      yield* Effect.provideContext(keepRoster(view, leaseMs, isListedByOthers), context)
       yield* Effect.addFinalizer(() => Scope.provide(drain, draining))
       yield* refresh
     }),

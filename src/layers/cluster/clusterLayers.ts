@@ -13,6 +13,7 @@ import type { StorageError } from "../../services/log/StorageError.ts"
 import { Topics } from "../../services/log/Topics.ts"
 import { Acceptor, type ListenerAddress } from "../../services/network/Acceptor.ts"
 import { Settings } from "../../services/Settings.ts"
+import { isListedByOthers } from "./isListedByOthers.ts"
 import { singleBroker } from "./singleBroker.ts"
 
 const SNAPSHOTS_TIMEOUT_MS = 1000
@@ -48,7 +49,7 @@ export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acce
     Effect.gen(function*() {
       const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
       const own = addresses.map((address) => advertised(current, address))
-      yield* cluster.join(own)
+      yield* cluster.join(own, isListedByOthers(cluster, peers))
       if (cluster.isShared) {
         // Writes go on meanwhile, whereas they would wait for the next leader's replay.
         const { saveSnapshots } = yield* Topics

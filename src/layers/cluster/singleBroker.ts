@@ -10,6 +10,7 @@ export const singleBroker = (nodeId: number): Cluster["Service"] => {
     isShared: false,
     nodeId,
     members,
+    listed: members,
     leaderOf: () => leader,
     onChange: constVoid,
     join: (listeners) => Effect.sync(() => void (members[0] = { nodeId, listeners })),

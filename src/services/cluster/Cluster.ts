@@ -29,6 +29,8 @@ export class Cluster extends Context.Service<Cluster, {
   readonly nodeId: number
   /** In order of node id. This broker is among them while it has joined and holds its lease. */
   readonly members: ReadonlyArray<Member>
+  /** For clients. It is `members`, but through an outage that ends every lease it stays as it was. */
+  readonly listed: ReadonlyArray<Member>
   /** `undefined` while the partition has no live leader. If it names this broker, the LogStore will open the log. */
   readonly leaderOf: (topicId: string, index: number) => Leader | undefined
   /** Calls `listener` after members or leaders have changed. The logs that this broker lost are closed by then. */
@@ -36,8 +38,12 @@ export class Cluster extends Context.Service<Cluster, {
   /**
    * Makes this broker a member, with its share of the partitions, until the Scope closes. It then finishes its commits
    * and hands them over. It waits out the lease of a dead process with this node id, and is "Unusable" beside a live one.
+   * `isListedByOthers` is asked while it has no lease.
    */
-  readonly join: (listeners: ReadonlyArray<Address>) => Effect.Effect<void, StorageError, Scope.Scope>
+  readonly join: (
+    listeners: ReadonlyArray<Address>,
+    isListedByOthers: Effect.Effect<boolean>
+  ) => Effect.Effect<void, StorageError, Scope.Scope>
   /** Returns once this service and the Catalog show all that any broker had committed when it began. */
   readonly refresh: Effect.Effect<void, StorageError>
   readonly traffic: Readonly<StorageTraffic>
