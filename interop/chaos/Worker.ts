@@ -13,8 +13,8 @@ import { compileJava, java } from "../support/java.ts"
 import { eventually, start } from "../support/process.ts"
 import { python } from "../support/python.ts"
 
-/** The exit code of a worker whose library has hung, and which wants to be started again. */
-const EXIT_HUNG = 75
+/** What Python's watchdog prints as it ends a worker whose library has hung. */
+const HUNG = /^Timeout \(\d/m
 
 const here = (file: string) => join(import.meta.dirname, file)
 
@@ -43,10 +43,10 @@ export class Worker {
 
   start() {
     this.#child = start(this.command, this.argsFor(`${this.name}.${++this.#starts}`))
-    void this.#child.exited.then(({ code }) => {
-      if (code !== EXIT_HUNG || this.#isFinishing) return
+    void this.#child.exited.then(({ stderr }) => {
+      if (!HUNG.test(stderr) || this.#isFinishing) return
       this.hangs++
-      console.log(`${this.name} hung while sending offsets, and starts again`)
+      console.log(`${this.name} hung inside its library, and starts again`)
       this.start()
     })
     this.#child.onLine("stdout", (line) => {

@@ -1,8 +1,9 @@
 """librdkafka's part in the chaos run. Worker.ts describes its modes and its output."""
 
+import contextlib
+import faulthandler
 import itertools
 import json
-import os
 import random
 import sys
 import threading
@@ -26,7 +27,6 @@ BATCH_MAX = 100
 IS_CLUSTER = "," in bootstrap
 # Longer than a transaction may last.
 HUNG_S = 12
-EXIT_HUNG = 75
 
 ids = (f"{name}/{number}" for number in itertools.count(1))
 stopping = threading.Event()
@@ -51,15 +51,20 @@ def retrying(call):
             print("Trying again after", failure, file=sys.stderr)
 
 
-def send_offsets(producer, offsets, member, timeout):
-    """If the group's coordinator has left the cluster, librdkafka 2.16 may wait for it for ever, whatever the timeout."""
-    watchdog = threading.Timer(HUNG_S, os._exit, [EXIT_HUNG])
+@contextlib.contextmanager
+def watched(limit_s=HUNG_S):
+    """Once a broker has left the cluster, a call of librdkafka 2.16 may never return, whatever its timeout."""
     if IS_CLUSTER:
-        watchdog.start()
+        faulthandler.dump_traceback_later(limit_s, exit=True)
     try:
-        producer.send_offsets_to_transaction(offsets, member, timeout)
+        yield
     finally:
-        watchdog.cancel()
+        faulthandler.cancel_dump_traceback_later()
+
+
+@watched()
+def send_offsets(producer, offsets, member, timeout):
+    producer.send_offsets_to_transaction(offsets, member, timeout)
 
 
 def open_producer(transactional_id):
@@ -122,6 +127,7 @@ class Transformer:
         self.batch = [message for message in self.batch if message.partition() not in gone]
         self.reached = {partition: offset for partition, offset in self.reached.items() if partition not in gone}
 
+    @watched()
     def poll(self):
         self.batch = []
         while len(self.batch) < BATCH_MAX and (message := self.consumer.poll(0 if self.batch else 0.1)) is not None:
@@ -131,7 +137,8 @@ class Transformer:
                 self.batch.append(message)
 
     def work(self, producer, transaction):
-        member = self.consumer.consumer_group_metadata()
+        with watched():
+            member = self.consumer.consumer_group_metadata()
         offsets = []
         for index in sorted({message.partition() for message in self.batch}):
             partition = f"{self.source}-{index}"
@@ -146,6 +153,7 @@ class Transformer:
             offsets.append(TopicPartition(self.source, index, end, id))
         retrying(lambda timeout: send_offsets(producer, offsets, member, timeout))
 
+    @watched(PATIENCE_S + HUNG_S)
     def rewind(self):
         asked_at = now()
         for found in self.consumer.committed(self.consumer.assignment(), PATIENCE_S):
@@ -180,7 +188,8 @@ def transform(transactional_id, group, protocol, source, target):
     try:
         Transformer(consumer, group, source, target).run(open_producer(transactional_id))
     finally:
-        consumer.close()
+        with watched(PATIENCE_S + HUNG_S):
+            consumer.close()
 
 
 while not stopping.is_set():
