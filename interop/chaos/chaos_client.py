@@ -96,8 +96,11 @@ def transact(producer, work):
             note("Committed", transaction=transaction)
             return True
         producer.flush(PATIENCE_S)
-    except KafkaException as abortable:
-        print("Aborting after", abortable, file=sys.stderr)
+    except KafkaException as failure:
+        # A fatal error may leave the commit under way, and an abort would then conflict with it for ever.
+        if failure.args[0].fatal():
+            raise
+        print("Aborting after", failure, file=sys.stderr)
     retrying(producer.abort_transaction)
     note("Aborted", transaction=transaction)
     return False

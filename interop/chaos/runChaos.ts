@@ -64,7 +64,9 @@ export const runChaos = async ({ brokers, count, faults, isInTurn, onFault }: Ch
   const allCommit = () => {
     const since = now()
     const waiting = () => transformers.filter(({ progressAt }) => progressAt < since)
-    return eventually(() => `a commit from ${waiting().map((worker) => worker.describe()).join("\n")}`, () => {
+    // All are described, since the cause may be a member that holds the partitions.
+    const describe = () => transformers.map((worker) => worker.describe()).join("\n")
+    return eventually(() => `a commit from ${waiting().map(({ name }) => name).join(", ")}\n${describe()}`, () => {
       for (const worker of [...feeders, ...transformers]) worker.assertRunning()
       return waiting().length === 0
     })
