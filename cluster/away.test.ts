@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs"
 import { expect, it, onTestFinished } from "vitest"
 import { eventually } from "../interop/support/process.ts"
 import { FindCoordinator } from "../src/schema/messages/groups/FindCoordinator.ts"
+import { Heartbeat } from "../src/schema/messages/groups/Heartbeat.ts"
 import { OffsetCommit } from "../src/schema/messages/groups/OffsetCommit.ts"
 import { InitProducerId } from "../src/schema/messages/InitProducerId.ts"
 import { Metadata } from "../src/schema/messages/Metadata.ts"
@@ -114,6 +115,20 @@ it("clients are told of the same brokers all through an outage of PostgreSQL", a
     await watchUntil("holds a lease again", [node])
   }
   expect([...seen]).toEqual(["1,2,3"])
+})
+
+it("while no broker has a lease, a client that seeks its coordinator is sent to one that says to try again", async () => {
+  const nodes = await startOnShortLeases()
+  const find = (node) => askOnce(node, FindCoordinator, { key: "g", keyType: 0 }, 3)
+  await Promise.all(nodes.map(find))
+  for (const node of nodes) node.toDatabase.refuse()
+  await eventually("the leases to end", () => haveSaid(nodes, "lease has run out"))
+  for (const found of await Promise.all(nodes.map(find))) {
+    expect(nameOf(found)).toBe("None")
+    expect(RETRIED.coordinator).toContain(
+      nameOf(await askOnce(found, Heartbeat, { groupId: "g", generationId: 1, memberId: "m" }, 3))
+    )
+  }
 })
 
 it("a broker that dies while PostgreSQL is away is not listed for long after", async () => {

@@ -33,7 +33,8 @@ export const findCoordinatorEndpoint = endpoint(
           const nodes = nodesFor(client)
           return (id: string) => {
             const nodeId = coordinator.leaderOf(coordinator.shardOf(id))
-            const node = nodes.find((each) => each.nodeId === nodeId)
+            // Between leaders any broker will do, to say NotCoordinator. librdkafka hangs after three refusals here.
+            const node = nodeId === undefined ? nodes[0] : nodes.find((each) => each.nodeId === nodeId)
             return node === undefined ? notFound(NO_LEADER) : { errorCode: ErrorCode.None, ...node }
           }
         }
