@@ -131,6 +131,26 @@ it("while no broker has a lease, a client that seeks its coordinator is sent to 
   }
 })
 
+it("a broker with no lease does not send its groups to one that died", async () => {
+  const nodes = await startOnShortLeases()
+  const [dying, survivor] = nodes
+  const find = async (coordinatorKeys) =>
+    (await askOnce(survivor, FindCoordinator, { coordinatorKeys, keyType: 0 }, 4)).coordinators
+  const ownKeys = async (keys) =>
+    (await find(keys)).filter(({ nodeId }) => nodeId === survivor.id).map(({ key }) => key)
+  const groups = range(30).map((index) => `g${index}`)
+  await eventually("the coordinators to spread", async () => {
+    return new Set((await find(groups)).map(({ nodeId }) => nodeId)).size === nodes.length
+  })
+  const before = await ownKeys(groups)
+  expect(before).not.toEqual([])
+
+  for (const node of nodes) node.toDatabase.refuse()
+  await dying.stop("SIGKILL")
+  await eventually("the leases to end", () => haveSaid(nodes.slice(1), "lease has run out"))
+  await expect.poll(() => ownKeys(before), { timeout: 10_000 }).toEqual(before)
+})
+
 it("a broker that dies while PostgreSQL is away is not listed for long after", async () => {
   const nodes = await startOnShortLeases()
   for (const node of nodes) node.toDatabase.refuse()

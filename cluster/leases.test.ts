@@ -120,6 +120,12 @@ test("two processes with one node id never both serve", function*() {
   yield* until(() => node.logged.some((line) => line.includes("Another running broker")))
   yield* node.cluster.refresh
   assert.deepEqual([node.leads(), heir.leads()], [false, true])
+
+  const listsPasser = () => node.cluster.listed.some(({ nodeId }) => nodeId === 2)
+  const passer = yield* site.node(2)
+  yield* until(listsPasser)
+  yield* passer.stop
+  yield* until(() => !listsPasser() && heir.leads())
   yield* node.stop
   yield* write(yield* heir.open(), numbered([1]))
 })

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { FindCoordinator } from "../../schema/messages/groups/FindCoordinator.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
@@ -25,16 +26,18 @@ export const findCoordinatorEndpoint = endpoint(
   FindCoordinator,
   Effect.gen(function*() {
     const [groups, transactions, nodesFor] = yield* Effect.all([GroupCoordinator, TransactionCoordinator, makeNodesFor])
+    const cluster = yield* Cluster
     return ({ coordinatorKeys, key, keyType }, { client, version }) => {
       const coordinator = { [KeyType.Group]: groups, [KeyType.Transaction]: transactions }[keyType]
       const finding = Effect.match(coordinator?.prepare ?? Effect.fail(NOT_SERVED), {
         onFailure: (why) => () => notFound(why),
         onSuccess: () => {
           const nodes = nodesFor(client)
+          // Between leaders a live broker will do, to say NotCoordinator. librdkafka hangs after three refusals here.
+          const standIn = nodes.find((each) => each.nodeId === cluster.nodeId) ?? nodes[0]
           return (id: string) => {
             const nodeId = coordinator.leaderOf(coordinator.shardOf(id))
-            // Between leaders any broker will do, to say NotCoordinator. librdkafka hangs after three refusals here.
-            const node = nodeId === undefined ? nodes[0] : nodes.find((each) => each.nodeId === nodeId)
+            const node = nodeId === undefined ? standIn : nodes.find((each) => each.nodeId === nodeId)
             return node === undefined ? notFound(NO_LEADER) : { errorCode: ErrorCode.None, ...node }
           }
         }

@@ -62,7 +62,11 @@ export const holdLease = Effect.fnUntraced(function*(
 
   const reclaim = Effect.gen(function*() {
     yield* lose
-    if ((yield* claim) !== undefined) return yield* taken
+    if ((yield* claim) !== undefined) {
+      // This is no outage, so there is nobody to wait for.
+      view.roster.release(view.nowMs)
+      return yield* taken
+    }
     yield* Effect.logInfo("This broker holds a lease again")
   })
 
