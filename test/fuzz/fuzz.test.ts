@@ -1,6 +1,6 @@
 /** `npm run fuzz` gives each target 150,000 inputs, and `FUZZ_SEED` chooses others. */
 import { setFlagsFromString } from "node:v8"
-import { runInNewContext, Script } from "node:vm"
+import { createContext, runInContext, runInNewContext } from "node:vm"
 import { describe, expect, it } from "vitest"
 import { seeded } from "../log/support.ts"
 import { MIB } from "../records/fixtures.ts"
@@ -24,8 +24,11 @@ const heldBytes = async () => {
   return heapUsed + external
 }
 
+/** One for all rounds: a discarded context can outlive collections, and would count as growth. */
+const context = createContext()
+
 /** Unlike a test's time limit, a script's can stop a loop that never yields. */
-const withinTime = (run, timeout) => new Script("run()").runInNewContext({ run }, { timeout })
+const withinTime = (run, timeout) => runInContext("run()", Object.assign(context, { run }), { timeout })
 
 const fuzz = async ({ run, seeds }, { rounds = ROUNDS, roundMs = ROUND_MS_MAX } = {}) => {
   const choose = chooser(seeded(SEED))
