@@ -27,7 +27,7 @@ export const STALL_MS = 500
 export const TRICKLE_MS = 10_000
 
 /** Requests go at the end of a turn, or once this much has gathered: then the Handlers work while this thread reads on. */
-const GATHERED_MAX = { connections: 8, bytes: 256 * 1024 }
+const GATHERED_MAX = { connections: 8, bytes: 512 * 1024 }
 
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>

@@ -10,7 +10,7 @@ import type { Parked, Router } from "../../services/network/Router.ts"
 import { Supervision } from "../../services/Supervision.ts"
 
 /** Responses leave at the end of a turn, or once this much has gathered: then the Processor writes while Handlers work on. */
-const GATHERED_MAX = { mails: 16, requestBytes: 256 * 1024 }
+const GATHERED_MAX = { mails: 16, requestBytes: 512 * 1024 }
 
 const make = Effect.fnUntraced(function*(options: HandlerOptions) {
   const { supervise } = yield* Supervision
