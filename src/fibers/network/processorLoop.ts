@@ -8,7 +8,7 @@ import { Phases } from "../../core/network/Phases.ts"
 import { RequestBudget } from "../../core/network/RequestBudget.ts"
 import { ResponseBudget } from "../../core/network/ResponseBudget.ts"
 import type { ProcessorLimits } from "../../schema/network/Limits.ts"
-import type { Arrival, FromProcessor, ToProcessor } from "../../schema/network/Mail.ts"
+import { type Arrival, type FromProcessor, GATHERED_BYTES_MAX, type ToProcessor } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import type { ProcessorReport } from "../../schema/network/Stats.ts"
 import { type Attach, Transport } from "../../services/network/Transport.ts"
@@ -27,7 +27,7 @@ export const STALL_MS = 500
 export const TRICKLE_MS = 10_000
 
 /** Requests go at the end of a turn, or once this much has gathered: then the Handlers work while this thread reads on. */
-const GATHERED_MAX = { connections: 8, bytes: 512 * 1024 }
+const GATHERED_MAX = { connections: 8, bytes: GATHERED_BYTES_MAX }
 
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>

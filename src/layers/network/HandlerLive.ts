@@ -4,13 +4,13 @@ import * as Queue from "effect/Queue"
 import { type Channel, handlerLoop } from "../../fibers/network/handlerLoop.ts"
 import { statsOf } from "../../fibers/network/statsOf.ts"
 import type { HandlerOptions } from "../../schema/network/Limits.ts"
-import type { ToProcessor } from "../../schema/network/Mail.ts"
+import { GATHERED_BYTES_MAX, type ToProcessor } from "../../schema/network/Mail.ts"
 import { Handler, type Registration, type Run } from "../../services/network/Handler.ts"
 import type { Parked, Router } from "../../services/network/Router.ts"
 import { Supervision } from "../../services/Supervision.ts"
 
 /** Responses leave at the end of a turn, or once this much has gathered: then the Processor writes while Handlers work on. */
-const GATHERED_MAX = { mails: 16, requestBytes: 512 * 1024 }
+const GATHERED_MAX = { mails: 16, requestBytes: GATHERED_BYTES_MAX }
 
 const make = Effect.fnUntraced(function*(options: HandlerOptions) {
   const { supervise } = yield* Supervision

@@ -87,3 +87,9 @@ export type FromProcessor =
   | { readonly _tag: "HungUp"; readonly connectionId: number }
   /** There is a reason when the broker closed it for a fault. */
   | { readonly _tag: "Closed"; readonly connectionId: number; readonly reason: string | undefined }
+
+/**
+ * Mail about this many bytes of requests crosses, either way, without waiting for the end of a turn. So a 1 MB batch goes
+ * at once, while pipelined 16 KB ones still cross together, which is faster.
+ */
+export const GATHERED_BYTES_MAX = 512 * 1024
