@@ -95,9 +95,8 @@ export const s3Client = (port: number) => new S3.S3Client({ ...s3Options(port), 
 export const startSeaweed = async () => {
   const weed = { argv: [join(await install("seaweedfs=4.18", join(scratchFolder(), "env")), "bin", "weed")] }
   const folder = scratchFolder()
-  const ports = new Set<number>()
-  while (ports.size < 8) ports.add(await freePort())
   const portFlags = ["s3", "master", "volume", "filer"].flatMap((part) => [`${part}.port`, `${part}.port.grpc`])
+  const ports = await Promise.all(portFlags.map(freePort))
   const [port] = ports
   const credentials = [{ accessKey: CREDENTIALS.accessKeyId, secretKey: CREDENTIALS.secretAccessKey }]
   writeFileSync(
@@ -105,7 +104,7 @@ export const startSeaweed = async () => {
     JSON.stringify({ identities: [{ name: "test", credentials, actions: ["Admin"] }] })
   )
   const flags = {
-    ...Object.fromEntries([...ports].map((each, index) => [portFlags[index], each])),
+    ...Object.fromEntries(ports.map((each, index) => [portFlags[index], each])),
     "dir": folder,
     "ip": HOST,
     "ip.bind": HOST,
