@@ -65,7 +65,9 @@ const requests = {
   "fetch.max.bytes": setting(int(1024), 55 * MIB),
   "fetch.max.wait.ms": setting(int(0), MINUTE_MS),
   "max.incremental.fetch.session.cache.slots": setting(int(0), 1000),
-  "producer.id.expiration.ms": setting(int(1), 24 * HOUR_MS)
+  "producer.id.expiration.ms": setting(int(1), 24 * HOUR_MS),
+  "producer.id.expiration.check.interval.ms": setting(int(1), 10 * MINUTE_MS),
+  "producer.id.max.count": setting(int(1), 500_000)
 }
 
 const storage = {

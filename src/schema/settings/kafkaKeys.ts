@@ -55,7 +55,7 @@ const CURRENT = `
   log.roll.jitter.hours log.roll.jitter.ms log.segment.delete.delay.ms max.decompressed.message.bytes metric.reporters
   min.insync.replicas num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
   offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec offsets.topic.replication.factor
-  principal.builder.class process.roles producer.id.expiration.check.interval.ms
+  principal.builder.class process.roles
   producer.purgatory.purge.interval.requests request.timeout.ms server.max.startup.time.ms
   sasl.client.callback.handler.class sasl.jaas.config sasl.mechanism sasl.mechanism.controller.protocol
   sasl.mechanism.inter.broker.protocol sasl.server.callback.handler.class ssl.allow.dn.changes ssl.allow.san.changes
