@@ -92,10 +92,13 @@ export const openBucket = Effect.fnUntraced(function*(
 
     remove: Effect.fnUntraced(function*(names) {
       const Delete = { Objects: names.map((name) => ({ Key: prefix + name })), Quiet: true }
-      const { Errors } = yield* request((options) =>
+      const { Errors = [] } = yield* request((options) =>
         client.send(new S3.DeleteObjectsCommand({ Bucket, Delete }), options)
       )
-      if (Errors?.[0] !== undefined) return yield* failed(`Object store: ${Errors[0].Message}`)
+      return Errors.map(({ Code, Key = "", Message }) => ({
+        name: Key.slice(prefix.length),
+        reason: `${Code}: ${Message}`
+      }))
     })
   }
 })
