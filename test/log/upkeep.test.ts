@@ -3,6 +3,7 @@ import { assert, describe, it } from "@effect/vitest"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
+import { makeCalendar } from "../../src/layers/testing/Calendar.ts"
 import { startBroker } from "../support/broker.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
@@ -61,6 +62,34 @@ describe("retention", () => {
       assert.deepEqual(disk.list("/data/t-0").filter((name) => /^\d/.test(name)), [])
       yield* send("d=1")
       yield* holds("3:d=1")
+    }))
+
+  it.effect("follows a date that jumps ahead, as after a suspend, within its interval", () =>
+    Effect.gen(function*() {
+      const calendar = makeCalendar(yield* Clock.Clock)
+      const { holds, send } = yield* startTopic({ "retention.ms": String(HOUR_MS) }).pipe(
+        Effect.provideService(Clock.Clock, calendar.clock)
+      )
+      yield* send("a=1")
+      yield* pass(5 * PAUSE_MS)
+      yield* holds("0:a=1")
+      calendar.skip(48 * HOUR_MS)
+      yield* pass(PAUSE_MS)
+      yield* holds("")
+    }))
+
+  it.effect("wakes only so often in years that a test skips", () =>
+    Effect.gen(function*() {
+      const clock = yield* Clock.Clock
+      let sleeps = 0
+      const counting = { ...clock, sleep: (duration) => Effect.suspend(() => (sleeps++, clock.sleep(duration))) }
+      const { holds, send } = yield* startTopic({ "retention.ms": String(100_000 * HOUR_MS) }).pipe(
+        Effect.provideService(Clock.Clock, counting)
+      )
+      yield* send("a=1")
+      yield* pass(100_000 * HOUR_MS + 1)
+      yield* holds("")
+      assert.isBelow(sleeps, 500)
     }))
 
   it.effect("keeps at least retention.bytes, and looks no sooner than its interval", () =>

@@ -1,6 +1,6 @@
 /**
  * Visits partitions for one kind of upkeep. It does not tick: a partition is visited after it or its topic has changed,
- * or when the time that its last visit named has come, so an idle broker does nothing however far the clock jumps.
+ * or when the date that its last visit named has come.
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -11,6 +11,7 @@ import { LogStore } from "../../services/log/LogStore.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
 import { type LiveTopic, type Partition, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
+import { sleepUntilDate } from "../sleepUntilDate.ts"
 
 /** The first round waits no longer than this, or a broker that often restarts would never have one. */
 const FIRST_PAUSE_MS_MAX = 30_000
@@ -44,10 +45,17 @@ export const upkeepLoop = Effect.fnUntraced(function*(
   /** It fires once for each visit, so a busy partition pays nothing for it. */
   const onPartitionChange = (partition: Partition) => {
     partition.watchers.delete(onPartitionChange)
+    if (partition.topic.isDeleted) return
     dueAtMs.set(partition, 0)
     hasNews.openUnsafe()
   }
   topics.onChange((topic) => {
+    // The next round may be minutes away, and a deleted topic is not kept for it.
+    if (topic.isDeleted) {
+      changedTopics.delete(topic)
+      for (const partition of topic.partitions) dueAtMs.delete(partition)
+      return
+    }
     changedTopics.add(topic)
     hasNews.openUnsafe()
   })
@@ -84,7 +92,7 @@ export const upkeepLoop = Effect.fnUntraced(function*(
         onFailure(partition, error._tag === "Refusal" ? error.errorMessage ?? "refused" : error.message, nowMs)
       )
     )
-    if (nextMs < Number.MAX_SAFE_INTEGER && !dueAtMs.has(partition)) dueAtMs.set(partition, nextMs)
+    if (nextMs < Number.MAX_SAFE_INTEGER && !topic.isDeleted && !dueAtMs.has(partition)) dueAtMs.set(partition, nextMs)
   })
 
   const round = Effect.fnUntraced(function*(nowMs: number) {
@@ -118,9 +126,11 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     if (nowMs < allowedAtMs) yield* Effect.sleep(allowedAtMs - nowMs)
     hasNews.closeUnsafe()
     const startMs = yield* Clock.currentTimeMillis
-    const waitMs = firstDueAtMs() - startMs
-    if (waitMs > 0) {
-      yield* waitMs === Infinity ? hasNews.await : Effect.timeoutOption(hasNews.await, waitMs)
+    const dueMs = firstDueAtMs()
+    if (dueMs > startMs) {
+      yield* dueMs === Infinity
+        ? hasNews.await
+        : Effect.raceFirst(hasNews.await, sleepUntilDate(dueMs, chore.pauseMs()))
       continue
     }
     yield* round(startMs)
