@@ -28,8 +28,13 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   /** The name under which the Catalog keeps the overrides. */
   const resourceOf = (reach: Reach): string => reach === "broker" && isShared ? `broker/${nodeId}` : reach
   const overrides = (reach: Reach): Overrides => catalog.overrides.get(resourceOf(reach)) ?? {}
-  const groupIds = () =>
-    [...catalog.overrides.keys()].flatMap((key) => key.startsWith(GROUP) ? [key.slice(GROUP.length)] : [])
+  const groupIds = new Set<string>()
+  const noteGroup = (resource: string): void => {
+    if (!resource.startsWith(GROUP)) return
+    if (catalog.overrides.has(resource)) groupIds.add(resource.slice(GROUP.length))
+    else groupIds.delete(resource.slice(GROUP.length))
+  }
+  for (const resource of catalog.overrides.keys()) noteGroup(resource)
 
   const resolveWith = (changed: Partial<Record<Reach, Overrides>>) =>
     Result.gen(function*() {
@@ -58,7 +63,7 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
       )
     }
     const countMax = current["group.max.count"]
-    if (!isEmptyRecord(decided) && !catalog.overrides.has(reach) && groupIds().length >= countMax) {
+    if (!isEmptyRecord(decided) && !catalog.overrides.has(reach) && groupIds.size >= countMax) {
       return Result.fail(
         refusal(ErrorCode.PolicyViolation, `Too many groups have settings: group.max.count is ${countMax}.`)
       )
@@ -70,7 +75,9 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   }
 
   catalog.onChange((change) => {
-    if (change._tag !== "PutOverrides" || !["cluster", resourceOf("broker")].includes(change.resource)) return
+    if (change._tag !== "PutOverrides") return
+    noteGroup(change.resource)
+    if (!["cluster", resourceOf("broker")].includes(change.resource)) return
     // Another broker's change may contradict this one's own settings, which then stay as they are.
     current = Result.getOrElse(resolveWith({}), () => current)
     for (const listener of listeners) listener(current)
@@ -95,7 +102,7 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
     },
     onChange: (listener) => void listeners.push(listener),
     ofGroup: (groupId) => groupSettingsOf(current, overrides(`${GROUP}${groupId}`)),
-    groupIds,
+    groupIds: () => [...groupIds],
     given,
     overrides,
     update

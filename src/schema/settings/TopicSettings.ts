@@ -1,4 +1,5 @@
 /** A topic's settings, by Kafka's names: its own overrides on top of what it inherits from the broker. */
+import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import { type BrokerSettings, defaultBrokerSettings } from "./BrokerSettings.ts"
@@ -90,17 +91,38 @@ export const topicTable: Readonly<Record<string, TopicSetting<unknown>>> = { ...
 
 export type TopicSettings = ValuesOf<typeof inEffect>
 
+/** A change of the broker's settings resolves every topic again, so neither side is parsed more than once. */
+const inheritedFrom = new WeakMap<BrokerSettings, TopicSettings>()
+const parsed = new WeakMap<Overrides, Partial<TopicSettings>>()
+
+const remembered = <K extends object, A>(
+  cache: WeakMap<K, A>,
+  key: K,
+  read: () => Result.Result<A, SettingError>
+): Result.Result<A, SettingError> =>
+  cache.has(key) ? Result.succeed(cache.get(key)!) : Result.map(read(), (value) => cache.set(key, value).get(key)!)
+
+const readOwn = (overrides: Overrides): Result.Result<Partial<TopicSettings>, SettingError> =>
+  Result.flatMap(
+    checkOverrides("topic", topicTable, overrides),
+    () => readTable(Object.fromEntries(Object.entries(inEffect).filter(([key]) => key in overrides)), overrides)
+  )
+
 export const resolveTopicSettings = (
   broker: BrokerSettings,
   overrides: Overrides
 ): Result.Result<TopicSettings, SettingError> =>
-  Result.gen(function*() {
-    yield* checkOverrides("topic", topicTable, overrides)
-    const settings = yield* readTable(inEffect, overrides, (key) => broker[inEffect[key].inherits])
-    if (settings["min.compaction.lag.ms"] <= settings["max.compaction.lag.ms"]) return settings
-    return yield* Result.fail(
-      new SettingError({ message: "min.compaction.lag.ms is over max.compaction.lag.ms: lower it, or raise the other" })
-    )
-  })
+  Result.flatMap(
+    Result.all([
+      remembered(inheritedFrom, broker, () => readTable(inEffect, {}, (key) => broker[inEffect[key].inherits])),
+      remembered(parsed, overrides, () => readOwn(overrides))
+    ]),
+    ([inherited, own]) => {
+      const settings = isEmptyRecord(overrides) ? inherited : { ...inherited, ...own }
+      if (settings["min.compaction.lag.ms"] <= settings["max.compaction.lag.ms"]) return Result.succeed(settings)
+      const message = "min.compaction.lag.ms is over max.compaction.lag.ms: lower it, or raise the other"
+      return Result.fail(new SettingError({ message }))
+    }
+  )
 
 export const defaultTopicSettings: TopicSettings = Result.getOrThrow(resolveTopicSettings(defaultBrokerSettings, {}))
