@@ -27,6 +27,9 @@ export const PRODUCERS_PER_PARTITION_MAX = 20_000
 /** A producer is never forgotten while it has one. */
 export const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 10_000
 const SNAPSHOT_VERSION = 2
+/** In a snapshot: a producer with one batch, and an abort. */
+const PRODUCER_BYTES = 63
+const ABORT_BYTES = 32
 
 export interface Fresh {
   readonly _tag: "Fresh"
@@ -93,6 +96,26 @@ export class ProducerState {
   /** In the order in which they were last seen. */
   readonly #producers = new RecencyMap<number, Producer>()
 
+  get size(): number {
+    return this.#producers.size
+  }
+
+  /** When the producer that would be forgotten first was last seen. Infinity if none can be. */
+  get longestIdleSinceMs(): number {
+    let sinceMs = -Infinity
+    for (const [id, { lastSeenMs }] of this.#producers) {
+      // If the clock was set back, one that was seen earlier has a later time, and `expire` stops there.
+      sinceMs = Math.max(sinceMs, lastSeenMs)
+      if (this.transactions.openSince(id) === undefined) return sinceMs
+    }
+    return Infinity
+  }
+
+  /** An estimate. */
+  get snapshotBytes(): number {
+    return this.size * PRODUCER_BYTES + this.transactions.abortCount * ABORT_BYTES
+  }
+
   check(batch: Uint8Array, enlistment?: Enlistment): Fresh | Duplicate | Refusal {
     const id = BatchHeader.producerId(batch)
     const producer = this.#producers.get(id)
@@ -148,9 +171,11 @@ export class ProducerState {
       this.transactions.end(id, committed, baseOffset, highWatermark)
     } else if (BatchHeader.isTransactional(batch)) this.transactions.begin(id, baseOffset)
     if (baseSequence >= 0) {
+      const latest = { baseSequence, baseOffset, lastOffsetDelta: BatchHeader.lastOffsetDelta(batch), maxTimestamp }
       if (producer.batches.length === REMEMBERED_BATCHES) producer.batches.shift()
-      const lastOffsetDelta = BatchHeader.lastOffsetDelta(batch)
-      producer.batches.push({ baseSequence, baseOffset, lastOffsetDelta, maxTimestamp })
+      // A first push would reserve room for 17, and a short-lived producer never has a second batch.
+      if (producer.batches.length === 0) producer.batches = [latest]
+      else producer.batches.push(latest)
     }
 
     this.#producers.set(id, producer)
@@ -159,9 +184,13 @@ export class ProducerState {
     }
   }
 
-  /** Forgets the producers that have been idle for `expirationMs`. It costs next to nothing when there are none. */
-  expire(nowMs: number, expirationMs: number): void {
-    if (this.#producers.size > 0) this.#forgetWhile(({ lastSeenMs }) => nowMs - lastSeenMs >= expirationMs)
+  /** Forgets those that have been idle for `expirationMs`, and counts them. It costs next to nothing if there are none. */
+  expire(nowMs: number, expirationMs: number, countMax: number = Infinity): number {
+    const { size } = this
+    if (size > 0) {
+      this.#forgetWhile(({ lastSeenMs }) => nowMs - lastSeenMs >= expirationMs && size - this.size < countMax)
+    }
+    return size - this.size
   }
 
   summaries(): Array<ProducerSummary> {

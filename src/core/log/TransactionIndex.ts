@@ -39,6 +39,10 @@ export class TransactionIndex {
     return this.#open.size
   }
 
+  get abortCount(): number {
+    return this.#aborts.length
+  }
+
   openSince(producerId: number): number | undefined {
     return this.#open.get(producerId)
   }
@@ -56,8 +60,13 @@ export class TransactionIndex {
     this.#settle(highWatermark)
     if (committed) return
     const settledBefore = Math.min(this.#firstOpenOffset, markerOffset + 1)
-    if (this.#aborts.push({ producerId, firstOffset, markerOffset, settledBefore }) <= ABORTS_KEPT_MAX) return
-    this.completeFrom = this.#aborts.splice(0, ABORTS_KEPT_MAX / 2).at(-1)!.markerOffset + 1
+    this.#aborts.push({ producerId, firstOffset, markerOffset, settledBefore })
+    if (this.#aborts.length > ABORTS_KEPT_MAX) this.dropOlderAborts()
+  }
+
+  /** Drops the older half of the list, which must not be empty. */
+  dropOlderAborts(): void {
+    this.completeFrom = this.#aborts.splice(0, Math.max(1, this.#aborts.length >> 1)).at(-1)!.markerOffset + 1
   }
 
   /** The last stable offset: every transaction with a record before it has ended, and its marker is committed. */

@@ -3,7 +3,7 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { Newcomers } from "../../core/log/Newcomers.ts"
-import type { Enlistment, ProducerSummary } from "../../core/log/ProducerState.ts"
+import type { Enlistment, ProducerState, ProducerSummary } from "../../core/log/ProducerState.ts"
 import { monotonicMs } from "../../fibers/monotonicMs.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { buildMarker, type Marker } from "../../schema/records/marker.ts"
@@ -23,6 +23,11 @@ const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
 /** A cluster's next leader may have to download an object for each batch that it replays, so it gets fewer. */
 const SHARED_SNAPSHOT_BATCHES = 32
 const SHARED_SNAPSHOT_PAUSE_MS = 2000
+/** A large snapshot waits until the batches since the last have cost the database so many times its size, or so long. */
+const SHARED_SNAPSHOT_COST_RATIO = 4
+const SHARED_SNAPSHOT_PAUSE_MS_MAX = 60_000
+/** About what a batch costs the database beside its bytes. */
+const SHARED_BATCH_COST_BYTES = 512
 
 /** Those who waited behind a replay that failed are told the same, and do not each wait as long again. */
 const SHARED_REPLAY_PAUSE_MS = 1000
@@ -37,6 +42,8 @@ export interface PartitionHost {
   readonly settings: Settings["Service"]
   readonly clock: Clock.Clock
   readonly refuse: Partition["refuse"]
+  /** Told how many producers and aborts a partition has gained. */
+  readonly onGrowth: (producers: number, aborts: number) => void
   readonly inBackground: (work: Effect.Effect<void>) => void
 }
 
@@ -54,7 +61,7 @@ export class LivePartition implements Partition {
   #leaderEpoch = 0
   #bytesSinceSnapshot = 0
   #batchesSinceSnapshot = 0
-  #snapshotAtMs = 0
+  #snapshotAtMs = -Infinity
   #newcomers: Newcomers | undefined
   #failedReplay: { readonly why: Refusal; readonly untilMs: number } | undefined
 
@@ -173,14 +180,16 @@ export class LivePartition implements Partition {
 
   #record({ log, producers }: Ledger, batch: Uint8Array, baseOffset: number): Appended {
     const nowMs = this.#host.clock.currentTimeMillisUnsafe()
+    const { size, transactions: { abortCount } } = producers
     producers.record(batch, baseOffset, nowMs, log.highWatermark)
+    this.#host.onGrowth(producers.size - size, producers.transactions.abortCount - abortCount)
     if (BatchHeader.isTransactional(batch)) {
       producers.transactions.appendingAt = Infinity
       // The log told its readers of the batch before it could move the last stable offset.
       if (log.highWatermark > baseOffset) this.notify()
     }
     this.#bytesSinceSnapshot += batch.length
-    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES || this.#isSharedSnapshotDue(nowMs)) {
+    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES || this.#isSharedSnapshotDue(producers)) {
       this.#bytesSinceSnapshot = 0
       this.#host.inBackground(Effect.ignore(this.snapshot))
     }
@@ -190,9 +199,12 @@ export class LivePartition implements Partition {
     return { log, baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
   }
 
-  #isSharedSnapshotDue(nowMs: number): boolean {
+  #isSharedSnapshotDue({ snapshotBytes }: ProducerState): boolean {
     if (!this.#host.cluster.isShared || ++this.#batchesSinceSnapshot < SHARED_SNAPSHOT_BATCHES) return false
-    if (Math.abs(nowMs - this.#snapshotAtMs) < SHARED_SNAPSHOT_PAUSE_MS) return false
+    const costBytes = this.#bytesSinceSnapshot + this.#batchesSinceSnapshot * SHARED_BATCH_COST_BYTES
+    const isPaidFor = costBytes >= snapshotBytes * SHARED_SNAPSHOT_COST_RATIO
+    const nowMs = monotonicMs(this.#host.clock)
+    if (nowMs - this.#snapshotAtMs < (isPaidFor ? SHARED_SNAPSHOT_PAUSE_MS : SHARED_SNAPSHOT_PAUSE_MS_MAX)) return false
     this.#batchesSinceSnapshot = 0
     this.#snapshotAtMs = nowMs
     return true
@@ -231,7 +243,12 @@ export class LivePartition implements Partition {
       onSuccess: ({ batchesReplayed, bytesReplayed, ledger }) => {
         this.#bytesSinceSnapshot = bytesReplayed
         this.#batchesSinceSnapshot = batchesReplayed
-        return this.#ledger = ledger
+        this.#ledger = ledger
+        const { size, transactions } = ledger.producers
+        this.#host.onGrowth(size, transactions.abortCount)
+        // Their expiry must hear of them, even if nothing is written again.
+        if (size > 0) this.notify()
+        return ledger
       }
     })
   }

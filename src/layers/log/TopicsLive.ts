@@ -1,11 +1,13 @@
 /** Topics are changed one at a time: checked, and committed to the Catalog, whose changes are then put in force, whoever made them. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
+import { ProducerCensus } from "../../core/log/ProducerCensus.ts"
 import { collisionKey, isInternalTopic, topicNameFault } from "../../core/log/topicNames.ts"
 import { randomId } from "../../fibers/randomId.ts"
 import { makeRationedLog } from "../../fibers/rationedLog.ts"
@@ -31,8 +33,8 @@ interface Entry extends LiveTopic {
   readonly partitions: Array<LivePartition>
 }
 
-/** On a disk each is a file, and in a cluster they share a commit. */
-const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 2000 }
+/** On a disk each is a file, and in a cluster they share a commit. Interrupting thousands at once overflows the stack. */
+const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 256 }
 
 const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
@@ -54,14 +56,37 @@ const make = Effect.gen(function*() {
   const byId = new Map<string, Entry>()
   const nameByCollisionKey = new Map<string, string>()
   const listeners: Array<(topic: LiveTopic) => void> = []
+  /** The ids of deleted topics whose partitions may still be opening or appending. */
+  const settling = new Set<string>()
   let partitionTotal = 0
+
+  const clock = yield* Clock.Clock
+  const inBackground = yield* FiberSet.makeRuntime()
+  const allPartitions = () => [...byId.values()].flatMap(({ partitions }) => partitions)
+  const producersMax = settings.current["producer.id.max.count"]
+  const census = new ProducerCensus(
+    () => allPartitions().flatMap(({ openedLedger }) => openedLedger?.producers ?? []),
+    producersMax
+  )
 
   const host: PartitionHost = {
     store,
     cluster,
     settings,
-    clock: yield* Clock.Clock,
-    inBackground: yield* FiberSet.makeRuntime(),
+    clock,
+    inBackground,
+    onGrowth: (producers, aborts) => {
+      const forgotten = producers > 0 || aborts > 0
+        ? census.grew(producers, aborts, clock.currentTimeMillisUnsafe())
+        : undefined
+      if (forgotten === undefined) return
+      inBackground(warn(
+        `Forgot ${forgotten.count} producers that were idle for ${
+          Math.floor(forgotten.idleMs / 1000)
+        } s or more, since `
+          + `producer.id.max.count is ${producersMax}. Use fewer and longer-lived producers, or raise it`
+      ))
+    },
     refuse: (error) =>
       error.reason === "Closed" || error.reason === "Fenced"
         ? refuse(ErrorCode.NotLeaderOrFollower)
@@ -147,15 +172,28 @@ const make = Effect.gen(function*() {
   }, exclusively)
 
   /** What a failure or a crash leaves behind goes at the next deletion, or the next start. */
-  const pruneLogs = store.prune((id) => byId.has(id)).pipe(Effect.catch((error: StorageError) => warn(error.message)))
+  const pruneLogs = store.prune((id) => byId.has(id) || settling.has(id)).pipe(
+    Effect.catch((error: StorageError) => warn(error.message))
+  )
 
-  const remove: Topics["Service"]["remove"] = Effect.fnUntraced(function*(...topics: ReadonlyArray<LiveTopic>) {
+  const clearAway = Effect.fnUntraced(function*(entries: ReadonlyArray<Entry>) {
+    for (const { id } of entries) settling.add(id)
+    for (const { id, partitions } of entries) {
+      for (const partition of partitions) yield* partition.settled
+      settling.delete(id)
+    }
+    yield* pruneLogs
+  })
+
+  /** Yields the fiber that removes their files, which may take long and outlasts a client that hangs up. */
+  const commitDeletion = Effect.fnUntraced(function*(topics: ReadonlyArray<LiveTopic>) {
     const entries = [...new Set(topics.flatMap(({ id }) => byId.get(id) ?? []))]
     if (entries.length === 0) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
     yield* catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id })))
-    for (const partition of entries.flatMap(({ partitions }) => partitions)) yield* partition.settled
-    yield* pruneLogs
-  }, (change) => exclusively(change))
+    return inBackground(clearAway(entries))
+  }, exclusively)
+
+  const remove: Topics["Service"]["remove"] = (...topics) => Effect.flatMap(commitDeletion(topics), Fiber.join)
 
   const withdraw = (entry: Entry): void => {
     entry.isDeleted = true
@@ -191,7 +229,7 @@ const make = Effect.gen(function*() {
   })
 
   const saveSnapshots = Effect.suspend(() => {
-    const busy = [...byId.values()].flatMap(({ partitions }) => partitions.filter((each) => each.isWorthSnapshot))
+    const busy = allPartitions().filter((each) => each.isWorthSnapshot)
     const concurrency = cluster.isShared ? SNAPSHOTS_AT_ONCE_MAX.shared : SNAPSHOTS_AT_ONCE_MAX.alone
     return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency, discard: true })
   })

@@ -1,4 +1,4 @@
-/** Retention and compaction, on whichever LogStore is provided, each in a loop of its own. */
+/** Retention, compaction and the expiry of producers, on whichever LogStore is provided, each in a loop of its own. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { planCompaction } from "../../core/storage/compaction.ts"
@@ -83,6 +83,21 @@ const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): 
   })
 })
 
+/** A partition forgets its expired producers whenever it is used. This is for those that are not. */
+const producerExpiry = (settings: Settings["Service"]): Chore => ({
+  name: "The expiry of producers",
+  pauseMs: () => settings.current["producer.id.expiration.check.interval.ms"],
+  visitsAtOnce: 1,
+  appliesTo: () => true,
+  visit: ({ openedLedger }, nowMs) =>
+    Effect.sync(() => {
+      if (openedLedger === undefined) return Infinity
+      const expirationMs = settings.current["producer.id.expiration.ms"]
+      openedLedger.producers.expire(nowMs, expirationMs)
+      return openedLedger.producers.longestIdleSinceMs + expirationMs
+    })
+})
+
 type Needs = Topics | Cluster | LogStore | BatchWork | Settings | Supervision
 
 export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
@@ -94,5 +109,6 @@ export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
       upkeepLoop(retention(settings, (yield* Cluster).isShared ? SHARED_VISITS_AT_ONCE : 1))
     )
     yield* supervise("compaction", upkeepLoop(compaction(settings, yield* BatchWork)))
+    yield* supervise("producer expiry", upkeepLoop(producerExpiry(settings)))
   })
 )

@@ -61,7 +61,7 @@ export interface Partition {
   readonly snapshot: Effect.Effect<void, Refusal>
   /** Logs a failure of the log, and words it for the client. */
   readonly refuse: (error: StorageError) => Effect.Effect<never, Refusal>
-  /** Each is called when a reader would see something new: records, deletion or a failure. */
+  /** Each is called when a reader would see something new: records, producers, deletion or a failure. */
   readonly watchers: Set<(partition: Partition) => void>
 }
 
@@ -100,7 +100,10 @@ export class Topics extends Context.Service<Topics, {
     decide: (current: LiveTopic) => Effect.Effect<TopicUpdate, Refusal>,
     options?: ChangeOptions
   ) => Effect.Effect<void, Refusal>
-  /** All or none, with one sync. It passes over those that are gone, and refuses if all are. */
+  /**
+   * All or none, with one sync. It passes over those that are gone, and refuses if all are. It returns once their files
+   * are gone too, which holds up no other change.
+   */
   readonly remove: (...topics: ReadonlyArray<LiveTopic>) => Effect.Effect<void, Refusal>
   /** Calls `listener` after a topic is created, changed or deleted. */
   readonly onChange: (listener: (topic: LiveTopic) => void) => void

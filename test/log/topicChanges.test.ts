@@ -1,0 +1,49 @@
+/** A change of one topic waits for nothing that is slow about another. */
+import { expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import { MemoryStorage } from "../../src/layers/storage/MemoryStorage.ts"
+import { LogStore } from "../../src/services/log/LogStore.ts"
+import { startBroker } from "../support/broker.ts"
+import { batchOf, settle } from "./support.ts"
+
+it.effect.each(["prune", "open"])(
+  "topics are created and changed while a deletion waits for a slow %s",
+  (slow) =>
+    Effect.gen(function*() {
+      const gate = yield* Latch.make(true)
+      const slowed = Layer.effect(
+        LogStore,
+        LogStore.useSync((store) => ({ ...store, [slow]: (...args) => gate.whenOpen(store[slow](...args)) }))
+      )
+      const { services, topics } = yield* startBroker({}, Layer.provideMerge(slowed, MemoryStorage({ bytesMax: 1e6 })))
+      yield* Effect.addFinalizer(() => gate.open)
+      const create = (name) => topics.create({ name, partitionCount: 1, overrides: {} })
+      const topicId = yield* create("t")
+      const doomed = topics.byName.get("t")
+      yield* gate.close
+      yield* Effect.forkChild(doomed.partitions[0].append(batchOf(["a"])), { startImmediately: true })
+      const deletion = yield* Effect.forkChild(topics.remove(doomed))
+      yield* settle
+      expect(topics.byName.has("t")).toBe(false)
+
+      const changes = yield* Effect.forkChild(Effect.andThen(
+        Effect.all([create("other"), create("t")]),
+        () => topics.update(topics.byName.get("t"), () => Effect.succeed({ partitionCount: 2 }))
+      ))
+      yield* settle
+      expect([changes.pollUnsafe()?._tag, deletion.pollUnsafe()]).toEqual(["Success", undefined])
+
+      // Its client hangs up, and the records go all the same.
+      yield* Fiber.interrupt(deletion)
+      const holds = Effect.provide(
+        LogStore.useSync((store) => store.holds({ topic: "t", topicId, index: 0 })),
+        services
+      )
+      yield* gate.open
+      yield* settle
+      expect(yield* holds).toBe(false)
+    })
+)
