@@ -73,13 +73,14 @@ const sizeOf = (node) =>
 export class FakeDisk {
   /** By descriptor. As in POSIX, the lowest free number is reused. */
   descriptors = new Map()
+  descriptorsMax = Infinity
   capacityBytes = Infinity
   bytesRead = 0
   /** The path of every sync that has ended. */
   syncs = []
   /** Called before each change, and at both ends of a sync. */
   onStep = (_call, _path) => {}
-  /** Whether this call is to fail. A failed write leaves half of its bytes. */
+  /** Whether this call is to fail. A failed write leaves half of its bytes. Whatever takes a descriptor is an "open". */
   fails = (_call, _path) => false
   /** What a sync waits for. */
   syncDelay = (_path) => Effect.yieldNow
@@ -142,8 +143,12 @@ export class FakeDisk {
     }))
   }
 
+  #takeDescriptor(path) {
+    if (this.fails("open", path) || this.descriptors.size >= this.descriptorsMax) throw failed(`Cannot open ${path}`)
+  }
+
   #open(path, { create }) {
-    if (this.fails("open", path)) throw failed(`Cannot open ${path}`)
+    this.#takeDescriptor(path)
     if (create && !this.find(path)) {
       this.#step("create", path)
       this.find(dirname(path))?.change([basename(path), new File()])
@@ -166,6 +171,7 @@ export class FakeDisk {
     })
     return {
       fd,
+      isScarce: false,
       read: whileOpen((position, length) => {
         const bytes = Uint8Array.from(file.bytes.subarray(position, position + length))
         this.bytesRead += bytes.length
@@ -202,7 +208,12 @@ export class FakeDisk {
     return Layer.succeed(Disk, {
       open: (path, options) => this.#open(path, options),
       status: (path) => this.find(path) && { sizeBytes: this.find(path).bytes?.length ?? 0, modifiedAtMs: 0 },
-      list: (path) => this.list(path),
+      list: (path) => {
+        this.#takeDescriptor(path)
+        return this.list(path)
+      },
+      descriptorsMax: this.descriptorsMax,
+      onShortage: () => {},
       makeDirectory: (path) => {
         this.#step("create", path)
         if (!this.find(path)) this.find(dirname(path)).change([basename(path), new Directory()])
@@ -216,14 +227,17 @@ export class FakeDisk {
         Effect.andThen(
           Effect.yieldNow,
           attempt(() => {
+            if (this.find(path) instanceof Directory) this.#takeDescriptor(path)
             this.#step("remove", path)
             if (this.find(path)) this.find(dirname(path)).change([basename(path), undefined])
           })
         ),
-      syncDirectory: (path) =>
+      syncDirectory: (path, change) =>
         Effect.flatMap(
           attempt(() => {
+            this.#takeDescriptor(path)
             if (!this.find(path)) throw failed(`Cannot open ${path}: no such folder`)
+            change?.()
             return this.find(path)
           }),
           (directory) =>

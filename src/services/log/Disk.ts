@@ -4,6 +4,9 @@
  * Calls that only touch the page cache are synchronous, since a trip to a thread costs more than they do, and they
  * throw a StorageError. Calls that wait for the device are Effects. Nothing survives a power cut until it is synced:
  * a file's bytes by `sync`, and its name by `syncDirectory`.
+ *
+ * `open`, `list`, `syncDirectory` and the removal of a directory each take a descriptor, and fail with "Failed" when
+ * there is none. That passes, and says nothing about what is on the disk.
  */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
@@ -11,6 +14,8 @@ import type { StorageError } from "./StorageError.ts"
 
 export interface DiskFile {
   readonly fd: number
+  /** Whether few descriptors were left when it was opened. */
+  readonly isScarce: boolean
   /** A copy that owns its buffer. It is short at the end of the file. */
   readonly read: (position: number, length: number) => Uint8Array
   /** If it throws, some of the bytes may have been written. */
@@ -40,5 +45,13 @@ export class Disk extends Context.Service<Disk, {
   readonly rename: (from: string, to: string) => void
   /** Removes a file, or a directory with all that it holds, if it is there. */
   readonly remove: (path: string) => Effect.Effect<void, StorageError>
-  readonly syncDirectory: (path: string) => Effect.Effect<void, StorageError>
+  /**
+   * `change` runs once the directory is open, so no want of a descriptor can come between it and its sync. "Failed"
+   * means that no sync was made, and that `change` threw or did not run.
+   */
+  readonly syncDirectory: (path: string, change?: () => void) => Effect.Effect<void, StorageError>
+  /** How many descriptors the whole process may hold. */
+  readonly descriptorsMax: number
+  /** Has `giveBack` called whenever descriptors run short, which may be within any call that takes one. */
+  readonly onShortage: (giveBack: () => void) => void
 }>()("effect-broker/Disk") {}

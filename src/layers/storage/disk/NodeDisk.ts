@@ -1,11 +1,17 @@
 /** The real file system. Every error names the path, the cause and, where there is one, the cure. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Semaphore from "effect/Semaphore"
 import * as fs from "node:fs"
+import { join } from "node:path"
 import { Disk, type DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
+import { descriptorLimit, noteDescriptor, onShortage, relieveShortage } from "../../system/descriptors.ts"
 import { loadSyscalls } from "../../system/syscalls.ts"
 import { attempt } from "../attempt.ts"
+
+/** Node has four threads for files, and freeing a large file's blocks holds one for long. Syncs need the others. */
+const REMOVALS_AT_ONCE_MAX = 2
 
 const NO_ACCESS = "permission was denied; give this user access, or choose another data folder"
 const NOT_A_FOLDER = "a file is in the way; choose another data folder"
@@ -17,7 +23,8 @@ const EXPLANATIONS: Readonly<Record<string, string>> = {
   EROFS: "the file system is read-only; choose another data folder",
   ENOTDIR: NOT_A_FOLDER,
   EEXIST: NOT_A_FOLDER,
-  EMFILE: "too many files are open; raise `ulimit -n`"
+  EMFILE: "too many files are open; raise `ulimit -n`",
+  ENFILE: "the system has too many files open; raise `fs.file-max`"
 }
 
 const describe = (verb: string, path: string, { code, message }: NodeJS.ErrnoException): string =>
@@ -31,6 +38,18 @@ const guarded = <A>(verb: string, path: string, call: () => A): A => {
     return call()
   } catch (cause) {
     throw failed(verb, path, cause)
+  }
+}
+
+/** For a call that needs a descriptor. If there is none, idle files are closed for it. */
+const withDescriptor = <A>(verb: string, path: string, call: () => A): A => {
+  try {
+    return call()
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException
+    if (code !== "EMFILE" && code !== "ENFILE") throw failed(verb, path, cause)
+    relieveShortage()
+    return guarded(verb, path, call)
   }
 }
 
@@ -53,9 +72,11 @@ const close = (fd: number): void => {
 }
 
 const open = (path: string, { create }: { readonly create: boolean }): DiskFile => {
-  const fd = guarded("open", path, () => fs.openSync(path, fs.constants.O_RDWR | (create ? fs.constants.O_CREAT : 0)))
+  const flags = fs.constants.O_RDWR | (create ? fs.constants.O_CREAT : 0)
+  const fd = withDescriptor("open", path, () => fs.openSync(path, flags))
   return {
     fd,
+    isScarce: noteDescriptor(fd),
     read: (position, length) =>
       guarded("read", path, () => {
         const bytes = Buffer.allocUnsafeSlow(length)
@@ -79,30 +100,63 @@ const open = (path: string, { create }: { readonly create: boolean }): DiskFile 
   }
 }
 
-export const NodeDisk: Layer.Layer<Disk> = Layer.succeed(Disk, {
-  open,
-  status: (path) => {
-    const stats = guarded("inspect", path, () => fs.statSync(path, { throwIfNoEntry: false }))
-    return stats && { sizeBytes: stats.size, modifiedAtMs: Math.floor(stats.mtimeMs) }
-  },
-  list: (path) =>
-    guarded(
-      "list",
-      path,
-      () => fs.statSync(path, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(path) : []
-    ),
-  makeDirectory: (path) => guarded("create", path, () => void fs.mkdirSync(path, { recursive: true })),
-  rename: (from, to) => guarded("rename", from, () => fs.renameSync(from, to)),
-  remove: (path) =>
-    Effect.uninterruptible(Effect.tryPromise({
-      try: () => fs.promises.rm(path, { recursive: true, force: true }),
-      catch: (cause) => failed("remove", path, cause)
-    })),
-  syncDirectory: (path) =>
-    // Windows cannot sync a directory, and journals its names by itself.
-    process.platform === "win32" ? Effect.void : Effect.acquireUseRelease(
-      attempt(() => guarded("open", path, () => fs.openSync(path, "r"))),
-      (fd) => syncWith(fs.fsync, fd, path),
-      (fd) => Effect.sync(() => close(fd))
+const list = (path: string): ReadonlyArray<string> =>
+  withDescriptor(
+    "list",
+    path,
+    () => fs.statSync(path, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(path) : []
+  )
+
+const syncDirectory: Disk["Service"]["syncDirectory"] = (path, change = () => {}) =>
+  // Windows cannot sync a directory, and journals its names by itself.
+  process.platform === "win32" ? attempt(change) : Effect.acquireUseRelease(
+    attempt(() => withDescriptor("open", path, () => fs.openSync(path, "r"))),
+    (fd) => Effect.uninterruptible(Effect.andThen(attempt(change), syncWith(fs.fsync, fd, path))),
+    (fd) => Effect.sync(() => close(fd))
+  )
+
+/** One name at a time, where Node's own recursion would fill its threads with all of a folder's files at once. */
+const removeTree = Effect.fnUntraced(
+  function*(path: string, turns: Semaphore.Semaphore): Effect.fn.Return<void, StorageError> {
+    const stats = yield* attempt(() => guarded("inspect", path, () => fs.lstatSync(path, { throwIfNoEntry: false })))
+    if (stats === undefined) return
+    if (stats.isDirectory()) {
+      for (const name of yield* attempt(() => list(path))) yield* removeTree(join(path, name), turns)
+    }
+    const remove = stats.isDirectory() ? fs.rmdir : fs.unlink
+    yield* turns.withPermit(
+      Effect.callback<void, StorageError>((resume) =>
+        remove(
+          path,
+          (cause) =>
+            resume(cause === null || cause.code === "ENOENT" ? Effect.void : Effect.fail(failed("remove", path, cause)))
+        )
+      )
     )
-})
+  }
+)
+
+export const NodeDisk: Layer.Layer<Disk> = Layer.effect(
+  Disk,
+  Effect.gen(function*() {
+    const removals = yield* Semaphore.make(REMOVALS_AT_ONCE_MAX)
+    const caches: Array<() => void> = []
+    yield* onShortage(() => caches.forEach((giveBack) => giveBack()))
+    return Disk.of({
+      open,
+      status: (path) => {
+        const stats = guarded("inspect", path, () => fs.statSync(path, { throwIfNoEntry: false }))
+        return stats && { sizeBytes: stats.size, modifiedAtMs: Math.floor(stats.mtimeMs) }
+      },
+      list,
+      makeDirectory: (path) => guarded("create", path, () => void fs.mkdirSync(path, { recursive: true })),
+      rename: (from, to) => guarded("rename", from, () => fs.renameSync(from, to)),
+      remove: (path) => Effect.uninterruptible(removeTree(path, removals)),
+      syncDirectory,
+      get descriptorsMax() {
+        return descriptorLimit()
+      },
+      onShortage: (giveBack) => void caches.push(giveBack)
+    })
+  })
+)

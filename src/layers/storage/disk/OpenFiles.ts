@@ -8,28 +8,43 @@ import type { Disk, DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
 
+/** While descriptors are short, sends hold no more files than this, since a leased one cannot be given back. */
+const SCARCE_LEASES_MAX = 8
+
 export class OpenFiles {
   readonly disk: Disk["Service"]
   /** In the order in which they are considered for closing. */
   readonly open = new Set<CachedFile>()
   leasedCount = 0
-  private readonly countMax: number
+  /** As the latest open found it. */
+  isShort = false
+  private readonly countWanted: number
 
-  constructor(disk: Disk["Service"], countMax: number) {
+  constructor(disk: Disk["Service"], countWanted: number) {
     this.disk = disk
-    this.countMax = countMax
+    this.countWanted = countWanted
+    disk.onShortage(() => this.closeDownTo(Math.floor((this.open.size + this.leasedCount) / 2)))
   }
 
   /** Sends may hold half of the files, so that stalled ones cannot keep writers out. */
   get canLeaseAnother(): boolean {
-    return this.leasedCount + 1 <= this.countMax / 2
+    return this.leasedCount + 1 <= this.countMax / 2 && !(this.isShort && this.leasedCount >= SCARCE_LEASES_MAX)
   }
 
-  /** Closes files that have not been used since the last look at them, until there is room for one more. */
   makeRoom(): void {
+    this.closeDownTo(this.countMax - 1)
+  }
+
+  /** Half of the process's descriptors are left to connections, and to a host that embeds the broker. */
+  private get countMax(): number {
+    return Math.min(this.countWanted, this.disk.descriptorsMax / 2)
+  }
+
+  /** Closes files that have not been used since the last look at them. */
+  private closeDownTo(count: number): void {
     let looksLeft = this.open.size * 2
     for (const file of this.open) {
-      if (this.open.size < this.countMax || looksLeft-- === 0) return
+      if (this.open.size <= count || looksLeft-- === 0) return
       if (file.leases === 0 && !file.wasUsed) file.close()
       else {
         file.wasUsed = false
@@ -57,13 +72,14 @@ export class CachedFile {
     return this.leases > 0 || this.files.canLeaseAnother
   }
 
-  /** The open file, which is good until another is opened. */
+  /** The open file, which is good until anything else takes a descriptor. */
   use(create: boolean = false): DiskFile {
     if (this.isRetired) throw new StorageError({ reason: "Closed", message: `${this.path} is no longer in use` })
     this.wasUsed = true
     if (this.handle !== undefined) return this.handle
     this.files.makeRoom()
     this.handle = this.files.disk.open(this.path, { create })
+    this.files.isShort = this.handle.isScarce
     this.files.open.add(this)
     return this.handle
   }

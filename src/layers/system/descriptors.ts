@@ -1,0 +1,56 @@
+/**
+ * Shares out the process's file descriptors, which `ulimit -n` bounds. The system always hands out the lowest free
+ * number, so a high one tells for nothing that few are left, whoever holds the rest.
+ *
+ * Near the limit, caches close the files that they are not using. The last numbers are never given to connections, so
+ * that a crowd of those cannot keep the broker from syncing a file, loading a module or starting a thread.
+ */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { readFileSync } from "node:fs"
+
+/** How many are kept from connections. Under a low limit it is an eighth of all. */
+const KEPT_DESCRIPTORS_MAX = 64
+
+const caches = new Set<() => void>()
+let knownLimit: number | undefined
+
+/** Only Linux tells. Elsewhere a shortage shows when a call fails. */
+const readLimit = (): number => {
+  try {
+    knownLimit = Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "latin1"))?.[1] ?? Infinity)
+  } catch {
+    knownLimit ??= Infinity
+  }
+  return knownLimit
+}
+
+export const descriptorLimit = (): number => knownLimit ?? readLimit()
+
+/** The limit is read again before the answer is yes, since `prlimit` can raise it. */
+const isAmongLast = (fd: number, shares: number): boolean => {
+  const isUnder = (limit: number) => fd < limit - shares * Math.min(KEPT_DESCRIPTORS_MAX, limit / 8)
+  return !isUnder(descriptorLimit()) && !isUnder(readLimit())
+}
+
+/** Has `giveBack` called whenever descriptors run short. */
+export const onShortage = (giveBack: () => void): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.asVoid(
+    Effect.acquireRelease(Effect.sync(() => caches.add(giveBack)), () => Effect.sync(() => caches.delete(giveBack)))
+  )
+
+/** For a call that failed with EMFILE or ENFILE, before it is tried again. */
+export const relieveShortage = (): void => {
+  for (const giveBack of caches) giveBack()
+  readLimit()
+}
+
+/** Takes note of a new descriptor, and says whether few are left. */
+export const noteDescriptor = (fd: number): boolean => {
+  const isShort = isAmongLast(fd, 2)
+  if (isShort) { for (const giveBack of caches) giveBack() }
+  return isShort
+}
+
+/** Whether a connection may keep this new descriptor. If not, it must be closed. */
+export const mayConnectionKeep = (fd: number): boolean => !noteDescriptor(fd) || !isAmongLast(fd, 1)
