@@ -48,7 +48,8 @@ const network = {
   "max.connections.per.ip.overrides": setting(string, ""),
   "max.connection.creation.rate": setting(int(0), INT_MAX),
   "connections.max.idle.ms": setting(long(), 10 * MINUTE_MS),
-  "shutdown.timeout.ms": setting(int(0), 5000)
+  "shutdown.timeout.ms": setting(int(0), 5000),
+  "shutdown.close.timeout.ms": setting(int(0), 20_000)
 }
 
 const requests = {
@@ -67,7 +68,7 @@ const requests = {
   "max.incremental.fetch.session.cache.slots": setting(int(0), 1000),
   "producer.id.expiration.ms": setting(int(1), 24 * HOUR_MS),
   "producer.id.expiration.check.interval.ms": setting(int(1), 10 * MINUTE_MS),
-  "producer.id.max.count": setting(int(1), 500_000)
+  "producer.id.max.count": setting(int(1), 250_000)
 }
 
 const storage = {
