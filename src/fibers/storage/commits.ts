@@ -1,13 +1,19 @@
 /**
- * The two loops that make appends durable.
+ * The loops that make appends durable.
  *
- * The commit loop works in rounds: everything that was appended while one round synced shares the next. The checkpoint
- * loop follows at leisure, syncing the partitions' own files so that the journal can be reused and recovery is short.
+ * The commit loop works in rounds: everything that was appended while one round synced shares the next. A round stays
+ * short, since everyone waits for it. So a partition that needs several syncs, or that is one of many that each need
+ * their own, is left to a lane beside the rounds. In rounds and lanes, topics take turns.
+ *
+ * The checkpoint loop follows at leisure, syncing the partitions' own files so that the journal can be reused and
+ * recovery is short.
  */
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import { FairLine } from "../../core/storage/FairLine.ts"
 import type { Mark } from "../../schema/storage/folderFormat.ts"
 import type { JournalEntry } from "../../schema/storage/journalFrame.ts"
 import type { StorageError } from "../../services/log/StorageError.ts"
@@ -19,7 +25,13 @@ const CHECKPOINT_DELAY_MS = 2000
 const RETRY_DELAY_MS = 1000
 /** Node has four threads for files. Checkpoints leave half of them to commits. */
 const CHECKPOINT_CONCURRENCY = 2
-const SYNC_CONCURRENCY = 8
+/** A checkpoint with nothing to sync never waits, and still writes a file. */
+const CHECKPOINTS_PER_TURN = 16
+/** A round reads and copies its partitions' bytes within one turn of the event loop. */
+const ROUND_PARTITIONS_MAX = 1024
+const ROUND_OWN_SYNCS_MAX = 8
+/** Enough to keep Node's threads busy. Any more would only stand in their queue, ahead of the next round. */
+const LANE_CONCURRENCY = { creations: 2, backlog: 4 }
 
 export interface Journal {
   readonly roomBytes: number
@@ -36,6 +48,9 @@ export interface Journal {
 
 /** A partition, as these loops see it. */
 export interface Syncable {
+  readonly key: { readonly topicId: string }
+  /** The outermost of its names that a sync has yet to secure. */
+  readonly newName: "Folder" | "Segment" | undefined
   /** What is not yet durable, if it is no more than `bytesMax` and the journal can stand in for it. */
   readonly pending: (bytesMax: number) => JournalEntry | undefined
   /** Syncs its own files, and yields a note of how far. */
@@ -50,9 +65,31 @@ export interface Commits {
   readonly request: (log: Syncable) => void
   readonly requestAfter: (log: Syncable, delayMs: number) => void
   readonly requestCheckpoint: (log: Syncable) => void
+  /** Lets go of a log that has closed. */
+  readonly forget: (log: Syncable) => void
   /** For the plain functions of the write path, which cannot run an Effect. */
   readonly logError: (message: string) => void
 }
+
+/** Partitions that wait, and a way to wait for one. */
+class Waiting {
+  readonly line = new FairLine<Syncable>((log) => log.key.topicId)
+  private readonly hasAny = Latch.makeUnsafe()
+
+  add(log: Syncable): void {
+    this.line.add(log)
+    this.hasAny.openUnsafe()
+  }
+
+  /** For when the line is empty. */
+  get arrival(): Effect.Effect<void> {
+    this.hasAny.closeUnsafe()
+    return this.hasAny.await
+  }
+}
+
+const sideBySide = (loop: Effect.Effect<void>, count: number): Effect.Effect<void> =>
+  Effect.replicateEffect(loop, count, { concurrency: count, discard: true })
 
 export const startCommits = Effect.fnUntraced(function*(
   journal: Journal
@@ -60,9 +97,12 @@ export const startCommits = Effect.fnUntraced(function*(
   const { supervise } = yield* Supervision
   const fork = yield* FiberSet.makeRuntime<never, void, never>()
 
-  const waiting = new Set<Syncable>()
-  const hasWaiting = Latch.makeUnsafe()
-  const delayed = new Set<Syncable>()
+  const waiting = new Waiting()
+  /** New partitions have a lane of their own, so that thousands of them do not hold up one that has only rolled. */
+  const lanes = { creations: new Waiting(), backlog: new Waiting() }
+  /** Who is in a lane, and whether they have asked again since their sync began. */
+  const inLane = new Map<Syncable, boolean>()
+  const delayed = new Map<Syncable, { readonly delayMs: number; readonly timer: Fiber.Fiber<void> }>()
   const changed = new Set<Syncable>()
   const hasChanged = Latch.makeUnsafe()
   const journalIsFilling = Latch.makeUnsafe()
@@ -70,18 +110,23 @@ export const startCommits = Effect.fnUntraced(function*(
   let inCurrent = new Set<Syncable>()
   let inPrevious = new Set<Syncable>()
 
-  const request = (log: Syncable) => {
-    waiting.add(log)
-    hasWaiting.openUnsafe()
-  }
+  const request = (log: Syncable) => waiting.add(log)
 
+  /** A shorter delay replaces a longer one. */
   const requestAfter = (log: Syncable, delayMs: number) => {
-    if (delayed.has(log)) return
-    delayed.add(log)
-    fork(Effect.map(Effect.sleep(delayMs), () => {
+    const earlier = delayed.get(log)
+    if (earlier !== undefined && earlier.delayMs <= delayMs) return
+    earlier?.timer.interruptUnsafe()
+    const timer = fork(Effect.map(Effect.sleep(delayMs), () => {
       delayed.delete(log)
       request(log)
     }))
+    delayed.set(log, { delayMs, timer })
+  }
+
+  const forget = (log: Syncable) => {
+    delayed.get(log)?.timer.interruptUnsafe()
+    for (const logs of [delayed, changed, inCurrent, inPrevious]) logs.delete(log)
   }
 
   const requestCheckpoint = (log: Syncable) => {
@@ -96,43 +141,82 @@ export const startCommits = Effect.fnUntraced(function*(
       onFailure: (error) => Effect.sync(() => error.reason === "Failed" && requestAfter(log, RETRY_DELAY_MS))
     })
 
-  const syncEach = (logs: Iterable<Syncable>) =>
-    Effect.forEach(logs, syncAlone, { concurrency: SYNC_CONCURRENCY, discard: true })
+  const leaveToLane = (log: Syncable) => {
+    if (inLane.has(log)) return
+    inLane.set(log, false)
+    lanes[log.newName === "Folder" ? "creations" : "backlog"].add(log)
+  }
+
+  const laneLoop = Effect.fnUntraced(function*(lane: Waiting) {
+    while (true) {
+      const log = lane.line.take()
+      if (log === undefined) {
+        yield* lane.arrival
+        continue
+      }
+      inLane.set(log, false)
+      yield* syncAlone(log)
+      if (inLane.get(log)) request(log)
+      inLane.delete(log)
+      requestCheckpoint(log)
+    }
+  })
 
   const syncTogether = (entries: ReadonlyMap<Syncable, JournalEntry>) =>
     Effect.suspend(() => {
       for (const log of entries.keys()) inCurrent.add(log)
-      return Effect.matchEffect(journal.secure([...entries.values()]), {
-        onSuccess: () => Effect.sync(() => entries.forEach(({ mark }, log) => log.onDurable(mark))),
-        onFailure: () => syncEach(entries.keys())
+      return Effect.match(journal.secure([...entries.values()]), {
+        onSuccess: () => entries.forEach(({ mark }, log) => log.onDurable(mark)),
+        onFailure: () => entries.forEach((_, log) => leaveToLane(log))
       })
     })
 
   const commit = (logs: ReadonlyArray<Syncable>) => {
     if (logs.length === 1) return syncAlone(logs[0])
     const entries = new Map<Syncable, JournalEntry>()
+    const syncs: Array<Effect.Effect<unknown>> = []
     let { roomBytes } = journal
     for (const log of logs) {
       const entry = log.pending(Math.min(roomBytes, JOURNALED_BYTES_MAX))
       if (entry !== undefined) entries.set(log, entry)
+      else if (syncs.length < ROUND_OWN_SYNCS_MAX) syncs.push(syncAlone(log))
+      else leaveToLane(log)
       roomBytes -= entry?.bytes.length ?? 0
     }
-    if (entries.size === 0) return syncEach(logs)
-    if (entries.size === logs.length) return syncTogether(entries)
-    const others = logs.filter((log) => !entries.has(log))
-    return Effect.all([syncTogether(entries), syncEach(others)], { concurrency: 2, discard: true })
+    if (entries.size > 0) syncs.unshift(syncTogether(entries))
+    return syncs.length === 1 ? syncs[0] : Effect.all(syncs, { concurrency: syncs.length, discard: true })
+  }
+
+  const nextRound = (): Array<Syncable> => {
+    const logs: Array<Syncable> = []
+    for (let log; logs.length < ROUND_PARTITIONS_MAX && (log = waiting.line.take()) !== undefined;) {
+      if (inLane.has(log)) inLane.set(log, true)
+      else if (log.newName !== undefined) leaveToLane(log)
+      else logs.push(log)
+    }
+    return logs
   }
 
   const commitLoop = Effect.gen(function*() {
     while (true) {
       // The first append wakes this loop in its midst. The turn lets the rest of its request join the round.
-      if (waiting.size === 0) yield* Effect.andThen(hasWaiting.await, Effect.yieldNow)
-      hasWaiting.closeUnsafe()
-      const logs = [...waiting]
-      waiting.clear()
+      if (waiting.line.isEmpty) yield* Effect.andThen(waiting.arrival, Effect.yieldNow)
+      const logs = nextRound()
+      if (logs.length === 0) continue
       yield* commit(logs)
-      logs.forEach(requestCheckpoint)
+      for (const log of logs) if (!inLane.has(log)) requestCheckpoint(log)
       if (journal.isHalfFull && inPrevious.size === 0) journalIsFilling.openUnsafe()
+    }
+  })
+
+  const checkpointEach = Effect.fnUntraced(function*(logs: Iterable<Syncable>) {
+    let count = 0
+    for (const log of logs) {
+      yield* Effect.match(log.checkpoint, {
+        onSuccess: () => inPrevious.delete(log),
+        onFailure: (error) => error.reason === "Failed" && requestCheckpoint(log)
+      })
+      if (++count % CHECKPOINTS_PER_TURN === 0) yield* Effect.yieldNow
     }
   })
 
@@ -143,12 +227,9 @@ export const startCommits = Effect.fnUntraced(function*(
       inPrevious = inCurrent
       inCurrent = new Set()
     }
-    const logs = new Set([...changed, ...inPrevious])
+    const logs = new Set([...changed, ...inPrevious]).values()
     changed.clear()
-    yield* Effect.forEach(logs, (log) => Effect.ignore(Effect.map(log.checkpoint, () => inPrevious.delete(log))), {
-      concurrency: CHECKPOINT_CONCURRENCY,
-      discard: true
-    })
+    yield* sideBySide(checkpointEach(logs), CHECKPOINT_CONCURRENCY)
     if (inPrevious.size === 0) yield* journal.dropPrevious
   })
 
@@ -163,6 +244,15 @@ export const startCommits = Effect.fnUntraced(function*(
   })
 
   yield* supervise("storage commits", commitLoop)
+  for (const name of ["creations", "backlog"] as const) {
+    yield* supervise(`storage ${name}`, sideBySide(laneLoop(lanes[name]), LANE_CONCURRENCY[name]))
+  }
   yield* supervise("storage checkpoints", checkpointLoop)
-  return { request, requestAfter, requestCheckpoint, logError: (message) => void fork(Effect.logError(message)) }
+  return {
+    request,
+    requestAfter,
+    requestCheckpoint,
+    forget,
+    logError: (message) => void fork(Effect.logError(message))
+  }
 })

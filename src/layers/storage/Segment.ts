@@ -35,6 +35,8 @@ export const SEGMENT_SPAN_MAX = 2 ** 31 - 1
 /** At the default index interval, one read finds any batch. */
 const WALK_BYTES = 4096 + Header.HEADER_BYTES
 
+const CHECKED_BYTES_MAX = 2 ** 20
+
 export const placeOf = (bytes: Uint8Array, at: number, position: number): BatchPlace => ({
   position,
   sizeBytes: Header.sizeBytes(bytes, at),
@@ -147,6 +149,23 @@ export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements Segme
     }
     if (batches.length === 0) throw this.damagedAt(first.position, first.lastOffset + 1)
     return batches
+  }
+
+  /**
+   * Checks that the next batches follow each other in order, which no checksum covers, and returns the last that it
+   * looked at. It starts from the first if there is no `last`, and returns `undefined` at the end.
+   */
+  checkAfter(last: BatchPlace | undefined): BatchPlace | undefined {
+    const start = last === undefined ? 0 : last.position + last.sizeBytes
+    if (start === this.sizeBytes) return undefined
+    const bytes = this.bytes.read(start, Math.min(CHECKED_BYTES_MAX, this.sizeBytes - start))
+    let at = 0
+    do {
+      last = this.plausible(bytes, at, start + at, last === undefined ? this.baseOffset : last.lastOffset + 1)
+      if (last === undefined) throw this.damagedAt(start + at, this.endOffset)
+      at += last.sizeBytes
+    } while (at + Header.HEADER_BYTES <= bytes.length)
+    return last
   }
 
   /** The batch that an index entry names, if it is really there. */

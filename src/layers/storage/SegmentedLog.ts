@@ -15,7 +15,7 @@ import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../../serv
 import { StorageError } from "../../services/log/StorageError.ts"
 import { attempt, fromThrown } from "./attempt.ts"
 import { indexOf, locate, slicesOf } from "./readSegments.ts"
-import { type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
+import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
 
 /** The part of a log's state that its batches do not imply. */
 export interface Bounds {
@@ -191,6 +191,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
         this.segments.slice(indexOf(this.segments, from), indexOf(this.segments, upTo))
       )
       if (replaced[0]?.baseOffset !== from || replaced.at(-1)?.endOffset !== upTo) return false
+      for (const segment of replaced) yield* this.checkOrder(segment)
       const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
       const draft = yield* this.draft(from)
       yield* Stream.runForEachArray(batches, (chunk) =>
@@ -249,6 +250,15 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
 
   protected error(reason: StorageError["reason"], predicate: string): StorageError {
     return new StorageError({ reason, message: `Partition ${this.key.topic}-${this.key.index} ${predicate}` })
+  }
+
+  /** One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them. */
+  private checkOrder(segment: S): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      let last: BatchPlace | undefined
+      const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
+      while (yield* checkMore) yield* Effect.yieldNow
+    })
   }
 
   private changeBounds(bounds: Bounds): Effect.Effect<void, StorageError> {

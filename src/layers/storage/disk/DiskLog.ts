@@ -17,9 +17,11 @@ import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import type { RecoveredPartition } from "./recoverPartition.ts"
 import { type Advance, recoveryPoints } from "./recoveryPoints.ts"
-import { finishSwap } from "./swap.ts"
+import { swapSteps } from "./swap.ts"
 
 const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
+/** A new partition has four things to sync, and Node as many threads for files. */
+const SYNC_STEPS_AT_ONCE = 4
 const NO_BYTES = new Uint8Array()
 
 export interface DiskLogOptions {
@@ -48,6 +50,8 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   private syncAwaitedUpTo = 0
   private readonly advancePoint: Advance
   private rewrittenUpTo: number
+  /** What is left of a swap that met a passing fault. Reads and appends go on, and all other upkeep finishes it first. */
+  private swapStepsLeft: Array<Effect.Effect<void, StorageError>> = []
   /** The system tells only one caller of a failed write-back, so syncs of a partition never overlap. */
   private readonly syncing = Semaphore.makeUnsafe(1)
 
@@ -74,6 +78,14 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
     })
   }
 
+  get newName(): Syncable["newName"] {
+    const { active, synced } = this
+    if (synced.endOffset === 0) return "Folder"
+    return active.sizeBytes > 0 && (active.baseOffset > synced.baseOffset || synced.sizeBytes === 0)
+      ? "Segment"
+      : undefined
+  }
+
   pending(bytesMax: number): JournalEntry | undefined {
     const { active, durable } = this
     const length = active.sizeBytes - durable.sizeBytes
@@ -88,16 +100,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   }
 
   get sync(): Effect.Effect<JournalEntry, StorageError> {
-    return this.syncing.withPermit(Effect.suspend(() => {
-      if (this.failure !== undefined) return Effect.fail(this.failure)
-      const { mark } = this.active
-      // No failure may go unseen, even when the caller or a sibling has given up.
-      const steps = this.syncSteps().map((step) =>
-        Effect.uninterruptible(Effect.mapError(step, (error) => this.onSyncFailure(error)))
-      )
-      const synced = steps.length === 1 ? steps[0] : Effect.all(steps, { concurrency: 4, discard: true })
-      return Effect.map(synced, () => this.entry(this.synced = mark, NO_BYTES))
-    }))
+    return this.syncWith(SYNC_STEPS_AT_ONCE)
   }
 
   onDurable(mark: Mark): void {
@@ -124,6 +127,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   get abandon(): Effect.Effect<void> {
     return Effect.suspend(() => {
       this.stop(this.error("Closed", "is closed"))
+      this.commits.forget(this)
       return this.upkeep.withPermit(Effect.sync(() => this.segments.forEach((segment) => segment.retire())))
     })
   }
@@ -156,10 +160,11 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
 
   protected storeBounds({ cleaned, startOffset }: Bounds): Effect.Effect<void, StorageError> {
     return Effect.suspend(() =>
-      Effect.andThen(
+      Effect.all([
+        this.finishSwap,
         attempt(() => this.ensureFolder()),
         this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
-      )
+      ], { discard: true })
     )
   }
 
@@ -196,6 +201,10 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
       const range = { from: draft.baseOffset, upTo: draft.endOffset }
       // The records that supersede the dropped ones must be safe before those go.
       yield* this.checkpointNow
+      // Recovery trusts the indexes of every segment before `rewrittenUpTo`.
+      if (this.segments.some(({ baseOffset, isSealed }) => baseOffset < range.upTo && !isSealed)) {
+        return yield* this.error("Failed", "cannot be compacted until its indexes can be stored")
+      }
       yield* draft.bytes.sync
       if (range.upTo > this.rewrittenUpTo) {
         yield* this.folder.storeBounds({ ...this.bounds, rewrittenUpTo: range.upTo })
@@ -206,21 +215,47 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
         swap()
         for (const segment of replaced) segment.retire()
       })
-      // Only recovery can tell how far a failed swap came.
-      yield* Effect.tapError(
-        finishSwap(this.folder, range, (path) => draft.bytes.rename(path)),
-        (error) => Effect.sync(() => this.goOffline(error))
-      )
+      const later = replaced.slice(1).map(({ baseOffset }) => baseOffset)
+      this.swapStepsLeft = swapSteps(this.folder, range.from, later, (path) => draft.bytes.rename(path))
       yield* this.checkpointNow
     })
   }
 
+  private get finishSwap(): Effect.Effect<void, StorageError> {
+    const steps = Effect.whileLoop({
+      while: () => this.swapStepsLeft.length > 0,
+      body: () => this.swapStepsLeft[0],
+      step: () => void this.swapStepsLeft.shift()
+    })
+    return Effect.tapError(
+      steps,
+      (error) =>
+        Effect.sync(() => error.reason === "Failed" ? this.commits.requestCheckpoint(this) : this.goOffline(error))
+    )
+  }
+
+  /** The swap comes first, since the new segment's indexes take the names of the old one's. */
   private get checkpointNow(): Effect.Effect<void, StorageError> {
-    const sync = Effect.map(this.sync, ({ mark }) => {
+    // Nobody waits for a checkpoint, so it keeps to one of Node's threads.
+    const sync = Effect.map(this.syncWith(1), ({ mark }) => {
       this.onDurable(mark)
       return mark
     })
-    return this.advancePoint(this.segments, sync)
+    const swapped = Effect.tapError(this.finishSwap, () => Effect.ignore(sync))
+    return Effect.andThen(swapped, this.advancePoint(this.segments, sync))
+  }
+
+  private syncWith(concurrency: number): Effect.Effect<JournalEntry, StorageError> {
+    return this.syncing.withPermit(Effect.suspend(() => {
+      if (this.failure !== undefined) return Effect.fail(this.failure)
+      const { mark } = this.active
+      // No failure may go unseen, even when the caller or a sibling has given up.
+      const steps = this.syncSteps().map((step) =>
+        Effect.uninterruptible(Effect.mapError(step, (error) => this.onSyncFailure(error)))
+      )
+      const synced = steps.length === 1 ? steps[0] : Effect.all(steps, { concurrency, discard: true })
+      return Effect.map(synced, () => this.entry(this.synced = mark, NO_BYTES))
+    }))
   }
 
   /** What must be synced for the log as it is now to survive a power cut. */

@@ -8,7 +8,7 @@ import { NEW_BOUNDS } from "../SegmentedLog.ts"
 import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import { recoverSegment, type Recovery } from "./recoverSegment.ts"
-import { finishSwap } from "./swap.ts"
+import { recoverSwap } from "./swap.ts"
 
 export interface RecoveredPartition {
   /** Never empty, and the last may be appended to. */
@@ -27,7 +27,7 @@ export const emptyPartition = (folder: PartitionFolder): RecoveredPartition => (
 const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, startOffset: number) {
   for (const name of yield* attempt(() => folder.list())) {
     const range = Format.rangeOfSwapFile(name)
-    if (range !== undefined) yield* finishSwap(folder, range, (to) => folder.data.disk.rename(folder.pathOf(name), to))
+    if (range !== undefined) yield* recoverSwap(folder, name, range)
     else if (name.endsWith(Suffix.draft)) yield* folder.remove([name])
   }
 
