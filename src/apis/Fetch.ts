@@ -17,13 +17,10 @@ import { LongPoll } from "./fetch/LongPoll.ts"
 import { isUnknown, type Pass, type Reader, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
 import { respond } from "./fetch/respond.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
-import { parkWhole } from "./parkWhole.ts"
 
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
 export const PARKED_PARTITIONS_MAX = 250_000
 const NARROW_PARTITIONS_MAX = 16
-/** A cluster's reads that are under way together share their statements. */
-const SHARED_READS_AT_ONCE_MAX = 256
 
 const isWorthWaiting = (interest: Interest, { bytes, results }: Pass, minBytes: number): boolean => {
   const unread = results.filter((result) => "errorCode" in result)
@@ -65,7 +62,7 @@ export const fetch = endpoint(
       const reader: Reader = {
         resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName),
         isCommittedOnly,
-        readsAtOnceMax: isShared ? SHARED_READS_AT_ONCE_MAX : 1
+        isShared
       }
       const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
       const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
@@ -94,6 +91,6 @@ export const fetch = endpoint(
       const answer = Effect.map(last, (pass) => respond(fetching, pass, isCommittedOnly))
       return parked(hasSession ? answer : whileParked(interest, answer), poll.hurry)
     })
-    return isShared ? (request, call) => Effect.succeed(parkWhole(serve(request, call))) : serve
+    return serve
   })
 )

@@ -149,13 +149,12 @@ export const listOffsets = endpoint(
       // A lookup may wait for a commit and read batches, so it holds no Handler.
       return Effect.succeed(parked(Effect.gen(function*() {
         if (!(yield* confirmLeadership(cluster))) return unconfirmed(request)
-        if (cluster.isShared) {
-          yield* openTogether(
-            request.topics.flatMap(({ name, partitions }) =>
-              partitions.map(({ partitionIndex }) => partitionOf(topicByName(topics, name), partitionIndex))
-            )
-          )
-        }
+        yield* openTogether(
+          request.topics.flatMap(({ name, partitions }) =>
+            partitions.map(({ partitionIndex }) => partitionOf(topicByName(topics, name), partitionIndex))
+          ),
+          cluster.isShared
+        )
         yield* commitsOnTheirWay(request)
         return { topics: yield* Effect.forEach(request.topics, answerTopic) }
       })))

@@ -4,9 +4,11 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../core/log/admitBatch.ts"
 import { makeRationedLog } from "../fibers/rationedLog.ts"
+import { pace, SLICE_COST, spend } from "../fibers/turns.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/Produce.ts"
 import { errorName } from "../schema/observability/errorName.ts"
-import { isTransactional } from "../schema/records/BatchHeader.ts"
+import { codecId, HEADER_BYTES, isTransactional } from "../schema/records/BatchHeader.ts"
+import { CodecId } from "../schema/records/Compression.ts"
 import type { Inspection } from "../schema/records/inspectBatch.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -16,12 +18,12 @@ import { BatchWork } from "../services/log/BatchWork.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import { type Appended, type Partition, Topics } from "../services/log/Topics.ts"
 import { parked } from "../services/network/Router.ts"
-import { type Answer, type Call, endpoint } from "./Endpoint.ts"
+import { type Answer, type Call, endpoint, type Serve } from "./Endpoint.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 import { openTogether } from "./openTogether.ts"
 import type { Permit } from "./transactions/permits.ts"
 import { hasTransactionalBatch, makeProduceInTransaction } from "./transactions/produceInTransaction.ts"
-import { makeWaitingRoom, type Store } from "./waitingProduce.ts"
+import { AppendsAtOnce, makeWaitingRoom, type Store } from "./waitingProduce.ts"
 
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
@@ -43,6 +45,21 @@ interface Uncommitted {
 }
 
 const Acks = { None: 0, Leader: 1, All: -1 }
+
+/** A wider request gives way as it goes. */
+const BATCHES_ON_HANDLER_MAX = 256
+const APPEND_COST = 20
+/** It makes a folder and files. Many narrow requests can bring as many as a wide one, so none is exempt from the line. */
+const FIRST_WRITE_COST = 500
+
+const isUnwritten = (partition: Partition | Refusal): boolean =>
+  !isRefusal(partition) && partition.openedLog?.endOffset === 0
+
+const mayNeedRecoding = ({ topic }: Partition, records: Uint8Array | null): boolean => {
+  const codec = topic.settings["compression.type"]
+  return codec !== "producer" && records !== null && records.length >= HEADER_BYTES
+    && CodecId[codec] !== codecId(records)
+}
 
 const refused = (index: number, why: Refusal & { readonly recordErrors?: ReadonlyArray<RecordError> }): Result => ({
   index,
@@ -85,14 +102,17 @@ export const produce = endpoint(
       : (acks: number) => acks === Acks.All
     const clock = yield* Clock.Clock
     const work = yield* BatchWork
+    const appendsAtOnce = yield* AppendsAtOnce
     const warn = yield* makeRationedLog
 
-    /** It holds its Handler, as in Kafka: parked, it would let the connection's next batch overtake this one. */
-    const recode = (partition: Partition, batch: Uint8Array, codecId: number, { expandedBytes }: Inspection) =>
-      Effect.flatMap(work.run({ _tag: "Recode", batch, codecId }, expandedBytes), (recoded) => {
+    const recode = (partition: Partition, batch: Uint8Array, to: number, { expandedBytes }: Inspection) =>
+      Effect.flatMap(work.run({ _tag: "Recode", batch, codecId: to }, expandedBytes), (recoded) => {
         const tooLarge = sizeRefusal(recoded, partition.topic.settings)
         // A request may hold thousands of small batches, which are recompressed on this thread.
-        return Effect.andThen(Effect.yieldNow, tooLarge === undefined ? Effect.succeed(recoded) : Effect.fail(tooLarge))
+        return Effect.andThen(
+          spend(SLICE_COST),
+          tooLarge === undefined ? Effect.succeed(recoded) : Effect.fail(tooLarge)
+        )
       })
 
     const append = (
@@ -134,7 +154,7 @@ export const produce = endpoint(
         { event: "batch_refused", topic, partition, clientId }
       )
 
-    const store: Store = Effect.fnUntraced(function*({ acks, topicData }, call, permitOf) {
+    const store: Store = Effect.fnUntraced(function*({ acks, topicData }, call, permitOf, isPaced) {
       const { inspections, version } = call
       const responses: Array<Response["responses"][number]> = []
       const uncommitted: Array<Uncommitted> = []
@@ -148,6 +168,7 @@ export const produce = endpoint(
         for (const { index, records } of partitionData) {
           const target = partitionOf(topic, index)
           const permit = permitOf === undefined || isRefusal(target) ? undefined : permitOf(target)
+          if (isPaced) yield* isUnwritten(target) ? spend(FIRST_WRITE_COST) : pace(APPEND_COST)
           const outcome = yield* append(target, records, inspections[batchCount++], acks, permit)
           if (isRefusal(outcome)) {
             // Every move of a partition brings these, and they would crowd out the warnings that matter.
@@ -174,21 +195,35 @@ export const produce = endpoint(
         : parked(Effect.map(onceCommitted(response, uncommitted), answerOf))
     })
 
-    const room = makeWaitingRoom(store)
-    const inTransaction = yield* makeProduceInTransaction(store, room)
+    const room = yield* makeWaitingRoom(store)
 
-    /** Opening a log takes a cluster as long as its storage likes, and must hold no Handler. */
-    const onceOpen = (request: RequestOf<typeof Produce>, call: Call) => {
+    /** Whether the request can be stored straight from its frame, with no wait. */
+    const isReady = ({ topicData }: RequestOf<typeof Produce>, call: Call): boolean => {
+      if (call.inspections.length > BATCHES_ON_HANDLER_MAX || room.holdsRunOf(call)) return false
+      for (const { name, partitionData, topicId } of topicData) {
+        const topic = call.version >= PRODUCE_BY_ID_SINCE ? topics.byId.get(topicId) : topics.byName.get(name)
+        for (const { index, records } of partitionData) {
+          const partition = topic?.partitions[index]
+          if (partition === undefined) continue
+          const log = partition.openedLedger?.log
+          if (log === undefined || log.endOffset === 0 || !appendsAtOnce(log)) return false
+          if (mayNeedRecoding(partition, records)) return false
+        }
+      }
+      return true
+    }
+
+    const plainly: Serve<typeof Produce> = (request, call) => {
+      if (isReady(request, call)) return store(request, call)
       const partitions = request.topicData.flatMap(({ name, partitionData, topicId }) => {
         const topic = call.version >= PRODUCE_BY_ID_SINCE ? topicById(topics, topicId) : topicByName(topics, name)
         return partitionData.map(({ index }) => partitionOf(topic, index))
       })
-      const isReady = !room.holdsRunOf(call) &&
-        partitions.every((each) => isRefusal(each) || each.openedLedger !== undefined)
-      return isReady ? store(request, call) : room.enter(request, call, Effect.as(openTogether(partitions), undefined))
+      const opening = Effect.suspend(() => openTogether(partitions, isShared))
+      return room.enter(request, call, partitions, Effect.as(opening, undefined))
     }
 
-    const plainly = isShared ? onceOpen : store
+    const inTransaction = yield* makeProduceInTransaction(store, plainly, room)
     return (request, call) => hasTransactionalBatch(request) ? inTransaction(request, call) : plainly(request, call)
   })
 )

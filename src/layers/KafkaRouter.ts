@@ -1,19 +1,23 @@
 /**
  * Routes a request past its client's quotas and its API's guard to the endpoint, and puts the answer in the envelope that
- * the request came in. With no quotas and no ACLs, that is two comparisons more than calling the endpoint.
+ * the request came in. Whatever has to wait on the way is parked.
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
 import { makeDenialLog } from "../apis/access/denialLog.ts"
 import { Gate } from "../apis/access/Guard.ts"
 import { guards } from "../apis/access/guards.ts"
 import { metered } from "../apis/access/metered.ts"
 import { type Answer, type Endpoint, isBody, mapAnswer, type Serve, type Served } from "../apis/Endpoint.ts"
 import { endpoints } from "../apis/endpoints.ts"
+import { parkingIfItWaits } from "../apis/parking.ts"
+import { AppendsAtOnce } from "../apis/waitingProduce.ts"
 import { UNRESTRICTED } from "../core/access/Rights.ts"
 import { apis } from "../schema/messages/apis.ts"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
+import { Produce } from "../schema/messages/Produce.ts"
 import type { Api } from "../schema/wire/Api.ts"
 import { Authorizer } from "../services/access/Authorizer.ts"
 import { Quotas } from "../services/access/Quotas.ts"
@@ -21,6 +25,7 @@ import { Topics } from "../services/log/Topics.ts"
 import { type Reply, Router, type Routes } from "../services/network/Router.ts"
 import { AuthorizerLive } from "./access/AuthorizerLive.ts"
 import { QuotasLive } from "./access/QuotasLive.ts"
+import { SegmentedLog } from "./storage/SegmentedLog.ts"
 
 type Needs = Effect.Services<typeof endpoints[number]["make"]>
 type Header = Omit<KafkaResponse, "body">
@@ -54,7 +59,9 @@ const make = Effect.gen(function*() {
     const served = rights === UNRESTRICTED
       ? byKey[apiKey].serve(body as never, call)
       : Effect.flatMap(byKey[apiKey].guarded(body as never, call), logDenial(apiKey, call))
-    return Effect.map(served, replyWith({ apiKey, version, correlationId }))
+    // A Produce parks itself, since it must first take its batches out of their frame.
+    const unheld = apiKey === Produce.key ? served : parkingIfItWaits(served, scope)
+    return Effect.map(unheld, replyWith({ apiKey, version, correlationId }))
   }
 
   const routes: KafkaRoutes = {
@@ -66,7 +73,11 @@ const make = Effect.gen(function*() {
   return routes
 })
 
-export const KafkaRouter: Layer.Layer<Router, never, Exclude<Needs, Authorizer | Quotas>> = Layer.effect(Router, make)
-  .pipe(
-    Layer.provide([AuthorizerLive, QuotasLive])
-  )
+/** A wrapper passes on any mark that a log may have, so only the function itself can tell that it is not wrapped. */
+const OwnLogsAppendAtOnce = Layer.succeed(AppendsAtOnce, (log) => log.append === SegmentedLog.prototype.append)
+
+export const KafkaRouter: Layer.Layer<
+  Router,
+  never,
+  Exclude<Needs, Authorizer | Quotas | AppendsAtOnce | Scope.Scope>
+> = Layer.effect(Router, make).pipe(Layer.provide([AuthorizerLive, QuotasLive, OwnLogsAppendAtOnce]))

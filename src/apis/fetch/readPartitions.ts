@@ -1,6 +1,8 @@
 /** One pass over the partitions of a Fetch, in order, within the limits of each and of the whole. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { mapping } from "../../core/Steps.ts"
+import { inTurns, SLICE_COST, spend } from "../../fibers/turns.ts"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
@@ -16,7 +18,7 @@ export type Resolve = (wanted: Wanted) => Partition | Refusal
 export interface Reader {
   readonly resolve: Resolve
   readonly isCommittedOnly: boolean
-  readonly readsAtOnceMax: number
+  readonly isShared: boolean
 }
 
 export interface Read extends CommittedRead {
@@ -36,6 +38,11 @@ export interface Pass {
   readonly results: ReadonlyArray<Read | Unread>
   readonly bytes: number
 }
+
+/** A cluster's reads that are under way together share their statements. */
+const SHARED_READS_AT_ONCE_MAX = 256
+const LOOK_COST = 1
+const READ_COST = 20
 
 const NOTHING: ReadonlyArray<never> = []
 
@@ -102,13 +109,22 @@ export const readPartitions: (
     const due = reads
     reads = []
     promisedBytes = 0
-    return due.length === 1 ? due[0] : Effect.all(due, { concurrency: "unbounded", discard: true })
+    return due.length === 1 ? due[0] : Effect.all(due, { concurrency: SHARED_READS_AT_ONCE_MAX, discard: true })
   }
 
-  if (reader.readsAtOnceMax > 1) yield* openTogether(partitions.map(reader.resolve))
+  let hasOpened = false
+  let cost = 0
   for (const wanted of partitions) {
+    if ((cost += LOOK_COST) >= SLICE_COST) {
+      yield* spend(cost)
+      cost = 0
+    }
     const at = results.length
     const partition = reader.resolve(wanted)
+    if (!hasOpened && !isRefusal(partition) && partition.openedLedger === undefined) {
+      hasOpened = true
+      yield* openTogether(yield* inTurns(mapping(partitions, reader.resolve)), reader.isShared)
+    }
     const known = isRefusal(partition)
       ? { wanted, errorCode: partition.errorCode }
       : withoutReading(wanted, partition, reader)
@@ -120,6 +136,7 @@ export const readPartitions: (
     const isFirst = bytes === 0
     const room = Math.max(0, Math.min(wanted.bytesMax, bytesMax - bytes))
     promisedBytes += room
+    cost += READ_COST
     reads.push(Effect.match(
       Effect.flatMap(partition.ledger, (ledger) => fill(emptyRead(wanted, partition, ledger), reader, room, isFirst)),
       {
@@ -127,7 +144,7 @@ export const readPartitions: (
         onSuccess: (read) => bytes += byteLengthOf((results[at] = read).slices)
       }
     ))
-    if (isFirst || reads.length >= reader.readsAtOnceMax) yield* makeReads()
+    if (isFirst || !reader.isShared || reads.length >= SHARED_READS_AT_ONCE_MAX) yield* makeReads()
   }
   if (reads.length > 0) yield* makeReads()
   return { results, bytes }

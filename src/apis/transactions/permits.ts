@@ -39,7 +39,7 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, PermitNeeds> = Eff
   return Effect.fnUntraced(function*({ producerEpoch, producerId, transactionalId }, partitions, adds) {
     const permits = new Map<Partition, Permit>()
     let unsettled: Array<{ readonly partition: Partition; readonly ledger: Ledger }> = []
-    if (cluster.isShared) yield* openTogether(partitions)
+    yield* openTogether(partitions, cluster.isShared)
     for (const partition of new Set(partitions)) {
       const opened = yield* Effect.result(partition.ledger)
       if (opened._tag === "Failure") permits.set(partition, opened.failure)

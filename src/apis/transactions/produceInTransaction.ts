@@ -52,6 +52,7 @@ export const hasTransactionalBatch = ({ topicData }: Request): boolean => {
 
 export const makeProduceInTransaction = Effect.fnUntraced(function*(
   store: Store,
+  plainly: Serve<typeof Produce>,
   room: WaitingRoom
 ): Effect.fn.Return<Serve<typeof Produce>, never, Topics | PermitNeeds> {
   const [topics, getPermits] = yield* Effect.all([Topics, makeGetPermits])
@@ -74,20 +75,21 @@ export const makeProduceInTransaction = Effect.fnUntraced(function*(
     const { transactionalId } = request
     if (transactionalId === null) return yield* store(request, call, () => NO_ID)
     const batches = batchesOf(request, call.version)
-    if (batches.length === 0) return yield* store(request, call)
+    if (batches.length === 0) return yield* plainly(request, call)
     const [{ producerEpoch, producerId }] = batches
     if (batches.some((each) => each.producerId !== producerId || each.producerEpoch !== producerEpoch)) {
       return yield* store(request, call, () => MANY_PRODUCERS)
     }
     const partitions = batches.map(({ partition }) => partition)
     if (!room.holdsRunOf(call) && !partitions.some((each) => needsPermit(each, producerId, producerEpoch))) {
-      return yield* store(request, call)
+      return yield* plainly(request, call)
     }
 
     const asking = getPermits({ transactionalId, producerId, producerEpoch }, partitions, call.version >= ADDS_SINCE)
     return yield* room.enter(
       request,
       call,
+      partitions,
       Effect.map(asking, (permits) => (partition) => {
         const permit = permits.get(partition)
         return permit !== undefined && isRefusal(permit) ? forProducer(permit, call.version) : permit

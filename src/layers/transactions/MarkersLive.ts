@@ -3,11 +3,12 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { isRefusal, partitionOf, topicByName } from "../../apis/findPartition.ts"
 import { openTogether } from "../../apis/openTogether.ts"
+import { forEachInTurns } from "../../fibers/turns.ts"
 import { OFFSETS_TOPIC } from "../../schema/groups/offsetsTopic.ts"
 import type { Marker } from "../../schema/records/marker.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
-import type { Cluster } from "../../services/cluster/Cluster.ts"
+import { Cluster } from "../../services/cluster/Cluster.ts"
 import type { Peers } from "../../services/cluster/Peers.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { Topics } from "../../services/log/Topics.ts"
@@ -17,8 +18,11 @@ import { makeSend } from "./sendMarkers.ts"
 /** Waits for a marker that is on its way. */
 type Commit = Effect.Effect<void, Refusal>
 
+/** It may be the first write to its partition. */
+const MARKER_COST = 100
+
 const make = Effect.gen(function*() {
-  const [topics, groups] = yield* Effect.all([Topics, GroupCoordinator])
+  const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
 
   const append = Effect.fnUntraced(function*(marker: Marker, name: string, index: number): Effect.fn.Return<Commit> {
     const partition = partitionOf(topicByName(topics, name), index)
@@ -39,11 +43,14 @@ const make = Effect.gen(function*() {
 
   const write: Markers["Service"]["write"] = Effect.fnUntraced(function*(marker, wanted) {
     yield* openTogether(
-      wanted.flatMap(({ name, partitions }) => partitions.map((index) => partitionOf(topicByName(topics, name), index)))
+      wanted.flatMap(({ name, partitions }) =>
+        partitions.map((index) => partitionOf(topicByName(topics, name), index))
+      ),
+      isShared
     )
     const commits = yield* Effect.forEach(
       wanted,
-      ({ name, partitions }) => Effect.forEach(partitions, (index) => append(marker, name, index))
+      ({ name, partitions }) => forEachInTurns(partitions, (index) => append(marker, name, index), MARKER_COST)
     )
     const outcomes: Array<TopicOutcomes> = []
     for (const [at, { name, partitions }] of wanted.entries()) {

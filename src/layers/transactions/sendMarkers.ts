@@ -1,4 +1,4 @@
-/** Takes a marker to each partition's leader: one request to each broker, and all at once. */
+/** Takes a marker to each partition's leader: one request to each broker, side by side. */
 import * as Effect from "effect/Effect"
 import { mentionsBy } from "../../apis/repeats.ts"
 import { WriteTxnMarkers } from "../../schema/messages/transactions/WriteTxnMarkers.ts"
@@ -11,6 +11,7 @@ import { Topics } from "../../services/log/Topics.ts"
 import type { Markers, TopicOutcomes, TopicPartitions } from "../../services/transactions/Markers.ts"
 
 const VERSION = 2
+const BROKERS_AT_ONCE_MAX = 64
 
 type Write = Markers["Service"]["write"]
 
@@ -75,7 +76,7 @@ export const makeSend = Effect.fnUntraced(
               }))
             )
         )
-        return Effect.map(Effect.all(writes, { concurrency: "unbounded" }), (outcomes) => outcomes.flat())
+        return Effect.map(Effect.all(writes, { concurrency: BROKERS_AT_ONCE_MAX }), (outcomes) => outcomes.flat())
       })
   }
 )

@@ -1,0 +1,35 @@
+/** No request holds a Handler while it waits, whatever it waits for. So an endpoint may simply wait, or give way. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { isTagged } from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import { type Parked, parked } from "../services/network/Router.ts"
+
+/** Parks work that is under way. What it then parks itself can still be hurried. */
+export const parkFiber = <A>(fiber: Fiber.Fiber<A | Parked<A>>): Parked<A> => {
+  let isHurried = false
+  let later: Parked<A> | undefined
+  const answer = Effect.flatMap(Fiber.join(fiber), (outcome) => {
+    if (!isTagged(outcome, "Parked")) return Effect.succeed(outcome)
+    later = outcome as Parked<A>
+    if (isHurried) later.hurry?.()
+    return later.answer
+  })
+  return parked(answer, () => {
+    isHurried = true
+    later?.hurry?.()
+  })
+}
+
+/**
+ * Does the work on the Handler as far as its first wait, and parks the rest until `scope` closes. The Scope hears only
+ * of work that waits, since one that has held anything costs its connection a mail.
+ */
+export const parkingIfItWaits = <A>(
+  work: Effect.Effect<A | Parked<A>>,
+  scope: Scope.Scope
+): Effect.Effect<A | Parked<A>> =>
+  Effect.withFiber((handler) => {
+    const fiber = Effect.runForkWith(handler.context)(work)
+    return fiber.pollUnsafe() ?? Effect.succeed(parkFiber(Fiber.runIn(fiber, scope)))
+  })
