@@ -12,7 +12,7 @@ import (
 // projectFolder is relative to bench/, where `go -C` runs this program.
 const projectFolder = ".."
 
-var ourProgram = filepath.Join(projectFolder, "dist", "main.js")
+func ourProgram() string { return filepath.Join(options.build, "dist", "main.js") }
 
 // broker is a data folder and the command that serves it. It has a process once it has been started.
 type broker struct {
@@ -25,7 +25,7 @@ type broker struct {
 func newOurs(settings ...string) *broker {
 	address := freeAddress()
 	b := &broker{name: "effect-broker", address: address.String(), folder: scratchFolder(), warmUp: briefWarmUp}
-	b.argv = []string{"node", ourProgram, "--port", strconv.Itoa(address.Port), "--data-dir", b.dataFolder()}
+	b.argv = []string{"node", ourProgram(), "--port", strconv.Itoa(address.Port), "--data-dir", b.dataFolder()}
 	for _, setting := range slices.Concat(settings, options.overrides) {
 		b.argv = append(b.argv, "--override", setting)
 	}

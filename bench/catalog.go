@@ -1,8 +1,14 @@
 package main
 
+import "strings"
+
 type workload struct {
 	name, about string
 	run         func(name string, on *stage)
+}
+
+func (w workload) answersTo(name string) bool {
+	return w.name == name || strings.HasPrefix(w.name, name+"/")
 }
 
 const (
@@ -75,7 +81,24 @@ var catalog = []workload{
 		versus(defaults, stock(100).prepare, goal{byteRate, noGoal})},
 
 	{"parallel", "produce-zstd on two Processors against one, with CPU time by thread", alone(parallel)},
-	{"isolation", "Delivery beside 1,000 clients that never read their fetches, and one that floods", alone(isolation)},
+
+	isolation{about: "1,000 clients each ask three times for 16 MiB and never read",
+		prepare: idleReaders, healthy: routine{ValueBytes: manyPacketsBytes}, boundsP99: true}.named("readers"),
+	isolation{about: "The same, and one client keeps 1,000 small writes in flight",
+		prepare: idleReadersAndFlood, boundsP99: true}.named("flood"),
+	isolation{about: "300 clients pipeline ApiVersions, Metadata or Fetch and never read",
+		prepare: pipeliners}.named("pipeliners"),
+	isolation{about: "Eight producers wait for a partition that takes 3 s to open",
+		prepare: slowOpen, broker: newSlowToOpen}.named("slow-open"),
+	isolation{about: "One request makes the first write to 10,000 partitions",
+		prepare: firstWrite}.named("first-write"),
+	isolation{about: "The files of 5,000 partitions are removed, while the healthy client also creates topics",
+		prepare: removal, healthy: routine{CreatesTopics: true}}.named("removal"),
+	isolation{about: "One request describes the settings of 50,000 topics",
+		prepare: describeConfigs, broker: newWithRoomForTopics}.named("describe"),
+	isolation{about: "A topic that 100,000 groups have offsets on is deleted",
+		prepare: deleteUnderGroups}.named("groups"),
+
 	{"growth", "Ten times the connections, partitions, groups and log", alone(growth)},
 	{"pressure", "Memory and delivery beside unfinished frames and unread responses", alone(pressure)},
 	{"embedded", "A broker inside a test: the test Layer, and startBroker with KafkaJS", alone(embedded)},

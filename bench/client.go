@@ -6,7 +6,9 @@ import (
 	"io"
 	"net"
 	"slices"
+	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -56,6 +58,15 @@ func (c *client) receive() []byte {
 	c.frame = slices.Grow(c.frame[:0], 4+size)[:4+size]
 	get(io.ReadFull(c.reader, c.frame))
 	return c.frame[8:]
+}
+
+// unreadBytes is what has arrived in the kernel for this connection.
+func (c *client) unreadBytes() int {
+	var count int32
+	must(get(c.SyscallConn()).Control(func(socket uintptr) {
+		syscall.Syscall(syscall.SYS_IOCTL, socket, syscall.TIOCINQ, uintptr(unsafe.Pointer(&count)))
+	}))
+	return int(count)
 }
 
 func (c *client) ask(request kmsg.Request) kmsg.Response {

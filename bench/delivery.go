@@ -16,8 +16,11 @@ type probe struct {
 }
 
 func newProbe(b *broker, acks int16, settings ...string) probe {
-	t := b.createTopic(1, tinyRecord, settings...)
-	return probe{t, connect(b.address), connect(b.address), t.produceFrame(0, acks)}
+	return b.createTopic(1, tinyRecord, settings...).probe(acks)
+}
+
+func (t *topic) probe(acks int16) probe {
+	return probe{t, connect(t.broker.address), connect(t.broker.address), t.produceFrame(0, acks)}
 }
 
 func (p probe) close() {
@@ -25,18 +28,20 @@ func (p probe) close() {
 	p.consumer.Close()
 }
 
-func (p probe) deliverOne() time.Duration {
+// deliverOne yields the time until the consumer had the record, and until the producer had its answer too.
+func (p probe) deliverOne() (delivered, completed time.Duration) {
 	p.consumer.send(p.topic.fetchFrame(0, p.topic.acknowledged[0], fetchBytes, patience))
 	time.Sleep(parkingTime)
 	sent := time.Now()
 	p.producer.send(p.produce)
 	answer := p.consumer.receive()
-	took := time.Since(sent)
+	delivered = time.Since(sent)
+	expectAcknowledged(p.producer.receive())
+	completed = time.Since(sent)
 
 	p.topic.expectIntact(fetchedRecords(answer))
-	expectAcknowledged(p.producer.receive())
 	p.topic.acknowledged[0]++
-	return took
+	return delivered, completed
 }
 
 func (p probe) measure(duration time.Duration) sample {
@@ -45,7 +50,8 @@ func (p probe) measure(duration time.Duration) sample {
 	var micros []float64
 	meter := p.topic.broker.meter()
 	for time.Since(meter.since) < duration {
-		micros = append(micros, p.deliverOne().Seconds()*1e6)
+		delivered, _ := p.deliverOne()
+		micros = append(micros, delivered.Seconds()*1e6)
 	}
 	return sample{
 		cpuPerRecord: meter.read().cpuSeconds * 1e6 / float64(len(micros)),

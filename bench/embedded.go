@@ -21,7 +21,7 @@ func embedded() {
 func timeEmbedded(entry, about string, goalMs float64) {
 	var loading, first, later series
 	for range options.rounds {
-		child := spawn([]string{"node", filepath.Join(projectFolder, "bench", "embedded.mjs"), entry})
+		child := spawn([]string{"node", filepath.Join(options.build, "bench", "embedded.mjs"), entry})
 		<-child.exited
 		lines := strings.Split(strings.TrimSpace(child.output.String()), "\n")
 		var timed struct {

@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func rounds(u unit, values ...float64) (all series) {
 	for _, value := range values {
@@ -28,5 +31,23 @@ func TestWarmUpGoesOnWhileTheFigureImproves(t *testing.T) {
 	rising, level := []float64{100, 101, 120}, []float64{100, 120, 118, 123}
 	if isSteady(requestRate, rising) || !isSteady(requestRate, level) || isSteady(p50, []float64{120, 119, 100}) {
 		t.Error("a rising rate and a falling time are not steady, and a level rate is")
+	}
+}
+
+func TestOneLongStallMovesTheP99(t *testing.T) {
+	micros := waitsBehind(time.Second)
+	for range 800 {
+		micros = append(micros, waitsBehind(time.Millisecond)...)
+	}
+	if len(micros) != 1000 || quantile(micros, 0.99) < 900_000 {
+		t.Errorf("%d records, with a p99 of %.0f µs", len(micros), quantile(micros, 0.99))
+	}
+}
+
+func TestANameChoosesItsCasesAndNotItsNamesakes(t *testing.T) {
+	for name, want := range map[string]int{"small": 1, "isolation": 8, "isolation/readers": 1} {
+		if got := len(choose([]string{name})); got != want {
+			t.Errorf("%s chose %d workloads, want %d", name, got, want)
+		}
 	}
 }

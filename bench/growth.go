@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"syscall"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -109,38 +107,14 @@ func moreLog(b *broker) grower {
 	}
 }
 
-// moreGroups makes groups that have a committed offset and no members. Each commits its own number.
 func moreGroups(b *broker) grower {
-	const commitVersion = 7
-	t := b.createTopic(1, tinyRecord)
-	groupName := func(index int) string { return fmt.Sprintf("group-%d", index) }
-	commit := func(index int) []byte {
-		offset := kmsg.OffsetCommitRequestTopicPartition{Offset: int64(index), LeaderEpoch: -1}
-		return encode(&kmsg.OffsetCommitRequest{Version: commitVersion, Group: groupName(index), Generation: -1,
-			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: t.name, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}}}})
-	}
-	b.await("the group coordinator", func() bool {
-		return b.ask(&kmsg.FindCoordinatorRequest{Version: 2, CoordinatorKey: groupName(0)}).(*kmsg.FindCoordinatorResponse).ErrorCode == 0
-	})
-	loop := closedLoop{connections: 50, inFlight: 1, check: func(body []byte) { expectNoError("OffsetCommit", firstPartitionError(body[4:])) }}
-
+	g := newGroups(b)
 	return func(size int) (func(time.Duration) tally, func()) {
-		for len(loop.frames) < size {
-			loop.frames = append(loop.frames, commit(len(loop.frames)))
-		}
-		// Connections keep their own pace, so only a connection that goes through its share alone is sure to finish it.
-		together(10, func(part int) {
-			share := loop.frames[size*part/10 : size*(part+1)/10]
-			closedLoop{connections: 1, inFlight: 5, frames: share, check: loop.check}.run(b, fillTimeMax, int64(len(share)))
-		})
+		g.growTo(size)
+		loop := closedLoop{connections: 50, inFlight: 1, frames: g.commits, check: expectCommitted}
 		return func(duration time.Duration) tally { return loop.run(b, duration, math.MaxInt64) }, func() {
-			c := connect(b.address)
-			defer c.Close()
-			for index := range size {
-				stored := c.ask(&kmsg.OffsetFetchRequest{Version: 5, Group: groupName(index)}).(*kmsg.OffsetFetchResponse)
-				if len(stored.Topics) != 1 || stored.Topics[0].Partitions[0].Offset != int64(index) {
-					fail("%s lost its committed offset", groupName(index))
-				}
+			if kept := g.countOffsets(1); kept != size {
+				fail("%d of %d groups lost their committed offsets", size-kept, size)
 			}
 		}
 	}

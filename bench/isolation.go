@@ -2,75 +2,87 @@ package main
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+	"syscall"
 	"time"
 )
 
 const (
-	slowdownMax = 2
-	// Memory has levelled off if its peak in the last third of the time is within this of the peak before.
-	lateGrowthMax = 1.05
+	slowdownMax  = 2
+	slowestMaxMs = 250
+	// The quiet stretch, and a disturbance that has no end of its own, each last as long as this many rounds.
+	stretchRounds = 4
+	// A broker has finished what it was left to do once its share of a core is within this of the quiet one.
+	restingMargin = 0.15
+	aftermathMax  = 30 * time.Second
 )
 
 var isolated = &table{
 	title: "Isolation",
-	note: "A healthy client's `delivery`, first alone and then beside 1,000 clients that each ask five times for 32 MiB and never read, " +
-		"and one that keeps 1,000 small Produce requests in flight. Memory is shown at even steps through the second part; " +
-		"its ratio is the peak of the last third to the peak before.",
-	columns: []string{"Figure", "Quiet", "Beside them", "Ratio", "Goal", "Met"},
+	note: fmt.Sprintf("Each case runs once, on a new broker. A healthy client writes a record with `acks=all` every %v, ", recordInterval) +
+		"and times it until it is both acknowledged and consumed; records that fall due during a stall count with their wait. " +
+		"It is measured alone, and then from before the load begins until the broker is at rest again. " +
+		fmt.Sprintf("The goals: its slowest request takes under %d ms, and beside the 1,000 its p99 is at most %d times the quiet one. ", slowestMaxMs, slowdownMax) +
+		"TCP memory is the peak for the whole machine.",
+	columns: []string{"Case", "Beside", "Quiet p99 ms", "p99 ms", "Ratio", "Met", "Slowest ms", "Met", "TCP MB", "What the load did"},
 }
 
-func isolation() {
-	withOurs(noSync, func(b *broker) {
-		compileHotPaths(b)
-		fetches := slices.Repeat(largeFetch(b), 5)
-		hoarders := nuisance{1000, func(c *client, _ int) { c.send(fetches) }}
-		flooder := producers{connections: 1, inFlight: 1000, partitions: 1, acks: acksLeader, shape: tinyRecord}
-		flooded := flooder.createTopic(b)
-		healthy := newProbe(b, acksLeader)
-		defer healthy.close()
-
-		briefWarmUp.run(b.name+" on isolation", p50, healthy.measure)
-		quiet := repeat(options.round, healthy.measure)
-		var beside series
-		var flood tally
-		memory, held := hoarders.during(b, func() {
-			beside = repeat(2*options.round, func(duration time.Duration) (figures sample) {
-				together(2, func(index int) {
-					if index == 0 {
-						flood = flooder.write(flooded, duration, roundBytesMax)
-					} else {
-						figures = healthy.measure(duration)
-					}
-				})
-				figures[requestRate] = float64(flood.requests) / flood.seconds
-				return figures
-			})
-		})
-		flooded.verify()
-		reportIsolation(quiet, beside, memory)
-		results.add(isolated, "of the 1,000, still connected", "", whole(held), "", "", "")
-	})
+// isolation is a load that should cost other clients nothing.
+type isolation struct {
+	about     string
+	broker    func() *broker // one with default settings, if nil
+	prepare   func(*broker) disturbance
+	healthy   routine
+	boundsP99 bool
 }
 
-func reportIsolation(quiet, beside series, memory []float64) {
-	for _, u := range []unit{p50, p99, slowest} {
-		slowdown, target, met := beside.median(u)/quiet.median(u), "", ""
-		if u == p99 {
-			target, met = fmt.Sprintf("at most %d×", slowdownMax), verdict(slowdown <= slowdownMax)
+// disturbance has its requests built beforehand and its answers read afterwards, to leave the cores to the broker.
+type disturbance struct {
+	run func()
+	// confirm fails unless the load really happened, and says what it did.
+	confirm func() string
+}
+
+func (i isolation) named(name string) workload {
+	return workload{"isolation/" + name, i.about, alone(func() { i.measure(name) })}
+}
+
+func (i isolation) measure(name string) {
+	if i.broker == nil {
+		i.broker = func() *broker { return newOurs() }
+	}
+	b := i.broker()
+	defer b.discard()
+	b.start()
+	load := i.prepare(b)
+	b.settle()
+	healthy := i.healthy.start(b)
+	defer healthy.kill()
+	syscall.Sync()
+	time.Sleep(2 * options.round)
+	healthy.endStretch() // warms up
+
+	meter := b.meter()
+	time.Sleep(stretchRounds * options.round)
+	used, quiet := meter.read(), healthy.endStretch()
+
+	var tcpPeakMB float64
+	meanwhile(func() {
+		tcpPeakMB = max(tcpPeakMB, tcpMemoryMB())
+		time.Sleep(watchInterval)
+	}, func() {
+		load.run()
+		// Work that is put off until after the answer can stall others just as well.
+		if !b.awaitCPUBelow(used.cpuSeconds/used.seconds+restingMargin, options.round/3, aftermathMax) {
+			fail("the broker was still busy %v after the load", aftermathMax)
 		}
-		results.add(isolated, string(u), quiet.spread(u), beside.spread(u), times(slowdown), target, met)
-	}
-	results.add(isolated, "the flood's "+string(requestRate), "", beside.spread(requestRate), "", "", "")
+	})
+	beside := healthy.endStretch()
 
-	const steps = 6
-	var shown []string
-	for step := 1; step <= steps; step++ {
-		shown = append(shown, number(memory[(len(memory)-1)*step/steps]))
+	slowdown, p99Met := beside[p99]/quiet[p99], ""
+	if i.boundsP99 {
+		p99Met = verdict(slowdown <= slowdownMax)
 	}
-	lastThird := len(memory) * 2 / 3
-	lateGrowth := slices.Max(memory[lastThird:]) / slices.Max(memory[:lastThird])
-	results.add(isolated, string(residentMB), number(memory[0]), strings.Join(shown, " → "), times(lateGrowth),
-		fmt.Sprintf("at most %g×", lateGrowthMax), verdict(lateGrowth <= lateGrowthMax))
+	slowestMs := beside[slowest] / 1e3
+	results.add(isolated, "`"+name+"`", i.about, number(quiet[p99]/1e3), number(beside[p99]/1e3), times(slowdown), p99Met,
+		number(slowestMs), verdict(slowestMs < slowestMaxMs), number(tcpPeakMB), load.confirm())
 }

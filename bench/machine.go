@@ -29,11 +29,14 @@ func describeRun() string {
 			runtime.NumCPU(), find(`model name\s*: (.+)`, "cat", "/proc/cpuinfo"), float64(system.Totalram)*float64(system.Unit)/1e9,
 			find(`\n(.+)`, "df", "--output=fstype", os.TempDir()), find(`(.+)`, "uname", "-r")),
 		fmt.Sprintf("%s on Node %s; load generator on %s",
-			"effect-broker "+find(`(\d\S+)`, "node", ourProgram, "--version"), find(`v(.+)`, "node", "--version"), runtime.Version()),
+			"effect-broker "+find(`(\d\S+)`, "node", ourProgram(), "--version"), find(`v(.+)`, "node", "--version"), runtime.Version()),
 	}
 	if !options.oursAlone {
 		lines = append(lines, fmt.Sprintf("Apache Kafka %s on %s: one KRaft node, a 1 GB heap, and stock settings except that deleted files go at once",
 			kafkaVersion(), find(`(.+)`, "java", "--version")))
+	}
+	if options.build != projectFolder {
+		lines = append(lines, "The build of effect-broker in `"+options.build+"`")
 	}
 	if len(options.overrides) > 0 {
 		lines = append(lines, "Settings given to effect-broker: `"+strings.Join(options.overrides, "`, `")+"`")

@@ -22,6 +22,8 @@ func main() {
 	switch os.Getenv(roleVariable) {
 	case "crowd":
 		holdCrowd(os.Args[1], os.Args[2])
+	case "healthy":
+		serveAsHealthy(os.Args[1], os.Args[2])
 	case "sink":
 		serveSink(os.Args[1], os.Args[2])
 	default:

@@ -19,12 +19,14 @@ Usage: npm run bench -- [options] [WORKLOAD]...
   --round TIME          The length of a round (default 1.5s)
   --ours                Leave Kafka out, for quick tuning
   --override KEY=VALUE  Give this broker a setting; may be repeated
+  --build FOLDER        Measure the built checkout at this absolute path, to compare two versions
   --smoke               One brief round with no warm-up: shows that a workload runs, and no more
 
 It needs Linux, since it reads CPU time and memory from the kernel and /proc; Go; 16,000 open
 files; for Kafka, Java 17 and Maven; and for the cluster, micromamba. Data goes under TMPDIR,
 which should be on a real disk with 5 GB free.
-With no names every workload runs, which takes about 20 minutes on two cores.
+With no names every workload runs, which takes about 25 minutes on two cores.
+The part of a name before its slash chooses all that share it.
 It exits with 1 if a workload fails. A missed goal is only reported.
 
 Workloads:
@@ -36,6 +38,7 @@ var options struct {
 	oursAlone bool
 	smoke     bool
 	overrides []string
+	build     string
 }
 
 // readCommandLine fills options, and yields the named workloads in the catalog's order.
@@ -46,6 +49,7 @@ func readCommandLine(args []string) []workload {
 	flags.DurationVar(&options.round, "round", 1500*time.Millisecond, "")
 	flags.BoolVar(&options.oursAlone, "ours", false, "")
 	flags.BoolVar(&options.smoke, "smoke", false, "")
+	flags.StringVar(&options.build, "build", projectFolder, "")
 	flags.Func("override", "", func(setting string) error {
 		options.overrides = append(options.overrides, setting)
 		return nil
@@ -67,6 +71,9 @@ func readCommandLine(args []string) []workload {
 	if options.rounds < 1 || options.round < 100*time.Millisecond {
 		misused("--rounds must be at least 1, and --round at least 100ms")
 	}
+	if _, err := os.Stat(ourProgram()); err != nil {
+		misused("there is no built broker at %s", ourProgram())
+	}
 	if options.smoke {
 		options.rounds, options.round = 1, 300*time.Millisecond
 	}
@@ -75,19 +82,19 @@ func readCommandLine(args []string) []workload {
 
 func choose(names []string) []workload {
 	for _, name := range names {
-		if !slices.ContainsFunc(catalog, func(w workload) bool { return w.name == name }) {
+		if !slices.ContainsFunc(catalog, func(w workload) bool { return w.answersTo(name) }) {
 			misused("there is no workload %q", name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(catalog), func(w workload) bool {
-		return len(names) > 0 && !slices.Contains(names, w.name)
+		return len(names) > 0 && !slices.ContainsFunc(names, w.answersTo)
 	})
 }
 
 func showHelp() {
 	var lines strings.Builder
 	for _, w := range catalog {
-		fmt.Fprintf(&lines, "  %-16s %s\n", w.name, w.about)
+		fmt.Fprintf(&lines, "  %-22s %s\n", w.name, w.about)
 	}
 	fmt.Print(usage, lines.String())
 	os.Exit(0)

@@ -28,16 +28,16 @@ var pressureCases = []struct {
 	prepare func(*broker) nuisance
 }{
 	{"200 connections announce 90 MB and stall", func(*broker) nuisance {
-		return nuisance{200, func(c *client, _ int) { sendPart(c, hugeFrameBytes, 0, 0) }}
+		return nuisance{connections: 200, behave: func(c *client, _ int) { sendPart(c, hugeFrameBytes, 0, 0) }}
 	}},
 	{"200 send 90 MB slowly, 64 KiB every 100 ms", func(*broker) nuisance {
-		return nuisance{200, func(c *client, _ int) { sendPart(c, hugeFrameBytes, hugeFrameBytes-1, 100*time.Millisecond) }}
+		return nuisance{connections: 200, behave: func(c *client, _ int) { sendPart(c, hugeFrameBytes, hugeFrameBytes-1, 100*time.Millisecond) }}
 	}},
 	{"200 send all but the last byte of 90 MB", func(*broker) nuisance {
-		return nuisance{200, func(c *client, _ int) { sendPart(c, hugeFrameBytes, hugeFrameBytes-1, 0) }}
+		return nuisance{connections: 200, behave: func(c *client, _ int) { sendPart(c, hugeFrameBytes, hugeFrameBytes-1, 0) }}
 	}},
 	{"4,000 send all but the last byte of 60 KB to 960 KB", func(*broker) nuisance {
-		return nuisance{4000, func(c *client, index int) {
+		return nuisance{connections: 4000, behave: func(c *client, index int) {
 			size := 60_000 << (index % 5)
 			sendPart(c, size, size-1, 0)
 		}}
@@ -66,7 +66,7 @@ func unreadResponses(b *broker) nuisance {
 	for _, frame := range [][]byte{encode(&kmsg.ApiVersionsRequest{}), encode(&kmsg.MetadataRequest{Version: 4}), largeFetch(b)} {
 		bursts = append(bursts, slices.Repeat(frame, 100))
 	}
-	return nuisance{300, func(c *client, index int) {
+	return nuisance{connections: 300, behave: func(c *client, index int) {
 		for {
 			c.send(bursts[index%len(bursts)])
 		}
@@ -93,8 +93,9 @@ func press(about string, prepare func(*broker) nuisance) {
 		quiet := healthy.measure(options.round / 2)
 
 		var beside sample
-		memory, held := offenders.during(b, func() { beside = healthy.measure(pressureRounds * options.round) })
-		grownMiB := (slices.Max(memory) - memory[0]) * 1e6 / (1 << 20)
-		results.add(pressed, about, number(grownMiB), verdict(grownMiB < growthMaxMiB), number(quiet[p99]), number(beside[p99]), number(beside[slowest]), whole(held))
+		b.settle()
+		taken := offenders.during(b, func() { beside = healthy.measure(pressureRounds * options.round) })
+		grownMiB := (slices.Max(taken.memory) - taken.memory[0]) * 1e6 / (1 << 20)
+		results.add(pressed, about, number(grownMiB), verdict(grownMiB < growthMaxMiB), number(quiet[p99]), number(beside[p99]), number(beside[slowest]), whole(taken.held))
 	})
 }

@@ -21,9 +21,15 @@ func expectNoError(api string, code int16) {
 }
 
 func (t *topic) produceFrame(partition int, acks int16) []byte {
-	data := kmsg.ProduceRequestTopicPartition{Partition: int32(partition), Records: t.batch}
-	return encode(&kmsg.ProduceRequest{Version: produceVersion, Acks: acks, TimeoutMillis: 30_000,
-		Topics: []kmsg.ProduceRequestTopic{{Topic: t.name, Partitions: []kmsg.ProduceRequestTopicPartition{data}}}})
+	return t.produceFrameFor([]int{partition}, acks)
+}
+
+func (t *topic) produceFrameFor(partitions []int, acks int16) []byte {
+	data := kmsg.ProduceRequestTopic{Topic: t.name}
+	for _, partition := range partitions {
+		data.Partitions = append(data.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(partition), Records: t.batch})
+	}
+	return encode(&kmsg.ProduceRequest{Version: produceVersion, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{data}})
 }
 
 // firstPartitionError reads a Produce response without allocating. The code follows the count of topics,

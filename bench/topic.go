@@ -29,43 +29,61 @@ var topicsCreated int
 
 func (b *broker) createTopic(partitions int, shape batchShape, settings ...string) *topic {
 	topicsCreated++
-	t := &topic{broker: b, name: fmt.Sprintf("bench-%d", topicsCreated), shape: shape, batch: shape.build()}
-	wanted := kmsg.CreateTopicsRequestTopic{Topic: t.name, NumPartitions: int32(partitions), ReplicationFactor: 1}
+	t := b.createUntouched(fmt.Sprintf("bench-%d", topicsCreated), partitions, shape, settings...)
+	t.awaitLeaders(0)
+	return t
+}
+
+// createUntouched asks nothing of the partitions, so that the caller's request is the one that opens them.
+func (b *broker) createUntouched(name string, partitions int, shape batchShape, settings ...string) *topic {
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: int32(partitions), ReplicationFactor: 1}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
-	answer := b.ask(&kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: adminTimeoutMs, Topics: []kmsg.CreateTopicsRequestTopic{wanted}})
-	expectNoError("CreateTopics", answer.(*kmsg.CreateTopicsResponse).Topics[0].ErrorCode)
-	t.awaitPartitions(partitions)
-	return t
+	b.create(wanted)
+	return &topic{broker: b, name: name, shape: shape, batch: shape.build(),
+		acknowledged: make([]int64, partitions), verified: make([]int64, partitions)}
+}
+
+func (b *broker) create(topics ...kmsg.CreateTopicsRequestTopic) {
+	answer := b.ask(&kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: adminTimeoutMs, Topics: topics})
+	for _, created := range answer.(*kmsg.CreateTopicsResponse).Topics {
+		expectNoError("CreateTopics", created.ErrorCode)
+	}
 }
 
 func (t *topic) widen(partitions int) {
 	answer := t.broker.ask(&kmsg.CreatePartitionsRequest{Version: 1, TimeoutMillis: adminTimeoutMs,
 		Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: t.name, Count: int32(partitions)}}})
 	expectNoError("CreatePartitions", answer.(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode)
-	t.awaitPartitions(partitions)
+	before := len(t.acknowledged)
+	added := make([]int64, partitions-before)
+	t.acknowledged, t.verified = append(t.acknowledged, added...), append(t.verified, added...)
+	t.awaitLeaders(before)
 }
 
-// awaitPartitions is needed because Kafka answers before its partitions have leaders.
-func (t *topic) awaitPartitions(count int) {
+// awaitLeaders is needed because Kafka answers before its partitions have leaders.
+func (t *topic) awaitLeaders(from int) {
 	c := connect(t.broker.address)
 	defer c.Close()
-	for partition := len(t.acknowledged); partition < count; partition++ {
+	for partition := from; partition < len(t.acknowledged); partition++ {
 		t.broker.await("a partition's leader", func() bool {
 			c.allow(0)
 			c.send(t.fetchFrame(partition, 0, 1, 0))
 			return fetchedPartition(c.receive()).ErrorCode == 0
 		})
-		t.acknowledged, t.verified = append(t.acknowledged, 0), append(t.verified, 0)
 	}
+}
+
+func (t *topic) delete() {
+	answer := t.broker.ask(&kmsg.DeleteTopicsRequest{Version: 3, TimeoutMillis: adminTimeoutMs, TopicNames: []string{t.name}})
+	expectNoError("DeleteTopics", answer.(*kmsg.DeleteTopicsResponse).Topics[0].ErrorCode)
 }
 
 // remove returns once the partitions' folders are gone.
 func (t *topic) remove() {
-	answer := t.broker.ask(&kmsg.DeleteTopicsRequest{Version: 3, TimeoutMillis: adminTimeoutMs, TopicNames: []string{t.name}})
-	expectNoError("DeleteTopics", answer.(*kmsg.DeleteTopicsResponse).Topics[0].ErrorCode)
+	t.delete()
 	t.broker.await("a deleted topic's files to go", func() bool {
 		time.Sleep(10 * time.Millisecond)
 		return len(get(filepath.Glob(filepath.Join(t.broker.dataFolder(), t.name+"-*")))) == 0

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -40,6 +41,14 @@ func (p *process) residentMB() float64 {
 	return procNumber(fmt.Sprintf("/proc/%d/statm", p.pid()), 1) * float64(os.Getpagesize()) / 1e6
 }
 
+var tcpPages = regexp.MustCompile(`(?m)^TCP:.* mem (\d+)`)
+
+// tcpMemoryMB is what the kernel holds for the TCP sockets of the whole machine.
+func tcpMemoryMB() float64 {
+	pages := tcpPages.FindSubmatch(get(os.ReadFile("/proc/net/sockstat")))[1]
+	return get(strconv.ParseFloat(string(pages), 64)) * float64(os.Getpagesize()) / 1e6
+}
+
 func (p *process) openSockets() (count int) {
 	for _, descriptor := range get(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid()))) {
 		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, "socket:") {
@@ -63,13 +72,16 @@ type cost struct{ seconds, cpuSeconds float64 }
 func (m meter) read() cost { return cost{time.Since(m.since).Seconds(), m.of.cpuSeconds() - m.cpuThen} }
 
 // settle waits, for up to two seconds, until the process has finished what the last round left it to do.
-func (p *process) settle() {
-	const window, windowsMax, idleShare = 40 * time.Millisecond, 50, 0.05
-	for range windowsMax {
+func (p *process) settle() { p.awaitCPUBelow(0.05, 40*time.Millisecond, 2*time.Second) }
+
+// awaitCPUBelow says whether the process used less than this share of a core in some window, before the limit.
+func (p *process) awaitCPUBelow(share float64, window, limit time.Duration) bool {
+	for range limit / window {
 		meter := p.meter()
 		time.Sleep(window)
-		if used := meter.read(); used.cpuSeconds < idleShare*used.seconds {
-			return
+		if used := meter.read(); used.cpuSeconds < share*used.seconds {
+			return true
 		}
 	}
+	return false
 }
