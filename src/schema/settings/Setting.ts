@@ -1,6 +1,7 @@
 /** How one setting is declared, and how a table of them is read from text. */
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
+import { hasPlaceholder } from "./placeholders.ts"
 import { invalidValue, quoted, SettingError } from "./SettingError.ts"
 import { nearestName } from "./suggestion.ts"
 
@@ -14,6 +15,8 @@ export interface Kind<A> {
   readonly expected: string
   /** Takes trimmed text, and yields `undefined` if that is not such a value. */
   readonly parse: (text: string) => A | undefined
+  /** Says what is wrong with such text, where that helps more than `expected`. */
+  readonly troubleWith?: (text: string) => string | undefined
 }
 
 export interface Setting<A> extends Kind<A> {
@@ -84,6 +87,11 @@ export const listOf = <A>(item: Kind<A>): Kind<ReadonlyArray<A>> => ({
   }
 })
 
+const cureFor = (kind: Kind<unknown>, text: string): string => {
+  if (hasPlaceholder(text)) return "a placeholder is resolved only in the settings that the broker starts with"
+  return text.includes("#") ? "put the comment on a line of its own" : `expected ${kind.expected}`
+}
+
 export const readValue = <A>(key: string, kind: Kind<A>, text: string): Result.Result<A, SettingError> => {
   if (kind.type === "password") {
     const message = `Invalid value for configuration ${key}: expected ${kind.expected}`
@@ -94,8 +102,7 @@ export const readValue = <A>(key: string, kind: Kind<A>, text: string): Result.R
   if (/^(["']).*\1$/.test(text.trim())) return Result.fail(invalidValue(key, text, "write it without quotes"))
   const value = kind.parse(text.trim())
   if (value !== undefined) return Result.succeed(value)
-  const cure = text.includes("#") ? "put the comment on a line of its own" : `expected ${kind.expected}`
-  return Result.fail(invalidValue(key, text, cure))
+  return Result.fail(invalidValue(key, text, kind.troubleWith?.(text.trim()) ?? cureFor(kind, text)))
 }
 
 /** Reads every setting of a table. What `given` lacks comes from `inherited`, or else from the default. */

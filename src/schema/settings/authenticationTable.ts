@@ -1,4 +1,5 @@
 /** The broker's settings for TLS, SASL and its credentials. */
+import * as Result from "effect/Result"
 import { isBrokerName } from "../authentication/brokerLogin.ts"
 import { type MappingRule, readMappingRules } from "../authentication/mappingRules.ts"
 import { USER_NAME_LENGTH_MAX } from "../authentication/mechanisms.ts"
@@ -9,8 +10,9 @@ const clientAuth: typeof needs = { ...needs, parse: (text) => needs.parse(text.t
 
 const mappingRules: Kind<ReadonlyArray<MappingRule>> = {
   type: "string",
-  expected: "rules such as RULE:^CN=([^,]+).*$/$1/L,DEFAULT, each with a pattern that JavaScript reads as Java does",
-  parse: readMappingRules
+  expected: "rules",
+  parse: (text) => Result.getOrUndefined(readMappingRules(text)),
+  troubleWith: (text) => Result.getOrUndefined(Result.flip(readMappingRules(text)))
 }
 
 const nameAndPassword: Kind<{ readonly user: string; readonly password: string }> = {
