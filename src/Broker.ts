@@ -8,12 +8,13 @@ import { configuredSettings } from "./layers/embedding/configuredSettings.ts"
 import { embedded } from "./layers/embedding/embedded.ts"
 import { LocalClientLive } from "./layers/embedding/LocalClientLive.ts"
 import { withMiddleware } from "./layers/embedding/withMiddleware.ts"
+import { resolvePlaceholders } from "./layers/settings/resolvePlaceholders.ts"
 import type { Groundwork } from "./layers/standardLayers.ts"
 import { openTestBroker } from "./layers/testing/openTestBroker.ts"
 import type { Overrides } from "./schema/CatalogChange.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import type { Placement } from "./schema/embedding/options.ts"
-import type { SettingsInput } from "./schema/settings/BrokerSettings.ts"
+import { SettingError, type SettingsInput } from "./schema/settings/BrokerSettings.ts"
 import type { TestSetup } from "./schema/testing/plain.ts"
 import type { BrokerError } from "./services/embedding/BrokerError.ts"
 import type { Embedded } from "./services/embedding/Embedded.ts"
@@ -59,10 +60,21 @@ const wiringOf = ({ layers, middleware }: BrokerOptions<Replacements, unknown>):
   { ...layers, router: middleware && withMiddleware(middleware) } as Parts
 ]
 
-const layerOf = (given: Overrides, options: BrokerOptions<Replacements, unknown>): Layer.Layer<Broker, StartError> => {
-  const services = Layer.provideMerge(Layer.fresh(LocalClientLive), BrokerLive(given, ...wiringOf(options)))
-  return Layer.effect(Broker, Effect.map(Layer.build(services), embedded))
-}
+/** A broker that was meant for a cluster would otherwise serve alone, and keep its records where no other looks. */
+const checkStorage = (given: Overrides, { layers }: BrokerOptions<Replacements, unknown>) =>
+  layers?.storage !== undefined && "cluster.database.url" in given
+    ? Effect.fail(new SettingError({ message: "Both layers.storage and cluster.database.url are set: remove one" }))
+    : Effect.void
+
+const layerOf = (given: Overrides, options: BrokerOptions<Replacements, unknown>): Layer.Layer<Broker, StartError> =>
+  Layer.effect(
+    Broker,
+    Effect.gen(function*() {
+      yield* checkStorage(given, options)
+      const broker = BrokerLive(yield* resolvePlaceholders(given), ...wiringOf(options))
+      return embedded(yield* Layer.build(Layer.provideMerge(Layer.fresh(LocalClientLive), broker)))
+    })
+  )
 
 export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/Broker") {
   /** A broker with the program's defaults: on disk in `./data`, at 127.0.0.1:9092. */
@@ -77,7 +89,7 @@ export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/B
     options: BrokerOptions<L, R> & { readonly prefix?: string } = {}
   ): Layer.Layer<Broker, StartError | Config.ConfigError | ErrorOf<L>, R | NeedsOf<L>> {
     return Layer.unwrap(Effect.map(
-      configuredSettings(options.prefix ?? "KAFKA"),
+      configuredSettings(options.prefix ?? "KAFKA", givenBy(options)),
       (configured) => layerOf({ ...givenBy(options), ...configured }, options)
     ))
   }
@@ -87,7 +99,10 @@ export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/B
     options: BrokerOptions<L, R> & TestSetup = {}
   ): Layer.Layer<Broker | TestBroker, StartError | BrokerError | ErrorOf<L>, R | NeedsOf<L>> {
     return Layer.effectContext(Effect.map(
-      openTestBroker(givenBy(options), options, ...wiringOf(options)),
+      Effect.andThen(
+        checkStorage(givenBy(options), options),
+        openTestBroker(givenBy(options), options, ...wiringOf(options))
+      ),
       ({ broker, test }) => Context.make(Broker, broker).pipe(Context.add(TestBroker, test))
     ))
   }

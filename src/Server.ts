@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { NetworkLive } from "./layers/network/NetworkLive.ts"
 import { networkOptionsOf } from "./layers/networkSettings.ts"
+import { resolvePlaceholders } from "./layers/settings/resolvePlaceholders.ts"
 import { SupervisionLive } from "./layers/SupervisionLive.ts"
 import { givenBy } from "./schema/embedding/givenBy.ts"
 import { fromBytes } from "./schema/embedding/payload.ts"
@@ -107,11 +108,14 @@ export class Server extends Context.Service<Server, {
     return Layer.effect(
       Server,
       Effect.gen(function*() {
-        const settings = yield* Effect.fromResult(resolveSettings(givenBy(options)))
+        const settings = yield* Effect.fromResult(resolveSettings(yield* resolvePlaceholders(givenBy(options))))
         if (settings["listeners"].some(({ sasl, tls }) => sasl || tls)) {
           return yield* new SettingError({
             message: "TLS and SASL are for Kafka's protocol: give a Server PLAINTEXT listeners"
           })
+        }
+        if (settings["authorizer.class.name"] !== "") {
+          return yield* new SettingError({ message: "ACLs are for Kafka's protocol: remove authorizer.class.name" })
         }
         const module = { locate: () => new URL(protocol.url), options: undefined, make: protocol }
         const services = yield* NetworkLive(module, networkOptionsOf(settings)).pipe(

@@ -3,9 +3,12 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import { readFile } from "node:fs/promises"
 import { getProperties } from "properties-file"
+import { resolvePlaceholders } from "../layers/settings/resolvePlaceholders.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { brokerTable } from "../schema/settings/brokerTable.ts"
+import { kindOfClientKey } from "../schema/settings/clientSecurity.ts"
 import { type Address, controllerNames, formatAddress, readAddresses } from "../schema/settings/listeners.ts"
+import { type Resolved, withoutSecrets } from "../schema/settings/placeholders.ts"
 import { quoted, SettingError } from "../schema/settings/SettingError.ts"
 import type { Adjustment, Serve } from "./commandLine.ts"
 import { type Environment, readEnvironment } from "./environment.ts"
@@ -24,12 +27,18 @@ const troubleWith = (error: unknown): string => {
   }
 }
 
-export const readProperties = (file: string): Effect.Effect<Overrides, SettingError> =>
+const readAsWritten = (file: string): Effect.Effect<Overrides, SettingError> =>
   Effect.tryPromise({
     try: async () => getProperties(await readFile(file, "utf8")),
     catch: (error) =>
       new SettingError({ message: `Cannot read the settings file ${quoted(file)}: ${troubleWith(error)}` })
   })
+
+/** A client's properties, as the subcommands take them. */
+export const readProperties = (file: string): Effect.Effect<Resolved, SettingError> =>
+  Effect.flatMap(readAsWritten(file), (given) => resolvePlaceholders(given, process.env, kindOfClientKey))
+
+const ADDRESSING = ["listeners", "advertised.listeners", "controller.listener.names"]
 
 /** Moves the first listener for clients. What is advertised for it moves too, unless that was another port. */
 const withPort = Effect.fnUntraced(function*(given: Overrides, port: number) {
@@ -44,30 +53,36 @@ const withPort = Effect.fnUntraced(function*(given: Overrides, port: number) {
       .map(formatAddress)
       .join(",")
   return {
-    ...given,
     "listeners": moved(listeners),
     ...advertised.length > 0 && { "advertised.listeners": moved(advertised) }
   }
 })
 
-const adjust = (given: Overrides, adjustment: Adjustment): Effect.Effect<Overrides, SettingError> => {
-  switch (adjustment._tag) {
-    case "Set":
-      return Effect.succeed({ ...given, ...adjustment.settings })
-    case "Port":
-      return withPort(given, adjustment.port)
-    case "DataDir":
-      // `log.dirs` is a list, and would split a folder whose name has a comma.
-      return Effect.succeed({ ...Record.remove(given, "log.dirs"), "log.dir": adjustment.folder })
-  }
-}
+type Change = Exclude<Adjustment, { readonly _tag: "Port" }>
+
+const adjust = (given: Overrides, change: Change): Overrides =>
+  change._tag === "Set"
+    ? { ...given, ...change.settings }
+    // `log.dirs` is a list, and would split a folder whose name has a comma.
+    : { ...Record.remove(given, "log.dirs"), "log.dir": change.folder }
 
 export const gatherSettings = Effect.fnUntraced(function*(
   { adjustments, file }: Serve,
   environment: Environment
-): Effect.fn.Return<Overrides, SettingError> {
-  const fromFile = file === undefined ? {} : yield* readProperties(file)
+): Effect.fn.Return<Resolved, SettingError> {
+  const fromFile = file === undefined ? {} : yield* readAsWritten(file)
   let given = { ...fromFile, ...yield* readEnvironment(environment) }
-  for (const adjustment of adjustments) given = yield* adjust(given, adjustment)
-  return given
+  // To move a port its address must be resolved, perhaps by a provider that a later option declares.
+  const last = adjustments.filter((each) => each._tag !== "Port").reduce(adjust, given)
+  const providers = Record.filter(last, (_, key) => key.startsWith("config.providers"))
+  for (const adjustment of adjustments) {
+    if (adjustment._tag === "Port") {
+      const addressing = { ...Record.filter(given, (_, key) => ADDRESSING.includes(key)), ...providers }
+      const resolved = yield* resolvePlaceholders(addressing, environment)
+      given = { ...given, ...yield* Effect.mapError(withPort(resolved, adjustment.port), withoutSecrets(resolved)) }
+    } else {
+      given = adjust(given, adjustment)
+    }
+  }
+  return yield* resolvePlaceholders(given, environment)
 })

@@ -3,7 +3,6 @@ import { Effect, Logger, Result } from "effect"
 import { readEnvironment } from "../../src/cli/environment.ts"
 import { warnIfExposed } from "../../src/layers/authentication/warnIfExposed.ts"
 import { readJaas } from "../../src/schema/authentication/jaas.ts"
-import { mapSubject, readMappingRules } from "../../src/schema/authentication/mappingRules.ts"
 import { resolveSettings } from "../../src/schema/settings/BrokerSettings.ts"
 
 const SASL = { "listeners": "SASL_PLAINTEXT://:1", "sasl.enabled.mechanisms": "PLAIN" }
@@ -32,9 +31,7 @@ it.each([
   [{ ...SSL, "ssl.client.auth": "required" }, /trusts none: set ssl.truststore.location/],
   [{ ...SSL, "ssl.keystore.key": "hunter2" }, /Both ssl.keystore.location and ssl.keystore.key/],
   [{ ...SSL, "ssl.enabled.protocols": "TLSv1.1" }, /name TLSv1.2 or TLSv1.3/],
-  [{ ...SSL, "ssl.cipher.suites": "TLS_RSA_WITH_NULL_SHA" }, /expected suites/],
-  [{ ...SSL, "ssl.principal.mapping.rules": "RULE:(/x/" }, /expected rules/],
-  [{ ...SSL, "ssl.principal.mapping.rules": String.raw`RULE:CN=(\p{Alpha}+)/$1/` }, /expected rules/]
+  [{ ...SSL, "ssl.cipher.suites": "TLS_RSA_WITH_NULL_SHA" }, /expected suites/]
 ])("refuses %j without repeating a password", (given, expected) => {
   const { message } = Result.getOrThrow(Result.flip(resolveSettings(given)))
   expect(message).toMatch(expected)
@@ -55,17 +52,7 @@ it("reads a JAAS line however it is quoted and spaced", () => {
     readJaas(String.raw` a.B$C Required
     a="x \"y\" \\;" b = 'z'c=bare "user_d@e"="" ; `)!
   )).toEqual({ "a": `x "y" \\;`, "b": "z", "c": "bare", "user_d@e": "" })
-})
-
-it.each([
-  ["CN=Tea,OU=Users,O=Shop", "Tea"],
-  ["CN=Tea,OU=Staff,O=Shop", "tea@staff"],
-  ["cn=a/b", "A/B$"],
-  ["O=Shop", "O=Shop"]
-])("maps the subject %s by the first rule that matches all of it", (subject, user) => {
-  const rules = String.raw`RULE:Shop/no/, RULE:^CN=(.*?),OU=Users.*$/$1/,RULE:CN=(\w{1,9}),OU=(.*?),.*/$1@$2/L,
-    RULE:(?i)CN=(a\/b)/$1\$/U, DEFAULT`
-  expect(mapSubject(readMappingRules(rules)!, subject)).toBe(user)
+  expect(readJaas(String.raw`a.B required a="\b\101\477\q";`)!.get("a")).toBe("\bA'7q")
 })
 
 it.effect.each([

@@ -4,10 +4,16 @@ const HEAD = /^\s*[\w.$]+\s+(?:required|requisite|sufficient|optional)(?=[\s;]|$
 const TEXT = String.raw`(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s"'=;]+))`
 const OPTION = new RegExp(String.raw`\s*${TEXT}\s*=\s*${TEXT}`, "gy")
 
-const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" }
+/** Java's, so that a password means here what it means to a Java client that is given the same line. */
+const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" }
 
 const textOf = ([double, single, bare]: ReadonlyArray<string | undefined>): string =>
-  bare ?? (double ?? single ?? "").replaceAll(/\\(.)/g, (_, letter: string) => ESCAPES[letter] ?? letter)
+  bare ??
+    (double ?? single ?? "").replaceAll(
+      /\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))/g,
+      (_, octal: string | undefined, letter: string) =>
+        octal ? String.fromCharCode(parseInt(octal, 8)) : ESCAPES[letter] ?? letter
+    )
 
 export const JAAS_EXAMPLE = `LoginModule required name="value";`
 

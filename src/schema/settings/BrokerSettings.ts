@@ -4,8 +4,9 @@ import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import type { listenerTable } from "./authenticationTable.ts"
 import { brokerTable } from "./brokerTable.ts"
-import { clusterConflictIn } from "./clusterSettings.ts"
+import { clusterConflictIn, isClustered, peerListener } from "./clusterSettings.ts"
 import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
+import { type Resolved, withoutSecrets } from "./placeholders.ts"
 import { checkKeys } from "./review.ts"
 import { LONG_MAX, readTable, splitList, type ValuesOf } from "./Setting.ts"
 import { invalidValue, SettingError } from "./SettingError.ts"
@@ -29,7 +30,8 @@ interface Derived {
 
 export type BrokerSettings = Omit<Plain, keyof Derived> & Derived
 
-type InputOf<A> = A extends number | boolean ? A | `${A}` : A extends string ? A : string
+type Placeholder = `\${${string}:${string}}`
+type InputOf<A> = A extends number | boolean ? A | `${A}` | Placeholder : A extends string ? A | Placeholder : string
 
 type ListenerKey = "max.connections" | "max.connection.creation.rate" | "sasl.jaas.config" | keyof typeof listenerTable
 
@@ -37,6 +39,9 @@ type ListenerKey = "max.connections" | "max.connection.creation.rate" | "sasl.ja
 export type SettingsInput =
   & { readonly [Key in keyof Plain]?: InputOf<NonNullable<Plain[Key]>> | undefined }
   & { readonly [key: `listener.name.${string}.${ListenerKey}`]: number | string }
+  & {
+    readonly [key: `config.providers.${string}.${"class" | "param.allowed.paths" | "param.allowlist.pattern"}`]: string
+  }
 
 export const toGiven = (input: SettingsInput): Overrides =>
   Object.fromEntries(Object.entries(input).flatMap(([key, value]) => value === undefined ? [] : [[key, String(value)]]))
@@ -80,14 +85,25 @@ const conflictIn = (settings: BrokerSettings): string | undefined => {
   return clusterConflictIn(settings)
 }
 
-export const resolveSettings = (given: Overrides): Result.Result<BrokerSettings, SettingError> =>
+/** Kafka picks the brokers' listener by this protocol. Here it is picked otherwise, and must be no weaker. */
+const weakerPeersIn = (settings: BrokerSettings, given: Overrides): string | undefined => {
+  const asked = given["security.inter.broker.protocol"]?.trim().toUpperCase() ?? ""
+  const listener = isClustered(settings) ? peerListener(settings) : undefined
+  return listener && (asked.endsWith("SSL") && !listener.tls || asked.startsWith("SASL") && !listener.sasl)
+    ? `security.inter.broker.protocol asks for more than the listener ${listener.name} has: name another in inter.broker.listener.name`
+    : undefined
+}
+
+const readSettings = (given: Overrides): Result.Result<BrokerSettings, SettingError> =>
   Result.gen(function*() {
-    yield* checkKeys(given)
     const plain = yield* readTable(brokerTable, given)
     const nodeId = "node.id" in given || plain["broker.id"] < 0 ? plain["node.id"] : plain["broker.id"]
     const settings = { ...plain, ...yield* derive(plain, given), "node.id": nodeId }
-    const message = conflictIn(settings)
+    const message = conflictIn(settings) ?? weakerPeersIn(settings, given)
     return message === undefined ? settings : yield* Result.fail(new SettingError({ message }))
   })
+
+export const resolveSettings = (given: Resolved): Result.Result<BrokerSettings, SettingError> =>
+  Result.flatMap(checkKeys(given), () => Result.mapError(readSettings(given), withoutSecrets(given)))
 
 export const defaultBrokerSettings: BrokerSettings = Result.getOrThrow(resolveSettings({}))

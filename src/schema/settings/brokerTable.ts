@@ -148,7 +148,8 @@ export const brokerTable = {
   ...authenticationTable,
   ...accessTable,
   ...clusterTable,
-  ...monitoring
+  ...monitoring,
+  "config.providers": setting(commaSeparated, "")
 }
 export type BrokerKey = keyof typeof brokerTable
 

@@ -1,10 +1,10 @@
 /** How a client proves itself and its broker, read from the properties that Kafka's own clients take. */
 import * as Result from "effect/Result"
 import { type Mechanism, MECHANISMS } from "../authentication/mechanisms.ts"
-import type { Overrides } from "../CatalogChange.ts"
 import type { TlsOptions } from "../network/Tls.ts"
 import { tlsTable } from "./authenticationTable.ts"
 import { jaasLine, PROTOCOLS } from "./listenerSecurity.ts"
+import { type Resolved, withoutSecrets } from "./placeholders.ts"
 import { type Kind, oneOf, optional, readTable, setting, string } from "./Setting.ts"
 import { SettingError } from "./SettingError.ts"
 import { readTlsOptions } from "./tlsOptions.ts"
@@ -32,12 +32,16 @@ const clientTable = {
   "sasl.jaas.config": optional(jaasLine)
 }
 
+/** Undefined for a property that is never read. */
+export const kindOfClientKey = (key: string): Kind<unknown> | undefined =>
+  Object.hasOwn(clientTable, key) ? clientTable[key as keyof typeof clientTable] : undefined
+
 /** Other properties are passed over, since the same file may serve a producer or a consumer. */
-export const readClientSecurity = (given: Overrides): Result.Result<ClientSecurity, SettingError> =>
+export const readClientSecurity = (given: Resolved): Result.Result<ClientSecurity, SettingError> =>
   Result.gen(function*() {
     const values = yield* readTable(clientTable, given)
     const protocol = values["security.protocol"]
-    const tls = protocol.endsWith("SSL") ? yield* readTlsOptions(values, "none") : undefined
+    const tls = protocol.endsWith("SSL") ? yield* readTlsOptions(given, values, "none") : undefined
     const acceptsAnyHostName = values["ssl.endpoint.identification.algorithm"] === ""
     if (!protocol.startsWith("SASL")) return { tls, acceptsAnyHostName }
 
@@ -46,4 +50,4 @@ export const readClientSecurity = (given: Overrides): Result.Result<ClientSecuri
     if (mechanism && user && password) return { tls, acceptsAnyHostName, login: { mechanism, user, password } }
     const message = `${protocol} needs sasl.mechanism, and sasl.jaas.config with a username and a password`
     return yield* Result.fail(new SettingError({ message }))
-  })
+  }).pipe(Result.mapError(withoutSecrets(given)))

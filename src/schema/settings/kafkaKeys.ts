@@ -44,7 +44,7 @@ const SUBJECTS = [
 const CURRENT = `
   alter.config.policy.class.name auto.leader.rebalance.enable
   background.threads broker.heartbeat.interval.ms broker.rack broker.session.timeout.ms client.quota.callback.class
-  compression.gzip.level compression.lz4.level compression.zstd.level config.providers
+  compression.gzip.level compression.lz4.level compression.zstd.level
   cordoned.log.dirs create.topic.policy.class.name
   delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests
   follower.fetch.last.tiered.offset.enable group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable

@@ -40,7 +40,7 @@ export const jaasLine: Kind<ReadonlyMap<string, string>> = {
 }
 
 /** Kafka would run a Java class here. To start without it would let in clients, or give them names, that it would not. */
-const PLUG_IN = /(?:^|\.)(?:principal\.builder|sasl\.server\.callback\.handler|ssl\.engine\.factory)\.class$/
+const PLUG_INS = ["principal.builder.class", "sasl.server.callback.handler.class", "ssl.engine.factory.class"]
 
 const refuse = (message: string) => Result.fail(new SettingError({ message }))
 const prefixOf = (listener: string): string => `listener.name.${listener.toLowerCase()}.`
@@ -54,6 +54,15 @@ export const securityKeys = (listener: string, { sasl, tls }: Security): Readonl
   ),
   ...[...sasl?.lifetimesMs.keys() ?? []].flatMap((mechanism) =>
     ["sasl.jaas.config", "connections.max.reauth.ms"].map((key) => mechanismKey(listener, mechanism, key))
+  )
+]
+
+/** Every name that is heeded or refused for a listener, whatever its protocol. */
+export const possibleSecurityKeys = (listener: string): ReadonlyArray<string> => [
+  ...[...Object.keys(listenerTable), ...PLUG_INS].map((key) => prefixOf(listener) + key),
+  ...MECHANISMS.flatMap((mechanism) =>
+    ["sasl.jaas.config", "connections.max.reauth.ms", "sasl.server.callback.handler.class"]
+      .map((key) => mechanismKey(listener, mechanism, key))
   )
 ]
 
@@ -100,7 +109,8 @@ export const readSecurity = (
     if (protocol === "PLAINTEXT") return {}
     const prefix = prefixOf(listener)
     const plugIn = Object.keys(given).find((key) =>
-      PLUG_IN.test(key) && (key.startsWith(prefix) || !key.startsWith("listener.name."))
+      PLUG_INS.some((name) => `.${key}`.endsWith(`.${name}`)) &&
+      (key.startsWith(prefix) || !key.startsWith("listener.name."))
       && !/^\s*(org\.apache\.kafka\.common\.security\.|$)/.test(given[key])
     )
     if (plugIn !== undefined) {
@@ -119,7 +129,7 @@ export const readSecurity = (
 
     // As in Kafka, a listener with SASL asks for certificates only if the setting names it.
     const asks = protocol === "SSL" || `${prefix}ssl.client.auth` in given
-    const tls = yield* readTlsOptions(values, asks ? values["ssl.client.auth"] : "none", spelt)
+    const tls = yield* readTlsOptions(given, values, asks ? values["ssl.client.auth"] : "none", spelt)
     if (tls.keyStore === undefined) {
       return yield* refuse(`The listener ${listener} has TLS and no key: set ssl.keystore.location`)
     }

@@ -1,11 +1,13 @@
 /** Judges the names among given settings: each is served, or is Kafka's and has no effect, or is refused. */
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
-import { brokerTable, isBrokerKey } from "./brokerTable.ts"
+import { listenerTable } from "./authenticationTable.ts"
+import { type BrokerKey, brokerTable, isBrokerKey, isDynamicKey } from "./brokerTable.ts"
 import { idleKeys, isIdleKey } from "./kafkaKeys.ts"
 import { controllerNames, type Listener, listenerLimitKeys } from "./listeners.ts"
-import { securityKeys } from "./listenerSecurity.ts"
-import { splitList } from "./Setting.ts"
+import { jaasLine, securityKeys } from "./listenerSecurity.ts"
+import { type Resolved, writtenAs } from "./placeholders.ts"
+import { type Kind, splitList, string } from "./Setting.ts"
 import { quoted, SettingError } from "./SettingError.ts"
 import { nearestName } from "./suggestion.ts"
 
@@ -19,6 +21,19 @@ export const isKnownKey = (key: string): boolean => {
   const bare = key.replace(LISTENER_PREFIX, "")
   return isBrokerKey(bare) || isIdleKey(bare)
 }
+
+/** Undefined for a setting whose value the broker never reads. */
+export const kindOfKey = (key: string): Kind<unknown> | undefined => {
+  const bare = key.replace(LISTENER_PREFIX, "")
+  if (isBrokerKey(bare)) return bare === "config.providers" ? undefined : brokerTable[bare]
+  if (bare === "sasl.jaas.config" && bare !== key) return jaasLine
+  return ["controller.listener.names", "security.inter.broker.protocol"].includes(key) ? string : undefined
+}
+
+/** For DescribeConfigs. Provided text may be a secret, but clients parse numbers and what topics inherit. */
+export const shownValue = (given: Resolved, key: BrokerKey): string | undefined =>
+  (["string", "list"].includes(brokerTable[key].type) && !isDynamicKey(key) ? writtenAs(given, key) : undefined) ??
+    given[key]
 
 export const nearestKey = (key: string): string | undefined => {
   const prefix = LISTENER_PREFIX.exec(key)?.[0] ?? ""
@@ -51,15 +66,33 @@ export const checkKeys = (given: Overrides): Result.Result<void, SettingError> =
   return Result.void
 }
 
+/** Settings that are served, and that the others leave with nothing to do. */
+const outranked = (given: Overrides, listeners: ReadonlyArray<Listener>): ReadonlyArray<string> => {
+  const hasFolder = !("cluster.database.url" in given) && given["log.storage"]?.trim() !== "memory"
+  const listenerKeys = (start: string) => Object.keys(listenerTable).filter((key) => key.startsWith(start))
+  const hasTls = listeners.some(({ tls }) => tls)
+  return [
+    ...hasFolder ? "log.dirs" in given ? ["log.dir"] : [] : ["log.dir", "log.dirs", "log.sync.enable"],
+    ...hasTls ? [] : listenerKeys("ssl."),
+    // A listener with SASL heeds only the one that names it.
+    ...hasTls && listeners.every(({ sasl, tls }) => sasl || !tls) ? ["ssl.client.auth"] : [],
+    ...listeners.some(({ sasl }) => sasl) ? [] : [...listenerKeys("sasl."), "connections.max.reauth.ms"],
+    ...given["authorizer.class.name"]?.trim() ? [] : ["super.users", "allow.everyone.if.no.acl.found"]
+  ].filter((key) => key in given)
+}
+
 /** Names what was accepted and changes nothing. `listeners` are those that are served. */
 export const withoutEffect = (given: Overrides, listeners: ReadonlyArray<Listener>): ReadonlyArray<string> => {
   const ownKeys = listeners.flatMap((listener) => [
     ...Object.values(listenerLimitKeys(listener.name)),
     ...securityKeys(listener.name, listener)
   ])
+  const providers = splitList(given["config.providers"] ?? "")
+  const isRead = (key: string): boolean =>
+    isBrokerKey(key) || ownKeys.includes(key) || providers.some((name) => key.startsWith(`config.providers.${name}.`))
   const listenerNames = splitList(given["listeners"] ?? "").map((item) => item.split("://")[0].toUpperCase())
   return [
-    ...Object.keys(given).filter((key) => !isBrokerKey(key) && !ownKeys.includes(key)).toSorted(),
+    ...[...Object.keys(given).filter((key) => !isRead(key)), ...outranked(given, listeners)].toSorted(),
     ...controllerNames(given).filter((name) => listenerNames.includes(name)).map((name) => `the ${name} listener`),
     ...splitList(given["log.dirs"] ?? "").length > 1 ? ["every folder in log.dirs after the first"] : []
   ]

@@ -2,6 +2,7 @@
 import * as Result from "effect/Result"
 import type { Store, TlsOptions } from "../network/Tls.ts"
 import type { tlsTable } from "./authenticationTable.ts"
+import { type Resolved, writtenAs } from "./placeholders.ts"
 import type { ValuesOf } from "./Setting.ts"
 import { invalidValue, SettingError } from "./SettingError.ts"
 
@@ -45,13 +46,14 @@ const eitherOf = (file: Store | undefined, inline: Store | undefined): Result.Re
     : Result.succeed(file ?? inline)
 
 export const readTlsOptions = (
+  given: Resolved,
   values: Values,
   clientAuth: TlsOptions["clientAuth"],
   spelt: Spelling = (key) => key
 ): Result.Result<TlsOptions, SettingError> =>
   Result.gen(function*() {
     const file = (key: `ssl.${"key" | "trust"}store.location`, path: string | null, password: string | null) =>
-      path ? { setting: spelt(key), path, password } : undefined
+      path ? { setting: spelt(key), path, password, writtenPath: writtenAs(given, spelt(key)) } : undefined
     const inline = (key: keyof Values, pem: string | null) => pem ? { setting: spelt(key), pem } : undefined
     const key = values["ssl.keystore.key"]
     return {
