@@ -29,7 +29,8 @@ test("an object goes when the last partition has let go of it", function*() {
   yield* other.saveSnapshot({ offset: 1, bytes: Uint8Array.of(1) })
   yield* node.catalog.commit([{ _tag: "DeleteTopic", id: "id-other" }])
   yield* objectsBecome(site, 0)
-  for (const table of ["extents", "segments", "snapshots"]) yield* rowsBecome(site, table, 0)
+  for (const table of ["extents", "segments", "snapshots", "deleted_logs"]) yield* rowsBecome(site, table, 0)
+  yield* rowsBecome(site, "heads", 1)
   assert.include(yield* node.open(), { startOffset: 2, endOffset: 2 })
 })
 
@@ -88,7 +89,7 @@ test("a draft that the collector may have touched is not installed", function*()
   const batches = numbered(range(2), 2 ** 22)
   yield* write(log, batches)
   const expire = Stream.drain(
-    Stream.fromEffect(site.sql("update segments set discard_at = now() where log_id is null"))
+    Stream.fromEffect(site.sql("update segments set discard_at = cluster_time(0) where log_id is null"))
   )
   assert.equal(yield* reasonOf(log.rewrite(0, 1, Stream.concat(Stream.make(batches[0]), expire))), "Fenced")
   assert.deepEqual(yield* numbersOf(yield* node.open()), [0, 1])

@@ -80,7 +80,7 @@ test("a broker that thaws after its lease serves nothing, even before a timer fi
 })
 
 const takeovers = {
-  "its lease has run out there": "update members set expires_at = now()",
+  "its lease has run out there": "update leases set expires_at = now()",
   "its partition has gone to another": "update logs set session = -1",
   "its partition has been opened again": "update logs set opening = gen_random_uuid()"
 }

@@ -35,7 +35,10 @@ test("a later release migrates once, wholly or not at all, and this one then ref
   yield* Effect.flip(migrate(step, "perform 1 / 0;"))
   assert.deepEqual(yield* site.sql("select version from schema_version"), [{ version: MIGRATIONS.length }])
   yield* Effect.all([migrate(step), migrate(step), migrate(step)], { concurrency: 3 })
-  assert.deepEqual(yield* site.sql("select end_offset::int, later from logs"), [{ end_offset: 1, later: null }])
+  assert.deepEqual(yield* site.sql("select heads.end_offset::int, later from logs, heads"), [{
+    end_offset: 1,
+    later: null
+  }])
   assert.include(yield* refusalOf(site), `schema version ${MIGRATIONS.length + 1}`)
 })
 

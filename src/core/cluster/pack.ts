@@ -1,5 +1,5 @@
 /** Lays the changes of many logs out as one commit: rows for the database, and all their batches end to end. */
-import type { Bounds, SegmentRow } from "../../schema/cluster/rows.ts"
+import type { Bounds, SegmentRow, StoredSummary } from "../../schema/cluster/rows.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
 
 /** An extent is read whole, so it takes no more batches past this size. */
@@ -77,6 +77,9 @@ export interface Writer {
 interface LogChange extends Omit<Writer, "usesObjects"> {
   baseOffset?: number
   endOffset?: number
+  /** The one that took the last batch. It is not among the pack's `segments`. */
+  segment?: string
+  summary?: StoredSummary
   bounds?: Bounds | undefined
   draft?: string | undefined
 }
@@ -109,12 +112,15 @@ export const pack = (changesByLog: ReadonlyMap<Writer, ReadonlyArray<Change>>): 
         batches.add(log, put[0].id, batch)
         row.baseOffset ??= Header.baseOffset(batch)
         row.endOffset = Header.lastOffset(batch) + 1
+        row.segment = put[0].id
+        row.summary = put[0].summary
       }
       for (const { id, summary } of put) segments.set(id, { log, id, summary })
       for (const id of droppedIds) drops.push({ log, id })
       row.bounds = bounds ?? row.bounds
       row.draft = draftId ?? row.draft
     }
+    if (row.segment !== undefined) segments.delete(row.segment)
     const snapshot = changes.findLast((change) => change.snapshot !== undefined)?.snapshot
     if (snapshot !== undefined) {
       snapshots.push({ log, endOffset: snapshot.offset, position, sizeBytes: snapshot.bytes.length })

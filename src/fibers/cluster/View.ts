@@ -10,8 +10,8 @@ export interface Lease {
   readonly session: number
   /** Counted from before the request was sent, so that it ends here no later than in the database. */
   readonly untilMs: number
-  /** The database's time when it was last renewed. */
-  readonly databaseTimeMs: number
+  /** The cluster's time when it was last renewed. */
+  readonly clusterTimeMs: number
 }
 
 export class View {
@@ -20,6 +20,8 @@ export class View {
   readonly roster: Roster = new Roster()
   /** Called in the order in which they were added. */
   readonly listeners: Array<() => void> = []
+  /** This broker's objects that no commit is known to have taken, each with the time at which its upload began. */
+  readonly unsettledUploads: Map<string, number> = new Map()
   /** It may have run out. */
   lastLease: Lease | undefined
   /** Whether the others go on without this broker while it has no lease, as far as it can tell. */

@@ -45,6 +45,8 @@ export interface Commits {
   readonly hasObjects: boolean
   /** Yields the name of a new object with these batches, unless there are none. */
   readonly stow: (batches: Uint8Array) => Effect.Effect<string | null, StorageError>
+  /** Says that a commit has taken what `stow` yielded. Any other object is recorded as abandoned in time. */
+  readonly settle: (object: string | null) => void
   /** Waits a short while for the line to empty, and admits nothing until the Scope closes. */
   readonly drain: Effect.Effect<void, never, Scope.Scope>
 }
@@ -56,7 +58,9 @@ interface Flight {
   readonly weight: number
 }
 
-const weightOfChange = ({ batch, snapshot }: Change): number => weightOf(batch ?? snapshot?.bytes)
+/** A dropped segment is a row to change, and so weighs as much as an empty batch. */
+const weightOfChange = ({ batch, droppedIds, snapshot }: Change): number =>
+  weightOf(batch ?? snapshot?.bytes) + (droppedIds?.length ?? 0) * weightOf(undefined)
 
 export const startCommits = Effect.fnUntraced(function*(
   view: View,
@@ -104,9 +108,12 @@ export const startCommits = Effect.fnUntraced(function*(
     Effect.suspend((): Effect.Effect<string | null, StorageError> => {
       if (objects === undefined || batches.length === 0) return Effect.succeed(null)
       if (view.lease === undefined) return Effect.fail(failed("This broker has no lease"))
-      const name = `${objectNamePrefix(view.lease.databaseTimeMs)}-${randomUUID()}`
+      const name = `${objectNamePrefix(view.lease.clusterTimeMs)}-${randomUUID()}`
+      view.unsettledUploads.set(name, view.nowMs)
       return Effect.as(objects.put(name, batches), name)
     })
+
+  const settle: Commits["settle"] = (object) => void (object !== null && view.unsettledUploads.delete(object))
 
   const takePack = (): Omit<Flight, "stowing"> => {
     let [count, weight] = [0, 0]
@@ -171,13 +178,16 @@ export const startCommits = Effect.fnUntraced(function*(
       outcome = yield* send
     }
     outage = undefined
-    const refused = new Set(outcome.success[0].refused)
+    const [verdict] = outcome.success
+    const refused = new Set(verdict.refused ?? ids)
+    if (refused.size === 0 && logs.length === changesByLog.size) settle(object)
     for (const log of logs) {
       // After a retry, a refusal does not tell whether an earlier attempt was taken.
       log.isInDoubt = wasRetried && refused.has(log.id)
       if (!refused.has(log.id)) log.onCommitted(changesByLog.get(log) ?? [])
       else log.close(new StorageError({ reason: "Fenced", message: "PostgreSQL refused this broker's commit" }))
     }
+    if (verdict.refused === null) yield* warn(`PostgreSQL refused the object ${object}, since it came too late`)
   })
 
   const commitLoop = Effect.gen(function*() {
@@ -200,5 +210,5 @@ export const startCommits = Effect.fnUntraced(function*(
 
   yield* supervise("packing", packLoop)
   yield* supervise("commits", commitLoop)
-  return { admit, add, hasObjects: objects !== undefined, stow, drain }
+  return { admit, add, hasObjects: objects !== undefined, stow, settle, drain }
 })

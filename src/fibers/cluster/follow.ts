@@ -8,7 +8,9 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
+import { NewsPages } from "../../core/cluster/NewsPages.ts"
 import { MIGRATIONS } from "../../schema/cluster/migrations.ts"
+import type { News } from "../../schema/cluster/rows.ts"
 import * as Sql from "../../schema/cluster/statements.ts"
 import { Database, STATEMENT_TIMEOUT_MS } from "../../services/cluster/Database.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
@@ -20,6 +22,9 @@ import { within } from "./within.ts"
 const POLL_MS = 1000
 /** Others are making progress if this many proposals lose, and the next round takes up what is left. */
 const PROPOSALS_MAX = 3
+const MOVES_PER_PROPOSAL_MAX = 5000
+export const NEWS_ROWS_MAX = 5000
+const NEWS_BYTES_MAX = 4 * 2 ** 20
 
 export const laterSchema = (version: number): StorageError =>
   new StorageError({
@@ -46,9 +51,14 @@ export const follow = Effect.fnUntraced(function*(
   let lastRoundDone = 0
 
   const read = Effect.gen(function*() {
-    const [news] = yield* database.run(Sql.readNews, [catalog.version, layout.version])
-    if (news.schemaVersion > MIGRATIONS.length) return yield* laterSchema(news.schemaVersion)
-    if (news.catalogVersion < catalog.version || news.layoutVersion < layout.version) return yield* wentBack
+    const pages = new NewsPages(catalog.version, layout.version)
+    let news: News | undefined
+    while (news === undefined) {
+      const [page] = yield* database.run(Sql.readNews, [...pages.place, NEWS_ROWS_MAX, NEWS_BYTES_MAX])
+      if (page.schemaVersion > MIGRATIONS.length) return yield* laterSchema(page.schemaVersion)
+      if (page.catalogVersion < catalog.version || page.layoutVersion < layout.version) return yield* wentBack
+      news = pages.add(page)
+    }
     const changes = catalog.advance(news)
     const hasMoved = news.layoutVersion > layout.version
     layout.apply(news, changes.flatMap((change) => change._tag === "DeleteTopic" ? change.id : []))
@@ -60,25 +70,25 @@ export const follow = Effect.fnUntraced(function*(
     const number = ++roundsBegun
     yield* read
     for (let proposals = 0; proposals < PROPOSALS_MAX && evenVersion < layout.version; proposals++) {
-      const moves = layout.moves()
+      const moves = layout.moves().slice(0, MOVES_PER_PROPOSAL_MAX)
       if (moves.length === 0) evenVersion = layout.version
       else yield* Effect.andThen(database.run(Sql.assignLeaders, [layout.version, moves]), read)
     }
     lastRoundDone = number
   })
 
-  /** All who wait share the next round. */
-  const refresh = Effect.suspend(() => {
+  /** All who wait share the next round. It has as many statements as the news needs, each with its own timeout. */
+  const catchUp = Effect.suspend(() => {
     const wanted = roundsBegun + 1
     return oneAtATime.withPermit(Effect.suspend(() => lastRoundDone >= wanted ? Effect.void : round))
-  }).pipe(within(2 * STATEMENT_TIMEOUT_MS, "Catching up with PostgreSQL"))
+  })
 
   const followLoop = Effect.gen(function*() {
     while (true) {
       yield* Effect.timeoutOption(hasNews.await, POLL_MS)
       hasNews.closeUnsafe()
       // The lease's loop reports an outage.
-      yield* Effect.catchIf(refresh, ({ reason }) => reason === "Failed", () => Effect.void)
+      yield* Effect.catchIf(catchUp, ({ reason }) => reason === "Failed", () => Effect.void)
     }
   })
 
@@ -88,7 +98,7 @@ export const follow = Effect.fnUntraced(function*(
   )
 
   yield* supervise("cluster notifications", listenLoop)
-  yield* refresh
+  yield* catchUp
   yield* supervise("cluster follower", followLoop)
-  return refresh
+  return within(2 * STATEMENT_TIMEOUT_MS, "Catching up with PostgreSQL")(catchUp)
 })

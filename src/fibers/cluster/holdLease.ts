@@ -41,9 +41,9 @@ export const holdLease = Effect.fnUntraced(function*(
   /** Yields for how much longer another process holds the node id, if one does. */
   const claim = Effect.gen(function*() {
     const untilMs = view.nowMs + leaseMs
-    const [{ claim, nowMs }] = yield* database.run(Sql.claimLease, [nodeId, process, addresses, leaseMs], leaseMs / 2)
+    const [{ claim }] = yield* database.run(Sql.claimLease, [nodeId, process, addresses, leaseMs], leaseMs / 2)
     if (claim._tag === "Taken") return claim.forMs
-    view.setLease({ session: claim.session, untilMs, databaseTimeMs: nowMs })
+    view.setLease({ session: claim.session, untilMs, clusterTimeMs: claim.timeMs })
     return undefined
   })
 
@@ -55,8 +55,8 @@ export const holdLease = Effect.fnUntraced(function*(
 
   const renew = Effect.fnUntraced(function*({ session }: Lease) {
     const untilMs = view.nowMs + leaseMs
-    const [{ isDone, nowMs }] = yield* database.run(Sql.renewLease, [session, leaseMs], leaseMs / 2)
-    if (isDone && view.lease !== undefined) view.setLease({ session, untilMs, databaseTimeMs: nowMs })
+    const [{ timeMs }] = yield* database.run(Sql.renewLease, [session], leaseMs / 2)
+    if (timeMs !== null && view.lease !== undefined) view.setLease({ session, untilMs, clusterTimeMs: timeMs })
     else yield* lose
   })
 

@@ -9,7 +9,7 @@ import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { TailBudget } from "../../core/cluster/Tail.ts"
-import { collectLoop } from "../../fibers/cluster/collectLoop.ts"
+import { collectLoop, recordAbandoned } from "../../fibers/cluster/collectLoop.ts"
 import { type Commits, startCommits } from "../../fibers/cluster/commits.ts"
 import { follow } from "../../fibers/cluster/follow.ts"
 import { holdLease } from "../../fibers/cluster/holdLease.ts"
@@ -46,6 +46,7 @@ export interface ClusterStorageOptions {
 
 /** Shows that a store is this cluster's. It sorts after every object of batches. */
 const MARKER = "marker"
+const LAST_WORD_TIMEOUT_MS = 500
 
 const identify = Effect.fnUntraced(function*({ clusterId }: ClusterStorageOptions) {
   const database = yield* Database
@@ -106,8 +107,11 @@ const makeCluster = Effect.fnUntraced(function*(
     },
     onChange: (listener) => void view.listeners.push(listener),
     join: Effect.fnUntraced(function*(listeners, isListedByOthers) {
-      // Finalizers run in reverse: appends stop, the lease is given up, and only then does the drain end.
+      // Finalizers run in reverse: appends stop, the lease is given up, uploads are accounted for, and only then does the drain end.
       const draining = yield* Scope.fork(yield* Effect.scope)
+      yield* Effect.addFinalizer(() =>
+        Effect.provideContext(Effect.ignore(recordAbandoned(view, 0, LAST_WORD_TIMEOUT_MS)), context)
+      )
       yield* Effect.provideContext(holdLease(view, { nodeId, listeners, leaseMs }), context)
       yield* Effect.provideContext(keepRoster(view, leaseMs, isListedByOthers), context)
       yield* Effect.addFinalizer(() => Scope.provide(drain, draining))

@@ -23,10 +23,12 @@ import type { Cleaned } from "../../schema/storage/SegmentSummary.ts"
 import type { Database } from "../../services/cluster/Database.ts"
 import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../../services/log/LogStore.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
-import { NEW_BOUNDS } from "../storage/SegmentedLog.ts"
 import type { ReadExtents } from "./extentReader.ts"
 import { gather, type Source } from "./gather.ts"
 import { writeDraft } from "./writeDraft.ts"
+
+/** In one commit. */
+export const SEGMENTS_DROPPED_MAX = 1000
 
 export interface LogHost {
   readonly view: View
@@ -39,10 +41,17 @@ export interface LogHost {
 }
 
 /** A log as the database had it when this broker fenced it. */
-export interface Opened extends LogRow {
+export interface Fenced extends LogRow {
   readonly placement: Placement
   readonly session: number
   readonly opening: string
+}
+
+export interface Opened extends Omit<Fenced, "head" | "segments"> {
+  readonly endOffset: number
+  readonly bounds: Bounds
+  /** Oldest first. The log takes them over. */
+  readonly segments: Array<Segments.SharedSegment>
 }
 
 interface Waiter {
@@ -90,14 +99,13 @@ export class SharedLog implements PartitionLog, Committer {
     this.opening = opened.opening
     this.usesObjects = host.commits.hasObjects && !isInternalTopic(key.topic)
     this.placement = opened.placement
-    this.segments = opened.segments.map(({ id, summary }) => ({ id, ...summary }))
-    this.segments.sort((a, b) => a.baseOffset - b.baseOffset)
+    this.segments = opened.segments
     if (this.segments.length === 0) this.segments.push(Segments.emptySegment(randomUUID(), opened.endOffset))
     this.highWatermark = opened.endOffset
     this.#host = host
     this.#settings = settings
     this.#session = opened.session
-    this.#bounds = opened.bounds ?? NEW_BOUNDS
+    this.#bounds = opened.bounds
     const { snapshotBytes: bytes, snapshotOffset: offset } = opened
     this.#snapshot = offset === null ? undefined : bytes === null ? "stored" : { offset, bytes: new Uint8Array(bytes) }
     const check = this.#whileOpen(() => Effect.void)
@@ -213,17 +221,20 @@ export class SharedLog implements PartitionLog, Committer {
   }
 
   deleteBefore(offset: number): Effect.Effect<void, StorageError> {
-    return this.#exclusively(() => {
-      const startOffset = Math.min(offset, this.highWatermark)
-      if (startOffset <= this.startOffset) return Effect.void
-      if (startOffset === this.endOffset) this.#rollNow()
-      const bounds = { ...this.#bounds, startOffset }
+    const step = this.#exclusively(() => {
+      const wanted = Math.min(offset, this.highWatermark)
+      if (wanted <= this.startOffset) return Effect.succeed(true)
+      if (wanted === this.endOffset) this.#rollNow()
+      const startOffset = Math.min(wanted, this.segments.at(SEGMENTS_DROPPED_MAX)?.baseOffset ?? Infinity)
+      const bounds = { ...this.#bounds, startOffset: Math.max(startOffset, this.startOffset) }
       const droppedIds = this.segments.slice(0, Segments.indexOf(this.segments, startOffset)).map(({ id }) => id)
-      return this.#commit({ bounds, droppedIds }, () => {
+      const drop = () => {
         this.#bounds = bounds
         this.segments.splice(0, droppedIds.length)
-      })
+      }
+      return Effect.as(this.#commit({ bounds, droppedIds }, drop), startOffset === wanted)
     })
+    return Effect.flatMap(step, (isDone) => isDone ? Effect.void : this.deleteBefore(offset))
   }
 
   markCleaned(cleaned: Cleaned): Effect.Effect<void, StorageError> {

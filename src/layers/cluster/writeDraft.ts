@@ -40,6 +40,7 @@ export const writeDraft = Effect.fnUntraced(function*<E>(
       usesObjects ? null : bytes
     ])
     if (!isDone) return yield* failed("PostgreSQL refused a compacted segment, since it came too late")
+    commits.settle(object)
     pack = new BatchPack(usesObjects)
   })
 

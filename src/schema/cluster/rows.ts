@@ -18,11 +18,17 @@ export const Placement = Schema.Struct({
   nodeId: Schema.NullOr(Schema.Int),
   session: Schema.NullOr(Schema.Int),
   epoch: Schema.Int,
+  /** The layout's version. */
+  assignedIn: Schema.Int,
   wasWritten: Schema.Boolean
 })
 export type Placement = typeof Placement.Type
 
-export const CatalogRow = Schema.Struct({ version: Schema.Int, change: Schema.fromJsonString(CatalogChange) })
+export const CatalogRow = Schema.Struct({
+  version: Schema.Int,
+  ordinal: Schema.Int,
+  change: Schema.fromJsonString(CatalogChange)
+})
 export type CatalogRow = typeof CatalogRow.Type
 
 /** What has changed since the versions that a broker knows, as of one moment. */
@@ -37,6 +43,10 @@ export const News = Schema.Struct({
   placements: Schema.Array(Placement)
 })
 export type News = typeof News.Type
+
+/** Its `catalog` and `placements` are only the next few. */
+export const NewsPage = Schema.Struct({ ...News.fields, hasMore: Schema.Boolean })
+export type NewsPage = typeof NewsPage.Type
 
 export const Bounds = Schema.Struct({
   startOffset: Schema.Int,
@@ -59,12 +69,21 @@ export type SegmentRow = typeof SegmentRow.Type
 
 export const SnapshotRow = Schema.Struct({ offset: Schema.Int, bytes: Schema.Uint8Array })
 
+/** What a log's last commit left. */
+export const Head = Schema.Struct({
+  endOffset: Schema.Int,
+  bounds: Schema.NullOr(Bounds),
+  /** It stands in for that segment's own row, which may lag. */
+  segment: Schema.NullOr(SegmentRow)
+})
+
+/** Heads and segments are decoded for each log alone, so that one that is unreadable costs no other. */
 export const LogRow = Schema.Struct({
   id: Schema.Int,
   epoch: Schema.Int,
-  endOffset: Schema.Int,
-  bounds: Schema.NullOr(Bounds),
-  segments: Schema.Array(SegmentRow),
+  head: Schema.Unknown,
+  /** Only if they are few. */
+  segments: Schema.Unknown,
   snapshotOffset: Schema.NullOr(Schema.Int),
   /** Only if it is small. */
   snapshotBytes: Schema.NullOr(Schema.Uint8Array)
@@ -82,6 +101,6 @@ export const ExtentRow = Schema.Struct({
 })
 export type ExtentRow = typeof ExtentRow.Type
 
-/** An object's name starts with the database's time, so that names sort by age. */
-export const objectNamePrefix = (databaseTimeMs: number): string => String(Math.floor(databaseTimeMs)).padStart(14, "0")
+/** An object's name starts with the cluster's time, so that names sort by age. */
+export const objectNamePrefix = (clusterTimeMs: number): string => String(Math.floor(clusterTimeMs)).padStart(14, "0")
 export const isObjectName = (name: string): boolean => /^\d{14}-[\da-f-]{36}$/.test(name)

@@ -1,6 +1,9 @@
-/** Every statement that a broker sends, with its parameters and its rows. None is sent once for each partition. */
+/**
+ * Every statement that a broker sends, with its parameters and its rows. Partitions share statements, and what grows with
+ * the cluster's age or size is read and changed a page at a time.
+ */
 import * as Schema from "effect/Schema"
-import { ExtentRow, LogRow, News, SnapshotRow } from "./rows.ts"
+import { ExtentRow, LogRow, NewsPage, SnapshotRow } from "./rows.ts"
 
 export interface Statement<Params extends ReadonlyArray<unknown>, Row> {
   readonly sql: string
@@ -34,7 +37,6 @@ const bulk = inLane("bulk")
 type Rows = ReadonlyArray<object>
 const Nothing = Schema.Unknown
 const Verdict = Schema.Struct({ isDone: Schema.Boolean })
-const NOW_MS = `extract(epoch from clock_timestamp())::float8 * 1000 as "nowMs"`
 
 export const readSchemaVersion = urgent()(Schema.Struct({ version: Schema.Int }), `select version from schema_version`)
 
@@ -53,17 +55,17 @@ export const adoptObjects = urgent()(Nothing, `update cluster set has_objects = 
 export const claimLease = urgent<[nodeId: number, process: string, listeners: Rows, leaseMs: number]>()(
   Schema.Struct({
     claim: Schema.Union([
-      Schema.TaggedStruct("Granted", { session: Schema.Int }),
+      Schema.TaggedStruct("Granted", { session: Schema.Int, timeMs: Schema.Int }),
       Schema.TaggedStruct("Taken", { forMs: Schema.Number })
-    ]),
-    nowMs: Schema.Number
+    ])
   }),
-  `select claim_lease($1, $2, $3, $4) as claim, ${NOW_MS}`
+  `select grant_lease($1, $2, $3, $4) as claim`
 )
 
-export const renewLease = urgent<[session: number, leaseMs: number]>()(
-  Schema.Struct({ isDone: Schema.Boolean, nowMs: Schema.Number }),
-  `select renew_lease($1, $2) as "isDone", ${NOW_MS}`
+/** Yields the cluster's time, unless the lease has ended. */
+export const renewLease = urgent<[session: number]>()(
+  Schema.Struct({ timeMs: Schema.NullOr(Schema.Int) }),
+  `select renew_lease($1)::float8 as "timeMs"`
 )
 
 export const endLease = urgent<[process: string]>()(Nothing, `select end_lease($1)::text`)
@@ -73,19 +75,37 @@ export const assignLeaders = urgent<[layoutVersion: number, moves: Rows]>()(
   `select assign_leaders($1, $2)::text`
 )
 
-export const readNews = urgent<[catalogVersion: number, layoutVersion: number]>()(
-  News,
+/** It starts after these places. The Catalog's page also ends once it has `bytesMax`. */
+export const readNews = urgent<[
+  catalogVersion: number,
+  ordinal: number,
+  layoutVersion: number,
+  logId: number,
+  rowsMax: number,
+  bytesMax: number
+]>()(
+  NewsPage,
   `select (select version from schema_version) as "schemaVersion", catalog_version::float8 as "catalogVersion",
     forgotten_version::float8 as "forgottenVersion", layout_version::float8 as "layoutVersion",
-    (select coalesce(json_agg(json_build_object('version', version, 'change', change) order by version, ordinal), '[]')
-      from catalog where version > case when $1::bigint < forgotten_version then 0 else $1 end) as catalog,
     (select coalesce(json_agg(m order by "nodeId"), '[]')
       from (select node_id as "nodeId", session, listeners from members) as m) as members,
-    (select coalesce(json_agg(p order by id), '[]') from (
-      select id, topic_id as "topicId", index, node_id as "nodeId", session, epoch, end_offset > 0 as "wasWritten"
-      from logs where assigned_in > $2::bigint
-    ) as p) as placements
-  from cluster`
+    coalesce(c.page, '[]') as catalog, coalesce(p.page, '[]') as placements, c.has_more or p.has_more as "hasMore"
+  from cluster, (
+    select count(*) = $5::int or coalesce(max(bytes_before), 0) >= $6::int as has_more,
+      json_agg(json_build_object('version', version, 'ordinal', ordinal, 'change', change) order by version, ordinal)
+        filter (where bytes_before < $6::int) as page
+    from (
+      select version, ordinal, change,
+        sum(octet_length(change)) over (order by version, ordinal rows unbounded preceding) - octet_length(change) as bytes_before
+      from catalog where (version, ordinal) > ($1::bigint, $2::bigint) order by version, ordinal limit $5::int
+    ) as changed
+  ) as c, (
+    select count(*) = $5::int as has_more, json_agg(placed order by "assignedIn", id) as page from (
+      select id, topic_id as "topicId", index, node_id as "nodeId", session, epoch, assigned_in as "assignedIn",
+        case when has_head then (select end_offset = 0 from head_of(id)) is not true else end_offset > 0 end as "wasWritten"
+      from logs where (assigned_in, id) > ($3::bigint, $4::bigint) order by assigned_in, id limit $5::int
+    ) as placed
+  ) as p`
 )
 
 export const commitCatalog = urgent<
@@ -99,19 +119,36 @@ export const fenceLogs = urgent<[session: number, opening: string, ids: Readonly
   `select fence_logs($1, $2, ${IDS("$3")})::text`
 )
 
-export const readLogs = urgent<[opening: string, ids: ReadonlyArray<number>, snapshotBytesMax: number]>()(
+export const readLogs = urgent<
+  [opening: string, ids: ReadonlyArray<number>, snapshotBytesMax: number, segmentsEachMax: number]
+>()(
   LogRow,
-  `select id::float8, epoch, logs.end_offset::float8 as "endOffset", bounds,
-    (select coalesce(json_agg(json_build_object('id', id, 'summary', summary)), '[]')
-      from segments where log_id = logs.id) as segments,
-    snapshots.end_offset::float8 as "snapshotOffset",
+  `select id::float8, epoch,
+    (select json_build_object(
+      'endOffset', end_offset, 'bounds', bounds,
+      'segment', case when segment_id is not null then json_build_object('id', segment_id, 'summary', summary) end
+    ) from head_of(logs.id)) as head,
+    case when (select true from segments where log_id = logs.id offset $4::int limit 1) is null then (
+      select coalesce(json_agg(json_build_object('id', id, 'summary', summary)), '[]') from segments where log_id = logs.id
+    ) end as segments,
+    snapshot.end_offset::float8 as "snapshotOffset",
     case when octet_length(bytes) <= $3::int then bytes end as "snapshotBytes"
-  from logs left join snapshots on log_id = id where opening = $1::uuid and id = any(${IDS("$2")})`
+  from logs left join snapshot_of(logs.id) as snapshot on true where opening = $1::uuid and id = any(${IDS("$2")})`
+)
+
+/** In order of id. There is no row if the log has been opened again, or has moved. */
+export const readSegments = bulk<[opening: string, logId: number, afterId: string, countMax: number]>()(
+  Schema.Struct({ segments: Schema.Unknown }),
+  `select (
+    select coalesce(json_agg(page order by id), '[]') from (
+      select id, summary from segments where log_id = $2::bigint and id > $3::uuid order by id limit $4::int
+    ) as page
+  ) as segments from logs where id = $2::bigint and opening = $1::uuid`
 )
 
 export const readSnapshot = bulk<[logId: number]>()(
   SnapshotRow,
-  `select end_offset::float8 as "offset", bytes from snapshots where log_id = $1::bigint`
+  `select end_offset::float8 as "offset", bytes from snapshot_of($1)`
 )
 
 export const commitLogs = urgent<[
@@ -126,7 +163,8 @@ export const commitLogs = urgent<[
   batches: Uint8Array | null,
   snapshotBytes: Uint8Array
 ]>()(
-  Schema.Struct({ refused: Schema.Array(Schema.Int) }),
+  // It is null if the object is from before the horizon.
+  Schema.Struct({ refused: Schema.NullOr(Schema.Array(Schema.Int)) }),
   `select commit_logs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) as refused`
 )
 
@@ -140,7 +178,12 @@ export const extendDraft = bulk<[
   batches: Uint8Array | null
 ]>()(Verdict, `select extend_draft($1, $2, $3, $4, $5, $6, $7) as "isDone"`)
 
-/** The first extent is not counted towards `bytesMax`, since the reader may want only its end. */
+const EXTENTS_SEARCHED_MAX = 10_000
+
+/**
+ * The first extent is not counted towards `bytesMax`, since the reader may want only its end. A search for a timestamp
+ * also yields the extent at which it gave up, from which the reader goes on.
+ */
 export const findExtents = bulk<[lookups: Rows]>()(
   ExtentRow,
   `select lookup, end_offset::float8 as "endOffset", size_bytes as "sizeBytes", object, position, bytes
@@ -148,8 +191,11 @@ export const findExtents = bulk<[lookups: Rows]>()(
     as l(lookup int, segment uuid, "from" bigint, "bytesMax" int, "extentsMax" int, "timestamp" float8),
   lateral (
     select *, sum(size_bytes) over onward - size_bytes - first_value(size_bytes) over onward as bytes_before
-    from extents
-    where segment_id = l.segment and end_offset > l."from" and (l."timestamp" is null or max_timestamp >= l."timestamp")
+    from (
+      select *, row_number() over (order by end_offset rows unbounded preceding) as number from extents
+      where segment_id = l.segment and end_offset > l."from" order by end_offset limit ${EXTENTS_SEARCHED_MAX}
+    ) as searched
+    where l."timestamp" is null or max_timestamp >= l."timestamp" or number = ${EXTENTS_SEARCHED_MAX}
     window onward as (order by end_offset rows unbounded preceding) order by end_offset limit l."extentsMax"
   ) as e
   where bytes_before < l."bytesMax" order by lookup, end_offset`
@@ -160,26 +206,37 @@ export const sweep = bulk<[graceMs: number, rowsMax: number, bytesMax: number]>(
   `select sweep($1, $2, $3) as "hasMore"`
 )
 
-export const advanceHorizon = bulk<[horizon: string]>()(
-  Schema.Struct({ listedUpTo: Schema.String }),
-  `select advance_horizon($1)::text, listed_up_to as "listedUpTo" from cluster`
+export const advanceTime = bulk<[session: number, byMs: number, graceMs: number]>()(
+  Nothing,
+  `select advance_time($1, $2, $3)::text`
 )
 
-export const suspectListed = bulk<[names: ReadonlyArray<string>, listedUpTo: string]>()(
+export const recordAbandoned = bulk<[since: string, until: string]>()(
   Nothing,
-  `with moved as (update cluster set listed_up_to = $2)
-  insert into suspects select name from json_array_elements_text($1) as name
-  where not exists (select from extents where object = name collate "C") on conflict do nothing`
+  `insert into abandoned values ($1, $2) on conflict do nothing`
 )
+
+export const readListing = bulk()(
+  Schema.Struct({ horizon: Schema.String, listedUpTo: Schema.String }),
+  `select horizon, listed_up_to as "listedUpTo" from cluster`
+)
+
+const NAMES = (param: string): string => `array(select json_array_elements_text(${param}))`
 
 /** Only before the horizon is "unused" final. */
-export const judgeSuspects = bulk<[countMax: number]>()(
-  Schema.Struct({ object: Schema.String, isUsed: Schema.Boolean }),
-  `select object, exists (select from extents where object = suspects.object) as "isUsed"
-  from suspects where object < (select horizon from cluster) order by object limit $1::int`
+export const suspectListed = bulk<[names: ReadonlyArray<string>, listedUpTo: string]>()(
+  Schema.Struct({ strays: Schema.Array(Schema.String) }),
+  `select suspect_listed(${NAMES("$1")}, $2) as strays`
 )
 
-export const dismissSuspects = bulk<[names: ReadonlyArray<string>]>()(
+export const judgeSuspects = bulk<[countMax: number]>()(
+  Schema.Struct({ unused: Schema.NullOr(Schema.Array(Schema.String)) }),
+  `select judge_suspects($1) as unused`
+)
+
+/** Those that are left come due at random, so that one for which a store refuses a whole request loses its company. */
+export const dismissSuspects = bulk<[gone: ReadonlyArray<string>, left: ReadonlyArray<string>, withinMs: number]>()(
   Nothing,
-  `delete from suspects where object = any(array(select json_array_elements_text($1)))`
+  `with dismissed as (delete from suspects where object = any(${NAMES("$1")}))
+  update suspects set due_ms = (select cluster_ms()) + 1 + random() * $3::int where object = any(${NAMES("$2")})`
 )
