@@ -11,7 +11,9 @@ import { loadSyscalls } from "../../system/syscalls.ts"
 import { attempt } from "../attempt.ts"
 
 /** Node has four threads for files, and freeing a large file's blocks holds one for long. Syncs need the others. */
-const REMOVALS_AT_ONCE_MAX = 2
+const LARGE_REMOVALS_AT_ONCE_MAX = 1
+const LARGE_FILE_BYTES = 2 ** 20
+const FOLDER_REMOVALS_AT_ONCE_MAX = 4
 
 const NO_ACCESS = "permission was denied; give this user access, or choose another data folder"
 const NOT_A_FOLDER = "a file is in the way; choose another data folder"
@@ -115,16 +117,19 @@ const syncDirectory: Disk["Service"]["syncDirectory"] = (path, change = () => {}
     (fd) => Effect.sync(() => close(fd))
   )
 
-/** One name at a time, where Node's own recursion would fill its threads with all of a folder's files at once. */
+/** Node's own recursion would fill its threads with all of a folder's files at once. */
 const removeTree = Effect.fnUntraced(
-  function*(path: string, turns: Semaphore.Semaphore): Effect.fn.Return<void, StorageError> {
+  function*(path: string, largeRemovals: Semaphore.Semaphore): Effect.fn.Return<void, StorageError> {
     const stats = yield* attempt(() => guarded("inspect", path, () => fs.lstatSync(path, { throwIfNoEntry: false })))
     if (stats === undefined) return
     if (stats.isDirectory()) {
-      for (const name of yield* attempt(() => list(path))) yield* removeTree(join(path, name), turns)
+      yield* Effect.forEach(yield* attempt(() => list(path)), (name) => removeTree(join(path, name), largeRemovals), {
+        concurrency: FOLDER_REMOVALS_AT_ONCE_MAX,
+        discard: true
+      })
     }
     const remove = stats.isDirectory() ? fs.rmdir : fs.unlink
-    yield* turns.withPermit(
+    const removal = Effect.uninterruptible(
       Effect.callback<void, StorageError>((resume) =>
         remove(
           path,
@@ -133,13 +138,14 @@ const removeTree = Effect.fnUntraced(
         )
       )
     )
+    yield* stats.size < LARGE_FILE_BYTES ? removal : largeRemovals.withPermit(removal)
   }
 )
 
 export const NodeDisk: Layer.Layer<Disk> = Layer.effect(
   Disk,
   Effect.gen(function*() {
-    const removals = yield* Semaphore.make(REMOVALS_AT_ONCE_MAX)
+    const largeRemovals = yield* Semaphore.make(LARGE_REMOVALS_AT_ONCE_MAX)
     const caches: Array<() => void> = []
     yield* onShortage(() => caches.forEach((giveBack) => giveBack()))
     return Disk.of({
@@ -151,7 +157,7 @@ export const NodeDisk: Layer.Layer<Disk> = Layer.effect(
       list,
       makeDirectory: (path) => guarded("create", path, () => void fs.mkdirSync(path, { recursive: true })),
       rename: (from, to) => guarded("rename", from, () => fs.renameSync(from, to)),
-      remove: (path) => Effect.uninterruptible(removeTree(path, removals)),
+      remove: (path) => removeTree(path, largeRemovals),
       syncDirectory,
       get descriptorsMax() {
         return descriptorLimit()
