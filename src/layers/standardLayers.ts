@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { type BrokerSettings, defaultBrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { Startup } from "../services/embedding/Startup.ts"
 import { Catalog } from "../services/log/Catalog.ts"
 import type { LogStore } from "../services/log/LogStore.ts"
@@ -58,7 +58,13 @@ const identityOf = (settings: BrokerSettings): { readonly clusterId?: string } =
   settings["cluster.id"] === null ? {} : { clusterId: settings["cluster.id"] }
 
 export const memoryStorage: Storage = bySettings((settings) =>
-  MemoryStorage({ ...identityOf(settings), bytesMax: settings["log.memory.max.bytes"] })
+  MemoryStorage({ ...identityOf(settings), bytesMax: settings["log.memory.max.bytes"] }).pipe(
+    Layer.tap(() =>
+      settings["log.storage"] === "disk" && settings["log.dirs"] !== defaultBrokerSettings["log.dirs"]
+        ? Effect.logWarning("The settings name a data folder, but layers.storage keeps the records in memory")
+        : Effect.void
+    )
+  )
 )
 
 export const diskStorage: Storage = bySettings((settings) =>

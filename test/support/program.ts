@@ -21,6 +21,8 @@ export interface ProgramOptions {
   /** A temporary one by default, which `close` deletes. */
   readonly dataDir?: string
   readonly port?: number
+  /** A hard `ulimit -n`. */
+  readonly descriptorsMax?: number
 }
 
 export type Program = Awaited<ReturnType<typeof startProgram>>
@@ -29,7 +31,9 @@ export const startProgram = async (options: ProgramOptions = {}) => {
   const dataDir = options.dataDir ?? mkdtempSync(join(tmpdir(), "effect-broker-"))
   const overrides = Object.entries(options.overrides ?? {}).flatMap(([key, value]) => ["--override", `${key}=${value}`])
   const args = ["--port", String(options.port ?? 0), "--data-dir", dataDir, ...overrides, ...options.args ?? []]
-  const child = spawn(process.execPath, [MAIN, ...args], {
+  const limited = options.descriptorsMax ? ["sh", "-c", `ulimit -n ${options.descriptorsMax}; exec "$@"`, "sh"] : []
+  const [command, ...rest] = [...limited, process.execPath, MAIN, ...args]
+  const child = spawn(command, rest, {
     stdio: ["ignore", "pipe", "pipe"],
     env: { ...process.env, ...options.env }
   })

@@ -16,6 +16,7 @@ import { expandRecords } from "../../schema/records/readRecords.ts"
 import { assembleBatch } from "../../schema/records/RecordWriter.ts"
 import { type BatchJob, runBatchJob } from "../../schema/storage/BatchJob.ts"
 import { BatchWork } from "../../services/log/BatchWork.ts"
+import { isShortage, roomForThread } from "../system/descriptors.ts"
 
 /** The slowest codec, gzip, takes a few milliseconds for this much. */
 export const IN_PLACE_BYTES_MAX: number = 128 * 1024
@@ -39,10 +40,13 @@ const expandIfSmall = (batch: Uint8Array): Uint8Array | undefined => {
 export const BatchWorkLive: Layer.Layer<BatchWork> = Layer.effect(
   BatchWork,
   Effect.gen(function*() {
-    const thread = yield* RcRef.make({ acquire: startWorker, idleTimeToLive: WORKER_IDLE_MS })
+    const thread = yield* RcRef.make({
+      acquire: Effect.andThen(roomForThread, startWorker),
+      idleTimeToLive: WORKER_IDLE_MS
+    })
     const turn = yield* Semaphore.make(1)
 
-    const onWorker = (job: BatchJob) =>
+    const onWorker = (job: BatchJob): Effect.Effect<Uint8Array> =>
       RcRef.get(thread).pipe(
         Effect.flatMap((worker) =>
           Effect.promise(async () => {
@@ -56,7 +60,9 @@ export const BatchWorkLive: Layer.Layer<BatchWork> = Layer.effect(
         // The answer to a job that was given up must not be taken for the next one's.
         Effect.onError(() => RcRef.invalidate(thread)),
         Effect.scoped,
-        (work) => turn.withPermit(work)
+        (work) => turn.withPermit(work),
+        // Others may have taken the descriptors while the thread was starting.
+        Effect.catchDefect((cause) => isShortage(cause) ? onWorker(job) : Effect.die(cause))
       )
 
     return BatchWork.of({

@@ -7,10 +7,15 @@
  */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { readFileSync } from "node:fs"
+import { closeSync, openSync, readFileSync } from "node:fs"
+import { devNull } from "node:os"
 
 /** How many are kept from connections. Under a low limit it is an eighth of all. */
 const KEPT_DESCRIPTORS_MAX = 64
+
+/** A thread takes about six for its event loop and its modules. */
+const THREAD_DESCRIPTORS = 12
+const THREAD_RETRY_MS = 250
 
 const caches = new Set<() => void>()
 let knownLimit: number | undefined
@@ -39,7 +44,13 @@ export const onShortage = (giveBack: () => void): Effect.Effect<void, never, Sco
     Effect.acquireRelease(Effect.sync(() => caches.add(giveBack)), () => Effect.sync(() => caches.delete(giveBack)))
   )
 
-/** For a call that failed with EMFILE or ENFILE, before it is tried again. */
+export const isShortage = (cause: unknown): boolean => {
+  const { code, message } = cause as NodeJS.ErrnoException
+  // A thread that could not start gives the system's code only in its message.
+  return /E[MN]FILE$/.test(code === "ERR_WORKER_INIT_FAILED" ? message : code ?? "")
+}
+
+/** For a call that failed for want of a descriptor, before it is tried again. */
 export const relieveShortage = (): void => {
   for (const giveBack of caches) giveBack()
   readLimit()
@@ -54,3 +65,23 @@ export const noteDescriptor = (fd: number): boolean => {
 
 /** Whether a connection may keep this new descriptor. If not, it must be closed. */
 export const mayConnectionKeep = (fd: number): boolean => !noteDescriptor(fd) || !isAmongLast(fd, 1)
+
+const areFree = (count: number): boolean => {
+  const taken: Array<number> = []
+  try {
+    while (taken.length < count) taken.push(openSync(devNull, "r"))
+    return true
+  } catch (cause) {
+    return !isShortage(cause)
+  } finally {
+    for (const fd of taken) closeSync(fd)
+  }
+}
+
+/** Waits until a worker thread can start. To find out by trying would leak a descriptor each time, within Node. */
+export const roomForThread: Effect.Effect<void> = Effect.gen(function*() {
+  while (!areFree(THREAD_DESCRIPTORS)) {
+    relieveShortage()
+    yield* Effect.sleep(THREAD_RETRY_MS)
+  }
+})

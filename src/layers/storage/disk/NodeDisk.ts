@@ -6,7 +6,7 @@ import * as fs from "node:fs"
 import { join } from "node:path"
 import { Disk, type DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
-import { descriptorLimit, noteDescriptor, onShortage, relieveShortage } from "../../system/descriptors.ts"
+import { descriptorLimit, isShortage, noteDescriptor, onShortage, relieveShortage } from "../../system/descriptors.ts"
 import { loadSyscalls } from "../../system/syscalls.ts"
 import { attempt } from "../attempt.ts"
 
@@ -48,8 +48,7 @@ const withDescriptor = <A>(verb: string, path: string, call: () => A): A => {
   try {
     return call()
   } catch (cause) {
-    const { code } = cause as NodeJS.ErrnoException
-    if (code !== "EMFILE" && code !== "ENFILE") throw failed(verb, path, cause)
+    if (!isShortage(cause)) throw failed(verb, path, cause)
     relieveShortage()
     return guarded(verb, path, call)
   }
