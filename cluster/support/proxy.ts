@@ -5,8 +5,10 @@ import { HOST } from "./servers.ts"
 
 type Trap = "lose the answer" | "lose the request" | "delay the request"
 
-export const startProxy = async (targetPort: number) => {
+export const startProxy = async (firstPort: number) => {
   const sockets = new Set<Socket>()
+  const forgotten = new WeakSet<Socket>()
+  let targetPort = firstPort
   let mode: "open" | "refusing" | "silent" = "open"
   let armed: { marker: string; trap: Trap; sprung: (deliver: () => Promise<void>) => void } | undefined
 
@@ -36,11 +38,11 @@ export const startProxy = async (targetPort: number) => {
       }
       if (sprung === "lose the request") client.destroy()
       else if (sprung === "delay the request") held.push(bytes)
-      else if (mode === "open") upstream.write(bytes)
+      else if (mode === "open" && !forgotten.has(client)) upstream.write(bytes)
     })
     upstream.on("data", (bytes) => {
       if (sprung === "lose the answer") client.destroy()
-      else if (mode === "open") client.write(bytes)
+      else if (mode === "open" && !forgotten.has(client)) client.write(bytes)
     })
   })
   await new Promise<void>((resolve) => server.listen(0, HOST, resolve))
@@ -55,6 +57,11 @@ export const startProxy = async (targetPort: number) => {
     },
     /** Swallows everything, as a cut cable does. */
     silence: () => void (mode = "silent"),
+    /** Swallows everything on the connections that it has, as a firewall that has lost its state does. New ones work. */
+    forget: () => sockets.forEach((socket) => forgotten.add(socket)),
+    /** New connections go there, as when a name gets another address. */
+    pointAt: (port: number) => void (targetPort = port),
+    reset,
     restore: () => {
       if (mode === "silent") reset()
       mode = "open"

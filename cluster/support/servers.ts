@@ -1,4 +1,4 @@
-/** A real PostgreSQL and a real SeaweedFS on loopback, from conda-forge. Each can be stopped and started again. */
+/** Real PostgreSQL, SeaweedFS and MinIO on loopback, from conda-forge. The first two can be started again. */
 import * as S3 from "@aws-sdk/client-s3"
 import * as PgConnection from "@effect/sql-pg/PgConnection"
 import * as Effect from "effect/Effect"
@@ -7,7 +7,7 @@ import { randomBytes } from "node:crypto"
 import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { cached } from "../../interop/support/cache.ts"
-import { type Child, eventually, run, start } from "../../interop/support/process.ts"
+import { attempt, type Child, eventually, run, start } from "../../interop/support/process.ts"
 import { freePort, scratchFolder } from "../../interop/support/scratch.ts"
 
 export const HOST = "127.0.0.1"
@@ -54,34 +54,66 @@ export const createDatabase = async (port: number) => {
   return name
 }
 
-export const startPostgres = async () => {
-  const folder = scratchFolder()
-  const home = await install("postgresql=18", join(folder, "env"))
-  // It refuses to run as root.
-  const isRoot = process.getuid?.() === 0
-  chmodSync(folder, 0o711)
+const isRoot = process.getuid?.() === 0
+let postgresHome: Promise<string> | undefined
+
+/** PostgreSQL refuses to run as root, so all of it must be within another user's reach. */
+const postgresProgram = async (name: string) => {
+  if (postgresHome === undefined) {
+    const folder = scratchFolder()
+    chmodSync(folder, 0o711)
+    postgresHome = install("postgresql=18", join(folder, "env"))
+  }
   const asUser = isRoot ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] : []
-  const program = (name: string) => ({ argv: [...asUser, join(home, "bin", name)] })
+  return { argv: [...asUser, join(await postgresHome, "bin", name)] }
+}
+
+/**
+ * `files` are put in its data folder, and `settings` on its command line. With `standbyOf` it follows the server on that
+ * port. Its local socket is in `folder`.
+ */
+export const startPostgresWith = async ({ files = {}, settings = {}, standbyOf = undefined as number | undefined }) => {
+  const folder = scratchFolder()
   const [data, passwordFile, port] = [join(folder, "data"), join(folder, "password"), await freePort()]
-  mkdirSync(data)
+  const own = () => isRoot && run({ argv: ["chown", "-R", "65534:65534", folder] })
+  mkdirSync(data, { mode: 0o700 })
   writeFileSync(passwordFile, PASSWORD)
-  if (isRoot) await run({ argv: ["chown", "65534:65534", data, passwordFile] })
+  await own()
   const identity = ["-U", "postgres", "-A", "scram-sha-256", `--pwfile=${passwordFile}`]
-  await run(program("initdb"), ["-D", data, ...identity, "-E", "UTF8", "--no-locale", "--no-sync"], { cwd: folder })
+  const [maker, args] = standbyOf === undefined
+    ? ["initdb", [...identity, "-E", "UTF8", "--no-locale"]]
+    : ["pg_basebackup", ["-d", databaseUrl(standbyOf, "postgres"), "-R", "-c", "fast"]]
+  await run(await postgresProgram(maker), ["-D", data, "--no-sync", ...args], { cwd: folder })
+  const write = async (files: Record<string, string>) => {
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(data, name), text, { mode: 0o600 })
+    await own()
+  }
+  await write(files)
 
   let server: Child
   const postgres = {
     port,
+    folder,
+    data,
+    write,
     start: async () => {
-      server = start(program("postgres"), ["-D", data, "-h", HOST, "-p", String(port), "-k", ""], { cwd: folder })
+      const flags = Object.entries(settings).map(([name, value]) => `--${name}=${String(value)}`)
+      const place = ["-D", data, "-h", HOST, "-p", String(port), "-k", folder]
+      server = start(await postgresProgram("postgres"), [...place, ...flags], { cwd: folder })
       await answers("PostgreSQL", server, () => Effect.runPromise(query(databaseUrl(port, "postgres"), "select 1")))
     },
     /** With no checkpoint, as in a crash. */
-    stop: () => server.stop("SIGQUIT")
+    stop: () => server.stop("SIGQUIT"),
+    openssl: async (line: string) => run(await postgresProgram("openssl"), line.split(" "), { cwd: data }),
+    /** libpq's own client. */
+    psql: async (url: string, sql: string, env = {}) =>
+      attempt(await postgresProgram("psql"), ["-XAtw", "-d", url, "-c", sql], { cwd: folder, env })
   }
   await postgres.start()
   return postgres
 }
+
+export const startPostgres = () => startPostgresWith({})
 
 /** Endpoint, region and credentials are all given, so that the client looks for none of them. */
 export const s3Options = (port: number) => ({
@@ -138,4 +170,29 @@ export const startSeaweed = async () => {
   }
   await seaweed.start()
   return seaweed
+}
+
+/** Of 2024, when it still insisted on Content-MD5. */
+export const startMinio = async () => {
+  const folder = scratchFolder()
+  const minio = join(await install("minio-server=2024.12.18.13.15.44", join(folder, "env")), "bin", "minio")
+  const port = await freePort()
+  const env = {
+    MINIO_ROOT_USER: CREDENTIALS.accessKeyId,
+    MINIO_ROOT_PASSWORD: CREDENTIALS.secretAccessKey,
+    MINIO_BROWSER: "off",
+    MINIO_UPDATE: "off",
+    HOME: folder
+  }
+  const server = start({ argv: [minio], env }, [
+    "server",
+    "--quiet",
+    "--address",
+    `${HOST}:${port}`,
+    join(folder, "data")
+  ])
+  const client = s3Client(port)
+  await answers("MinIO", server, () => client.send(new S3.CreateBucketCommand({ Bucket: BUCKET })))
+    .finally(() => client.destroy())
+  return { port, stop: () => server.stop("SIGKILL") }
 }

@@ -17,6 +17,6 @@ export interface ObjectStore {
   readonly get: (name: string, position: number, length: number) => Effect.Effect<Uint8Array | undefined, StorageError>
   /** The next names, in order. There may be few, but none only at the end. */
   readonly list: (after: string) => Effect.Effect<ReadonlyArray<string>, StorageError>
-  /** All are gone but those that it yields. If it fails, any of them may be left. */
+  /** Up to `OBJECTS_PER_REQUEST_MAX`. All are gone but those that it yields. If it fails, any may be left. */
   readonly remove: (names: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<Kept>, StorageError>
 }
