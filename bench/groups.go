@@ -31,7 +31,7 @@ func (g *groups) growTo(size int) {
 			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: g.topic.name, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}}}}))
 	}
 	// Connections keep their own pace, so only a connection that goes through its share alone is sure to finish it.
-	connections := min(size, 200)
+	connections := max(10, size/1000)
 	together(connections, func(part int) {
 		share := g.commits[size*part/connections : size*(part+1)/connections]
 		loop := closedLoop{connections: 1, inFlight: 5, frames: share, check: expectCommitted}

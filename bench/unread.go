@@ -40,7 +40,8 @@ func (n nuisance) disturb(b *broker, spend func(time.Duration)) disturbance {
 	return disturbance{
 		run: func() { taken = n.during(b, func() { spend(stretchRounds * options.round) }) },
 		confirm: func() string {
-			if taken.backedUp < n.connections/2 {
+			// A smoke run may end before small answers have added up.
+			if taken.backedUp == 0 || taken.backedUp < n.connections/2 && !options.smoke {
 				fail("answers piled up on only %d of %d connections", taken.backedUp, n.connections)
 			}
 			lastThird := len(taken.memory) * 2 / 3
