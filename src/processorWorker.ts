@@ -16,9 +16,9 @@ const protocolUrl = workerData as string
 const program = Effect.gen(function*() {
   const module = yield* Effect.promise(() => import(protocolUrl) as Promise<{ default: ProtocolModule["make"] }>)
   const [setup] = yield* Effect.promise(() => once(mailbox, "message") as Promise<[Setup]>)
-  const { adoptedCount, frameMemory, limits, protocolOptions } = setup
+  const { adoptedCount, frameMemory, limits, protocolOptions, tallyRow } = setup
   const protocol = module.default(protocolOptions)
-  const crossing = new WorkerEnd(protocol, frameMemory)
+  const crossing = new WorkerEnd(protocol, frameMemory, tallyRow.count)
 
   const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
   mailbox.on("message", (parcel: Parcel) => {
@@ -31,7 +31,7 @@ const program = Effect.gen(function*() {
     if (crossing.isEmpty) queueMicrotask(() => mailbox.postMessage(...crossing.seal()))
     crossing.pack(mail, frames)
   }
-  yield* processorLoop({ parcels, post, adoptedCount, frames: crossing.frames }, protocol, limits)
+  yield* processorLoop({ parcels, post, adoptedCount, tallyRow, frames: crossing.frames }, protocol, limits)
 })
 
 // A failure is thrown from here, which ends the thread and tells the pool why.

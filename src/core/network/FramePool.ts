@@ -3,6 +3,8 @@
  * so a frame crosses as a position, and the next one reuses pages that are already mapped and cached.
  */
 
+import { MessageChannel, type MessagePort } from "node:worker_threads"
+
 /** Only pages that have been used are resident. The larger two fit a run, and a batch of Kafka's default limit. */
 const SIZE_CLASSES = [
   { blockBytes: 2 * 1024, blocks: 2048 },
@@ -12,6 +14,17 @@ const SIZE_CLASSES = [
 ]
 
 export const POOL_BYTES: number = SIZE_CLASSES.reduce((sum, { blockBytes, blocks }) => sum + blockBytes * blocks, 0)
+
+/** A larger buffer is freed at once. Left to the collector, each Processor would keep the last that it had. */
+const COLLECTED_BYTES_MAX = 2 * 1024 * 1024
+
+let closedPort: MessagePort | undefined
+
+/** A buffer that moves into a closed port has no owner. Node 20 has no other way to free one. */
+const free = (buffer: ArrayBuffer): void => {
+  if (closedPort === undefined) (closedPort = new MessageChannel().port1).close()
+  closedPort.postMessage(undefined, [buffer])
+}
 
 interface Shelf {
   readonly blockBytes: number
@@ -25,12 +38,17 @@ export class FramePool {
   readonly #memory: SharedArrayBuffer | undefined
   readonly #shelves: Array<Shelf> = []
 
-  /** With no memory, every buffer is a new one. */
-  constructor(memory?: SharedArrayBuffer) {
+  /** With no memory, every buffer is a new one. Each of several Processors uses only its share of the blocks. */
+  constructor(memory?: SharedArrayBuffer, processors: number = 1) {
     this.#memory = memory
     let end = 0
     for (const { blockBytes, blocks } of memory === undefined ? [] : SIZE_CLASSES) {
-      this.#shelves.push({ blockBytes, free: [], unusedAt: end, end: end += blockBytes * blocks })
+      this.#shelves.push({
+        blockBytes,
+        free: [],
+        unusedAt: end,
+        end: end += blockBytes * Math.ceil(blocks / processors)
+      })
     }
   }
 
@@ -43,6 +61,7 @@ export class FramePool {
   /** Takes back what `take` gave, once no view of it is in use. */
   giveBack(buffer: Buffer): void {
     if (this.holds(buffer)) this.#shelves.find(({ blockBytes }) => buffer.length === blockBytes)?.free.push(buffer)
+    else if (buffer.length > COLLECTED_BYTES_MAX) free(buffer.buffer as ArrayBuffer)
   }
 
   holds(buffer: Buffer): boolean {

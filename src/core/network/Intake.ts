@@ -57,6 +57,12 @@ export class Intake {
     return this.#claim !== undefined
   }
 
+  /** Whether the first frame is here, and of a kind that may travel in a run. */
+  get joinsRun(): boolean {
+    const frame = this.inbox.frameAt(0)
+    return frame !== undefined && this.#host.protocol.joinsRun(frame)
+  }
+
   isLegal(frameBytes: number): boolean {
     return frameBytes > 0 && frameBytes <= this.frameBytesMax
   }

@@ -1,10 +1,14 @@
 /**
- * The memory that a Processor may spend on frames. A frame is paid for whole, so one that has begun can always finish.
- * Frames of different sizes draw on different lanes, so that a crowd of huge ones never holds up an ordinary one.
+ * One Processor's hand in the memory that the broker may spend on frames. A frame is paid for whole, so one that has
+ * begun can always finish. Frames of different sizes draw on different lanes, so that a crowd of huge ones never holds
+ * up an ordinary one. Each lane has a third, but the ordinary two make way for a frame that needs more than that.
  */
 import type { Charge } from "../../schema/network/Mail.ts"
+import { NO_TICKET, type Tally } from "./Tally.ts"
 
 const LANE_FRAME_BYTES_MAX = [128 * 1024, 2 * 1024 * 1024, Infinity]
+const ORDINARY = [0, 1]
+const HUGE = 2
 
 export interface Claim extends Charge {
   readonly grant: () => void
@@ -19,63 +23,118 @@ interface Lane {
 
 export const laneFor = (frameBytes: number): number => LANE_FRAME_BYTES_MAX.findIndex((max) => frameBytes <= max)
 
+const nextIn = ({ isNewestsTurn, waiting }: Lane): Claim | undefined => waiting.at(isNewestsTurn ? -1 : 0)
+
 export class RequestBudget {
   readonly #lanes = LANE_FRAME_BYTES_MAX.map((): Lane => ({ usedBytes: 0, waiting: [], isNewestsTurn: true }))
+  readonly #bytes: number
   readonly #laneBytes: number
+  readonly #tally: Tally
 
-  constructor(bytes: number) {
+  constructor(bytes: number, tally: Tally) {
+    this.#bytes = bytes
     this.#laneBytes = bytes / this.#lanes.length
+    this.#tally = tally
   }
 
-  /** An empty lane takes a frame of any size. */
-  #fits(lane: Lane, bytes: number): boolean {
-    return lane.usedBytes === 0 || lane.usedBytes + bytes <= this.#laneBytes
+  #usedByAll(lane: number): number {
+    return this.#lanes[lane].usedBytes + this.#tally.heldByOthers(lane)
   }
 
-  #grantWaiting(lane: Lane): void {
-    while (lane.waiting.length > 0) {
-      const index = lane.isNewestsTurn ? lane.waiting.length - 1 : 0
-      if (!this.#fits(lane, lane.waiting[index].bytes)) return
-      const [claim] = lane.waiting.splice(index, 1)
-      lane.usedBytes += claim.bytes
-      lane.isNewestsTurn = !lane.isNewestsTurn
-      claim.grant()
+  /** The size of an ordinary lane, beside the huge frames that are held or next in line, or else one of `hugeBytes`. */
+  #ordinaryBytes(hugeBytes = 0): number {
+    const leftBytes = this.#bytes - Math.max(hugeBytes, this.#usedByAll(HUGE), this.#tally.mostWanted(HUGE))
+    return Math.min(this.#laneBytes, leftBytes / ORDINARY.length)
+  }
+
+  /** Whether an ordinary lane has yet to make way. It may always keep one frame. */
+  #isInTheWay(lane: number, hugeBytes?: number): boolean {
+    return this.#usedByAll(lane) > Math.max(this.#ordinaryBytes(hugeBytes), LANE_FRAME_BYTES_MAX[lane])
+  }
+
+  #fits(lane: number, bytes: number): boolean {
+    const usedBytes = this.#usedByAll(lane)
+    if (lane !== HUGE) return usedBytes === 0 || usedBytes + bytes <= this.#ordinaryBytes()
+    if (usedBytes > 0 && usedBytes + bytes > this.#laneBytes) return false
+    return !ORDINARY.some((each) => this.#isInTheWay(each, bytes))
+  }
+
+  #take(index: number, bytes: number): boolean {
+    if (!this.#tally.isFirst(index) || !this.#fits(index, bytes)) return false
+    const lane = this.#lanes[index]
+    this.#tally.setHeld(index, lane.usedBytes + bytes)
+    // Of two Processors that take at once, at least one sees the other here.
+    if (this.#tally.isShared && !this.#fits(index, bytes)) {
+      this.#tally.setHeld(index, lane.usedBytes)
+      this.#tally.ring()
+      return false
     }
-  }
-
-  /** Takes the bytes if they are there and nobody waits for them. */
-  tryTake(laneIndex: number, bytes: number): boolean {
-    const lane = this.#lanes[laneIndex]
-    if (lane.waiting.length > 0 || !this.#fits(lane, bytes)) return false
     lane.usedBytes += bytes
     return true
   }
 
-  /** The claim is granted by a later `release` or `withdraw`. */
+  /** Tells the other Processors what this one waits for. After each grant it goes to the back of their line. */
+  #lineUp(index: number, atTheBack: boolean): void {
+    const next = nextIn(this.#lanes[index])
+    this.#tally.setWanted(index, next?.bytes ?? 0)
+    if (next === undefined) this.#tally.setTicket(index, NO_TICKET)
+    else if (atTheBack) this.#tally.setTicket(index, this.#tally.drawTicket())
+    this.#tally.ring()
+  }
+
+  /** Also for when the bell has rung. */
+  grantWaiting(): void {
+    for (let index = HUGE; index >= 0; index--) {
+      const lane = this.#lanes[index]
+      for (let claim; (claim = nextIn(lane)) !== undefined && this.#take(index, claim.bytes);) {
+        if (lane.isNewestsTurn) lane.waiting.pop()
+        else lane.waiting.shift()
+        lane.isNewestsTurn = !lane.isNewestsTurn
+        this.#lineUp(index, true)
+        claim.grant()
+      }
+    }
+  }
+
+  /** Takes the bytes if they are there and nobody waits for them. */
+  tryTake(lane: number, bytes: number): boolean {
+    return this.#lanes[lane].waiting.length === 0 && this.#take(lane, bytes)
+  }
+
+  /** The claim is granted by a later `release`, `withdraw` or `grantWaiting`. */
   wait(claim: Claim): void {
-    this.#lanes[claim.lane].waiting.push(claim)
+    this.#lineUp(claim.lane, this.#lanes[claim.lane].waiting.push(claim) === 1)
   }
 
   withdraw(claim: Claim): void {
-    const lane = this.#lanes[claim.lane]
-    lane.waiting.splice(lane.waiting.indexOf(claim), 1)
-    this.#grantWaiting(lane)
+    const { waiting } = this.#lanes[claim.lane]
+    waiting.splice(waiting.indexOf(claim), 1)
+    this.#lineUp(claim.lane, false)
+    this.grantWaiting()
   }
 
   release({ bytes, lane }: Charge): void {
-    this.#lanes[lane].usedBytes -= bytes
-    this.#grantWaiting(this.#lanes[lane])
+    this.#tally.setHeld(lane, this.#lanes[lane].usedBytes -= bytes)
+    if (!this.isUnderPressure) return
+    this.#tally.ring()
+    this.grantWaiting()
   }
 
+  #isWanted(lane: number): boolean {
+    return this.#tally.mostWanted(lane) > 0
+  }
+
+  /** Whether a frame on any Processor waits for what the lane holds. */
   isContended(lane: number): boolean {
-    return this.#lanes[lane].waiting.length > 0
+    return this.#isWanted(lane) || (lane !== HUGE && this.#isWanted(HUGE) && this.#isInTheWay(lane))
   }
 
+  /** By this Processor. */
   get usedBytes(): number {
     return this.#lanes.reduce((sum, lane) => sum + lane.usedBytes, 0)
   }
 
   get isUnderPressure(): boolean {
-    return this.#lanes.some((lane) => lane.waiting.length > 0)
+    return this.#lanes.some((_, lane) => this.#isWanted(lane))
   }
 }

@@ -67,10 +67,10 @@ export class WorkerEnd {
   #parcel: Parcel = []
   #transfers: Array<ArrayBuffer> = []
 
-  constructor({ asBytes }: Protocol, memory: SharedArrayBuffer) {
+  constructor({ asBytes }: Protocol, memory: SharedArrayBuffer, processors: number = 1) {
     this.#asBytes = asBytes
     // A request that is cloned may keep views of its frame for good.
-    this.frames = new FramePool(asBytes && memory)
+    this.frames = new FramePool(asBytes && memory, processors)
   }
 
   get isEmpty(): boolean {
@@ -119,6 +119,7 @@ export class WorkerEnd {
       confirm: next(),
       times: next(),
       throttleMs: next(),
+      isWide: next(),
       framed: unpackSlices(next)
     }
   }
@@ -134,7 +135,7 @@ export class MainEnd {
     this.#shared = Buffer.from(memory)
   }
 
-  /** Responses that are not encoded here are cloned, for the Processor to encode. */
+  /** Responses that are not yet encoded, nor to be here, are cloned, for the Processor to encode. */
   pack(mails: ReadonlyArray<ToProcessor>, encodesHere: boolean = this.#protocol.asBytes !== undefined): Parcel {
     const parcel: Parcel = []
     for (const mail of mails) {
@@ -142,10 +143,11 @@ export class MainEnd {
         parcel.push(Kind.Taken, mail.credits)
       } else if (mail._tag === "Released") {
         parcel.push(Kind.Released, mail.charge.lane, mail.charge.bytes)
-      } else if (mail._tag === "Responses" && encodesHere) {
-        const { fault, slices } = frameResponses(this.#protocol, mail.responses)
+      } else if (mail._tag === "Responses" && (encodesHere || mail.framed !== undefined)) {
+        const { framed, responses } = mail
+        const { fault, slices } = framed === undefined ? frameResponses(this.#protocol, responses) : { slices: framed }
         parcel.push(Kind.Responses, mail.connectionId, fault ?? mail.closeReason, mail.confirm, mail.times)
-        parcel.push(mail.throttleMs)
+        parcel.push(mail.throttleMs, mail.isWide)
         packSlices(parcel, slices)
       } else {
         parcel.push(mail)

@@ -12,9 +12,19 @@ import type { Session } from "../../schema/network/Session.ts"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
+import type { Line } from "./Forwarder.ts"
 import type { Reception } from "./Reception.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
 import type { Tasks } from "./Tasks.ts"
+
+/** A client pipelines once its next frame was already here at so many answers in a row. */
+const PIPELINED_RUNS_MIN = 2
+/** A larger frame is a large batch or a wide request. */
+const PROMPT_FRAME_BYTES_MAX = 32 * 1024
+/** A run is wide if it weighs more, which no run of ordinary frames does. */
+const ORDINARY_WEIGHT_MAX = 2 * RUN_FRAMES_MAX
+/** What the kernel may hold for a muted connection unpaid. That is as much as a socket's first receive buffer takes. */
+const FREE_BACKLOG_BYTES = 128 * 1024
 
 /** What the connections of one Processor share. */
 export interface ConnectionHost extends IntakeHost {
@@ -24,13 +34,14 @@ export interface ConnectionHost extends IntakeHost {
   readonly sendDeadlines: Deadlines<Connection>
   readonly partingDeadlines: Deadlines<Connection>
   readonly trickleDeadlines: Deadlines<Connection>
+  readonly backlogDeadlines: Deadlines<Connection>
   readonly tasks: Tasks
   readonly reception: Reception
   /** Undefined unless requests are timed. */
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
   post(mail: FromProcessor): void
-  onFrame(connection: Connection, bytes: number): void
+  onFrame(connection: Connection, line: Line, bytes: number): void
   onWaitingForBudget(): void
   onClosed(connection: Connection): void
 }
@@ -49,6 +60,13 @@ export class Connection implements WireEvents {
   #mustConfirm = false
   #isThrottled = false
   #isPaceWatched = false
+  #isBacklogWatched = false
+  #chargedBacklogBytes = 0
+  /** The request in hand joins no run, so its client may have chosen how long it waits. */
+  #mayWaitByChoice = false
+  #pipelinedRuns = 0
+  #wasRunWide = false
+  #wasAnswerWide = false
   /** Set when the connection is to close as soon as it has nothing in hand. */
   #closing: { readonly reason: string | undefined } | undefined
 
@@ -101,7 +119,7 @@ export class Connection implements WireEvents {
     intake.readOn(this.#wire.pull, this.#state === "Unmuted" || this.#state === "Queued")
     this.#wire.setReading(intake.hasRoom)
     if (intake.isWaiting) this.#host.onWaitingForBudget()
-    if (this.#state !== "Unmuted") return
+    if (this.#state !== "Unmuted") return this.#watchBacklog()
 
     const length = intake.inbox.lengthAt(0)
     if (length !== undefined && !intake.isLegal(length)) {
@@ -110,7 +128,7 @@ export class Connection implements WireEvents {
       if (this.#session !== undefined && this.#offerTo(this.#session)) return
       this.#state = next(this.#state, "FrameRead")
       if (this.#host.phases !== undefined) this.#readAtMs = stopwatchMs()
-      this.#host.onFrame(this, intake.inbox.size)
+      this.#host.onFrame(this, this.#lineFor(length), intake.inbox.size)
     } else if (this.#hasHungUp) {
       this.close()
     } else if (intake.inbox.size > 0 && !this.#isPaceWatched) {
@@ -118,6 +136,42 @@ export class Connection implements WireEvents {
       intake.mark()
       this.#host.trickleDeadlines.restart(this)
     }
+  }
+
+  /** What a frame costs shows only once it is decoded or answered, so this goes by its size and by the one before. */
+  #lineFor(frameBytes: number): Line {
+    const isLarge = frameBytes > PROMPT_FRAME_BYTES_MAX
+    this.#mayWaitByChoice = !this.#intake.joinsRun
+    if (this.#wasRunWide || (this.#mayWaitByChoice && (isLarge || this.#wasAnswerWide))) return "Wide"
+    const hasMoreBehind = this.#mayWaitByChoice && this.#intake.inbox.size > PREFIX_BYTES + frameBytes
+    return isLarge || hasMoreBehind || this.#pipelinedRuns >= PIPELINED_RUNS_MIN ? "Bulk" : "Prompt"
+  }
+
+  /** Whether it is the client's own doing that it is not read: it leaves a response unread, or has a long poll. */
+  get #holdsItselfBack(): boolean {
+    return !this.#intake.hasRoom && (this.#state === "Sending" || (this.#state === "Handling" && this.#mayWaitByChoice))
+  }
+
+  #watchBacklog(): void {
+    if (this.#isBacklogWatched || !this.#holdsItselfBack) return
+    this.#isBacklogWatched = true
+    this.#host.backlogDeadlines.restart(this)
+  }
+
+  /** A receive buffer that grew while it was read may take megabytes more. They stay until the response has gone. */
+  chargeBacklog(): void {
+    this.#isBacklogWatched = false
+    if (!this.#holdsItselfBack) return
+    this.#watchBacklog()
+    const newBytes = this.#wire.unreadBytes() - FREE_BACKLOG_BYTES - this.#chargedBacklogBytes
+    if (newBytes <= 0) return
+    this.#chargedBacklogBytes += newBytes
+    this.#host.responseBudget.hold(this, newBytes)
+  }
+
+  evict(): void {
+    const deed = this.#state === "Sending" ? "left a response unread" : "sent on behind a request that waits"
+    this.close(`it ${deed} while memory for responses ran short`)
   }
 
   /** Yields whether the session has taken the first frame. */
@@ -157,6 +211,7 @@ export class Connection implements WireEvents {
     if (fault !== undefined) this.#closing = { reason: fault }
 
     this.#state = next(this.#state, "Decoded")
+    this.#wasRunWide = weight > ORDINARY_WEIGHT_MAX
     traffic.receivedBytesTotal += end
     if (phases !== undefined) {
       const name = protocol.nameOf?.(requests[0]) ?? "Request"
@@ -170,9 +225,10 @@ export class Connection implements WireEvents {
     }
   }
 
-  respond({ closeReason, confirm, framed, responses, throttleMs = 0, times }: Responses): void {
+  respond({ closeReason, confirm, framed, isWide = false, responses, throttleMs = 0, times }: Responses): void {
     this.#state = next(this.#state, "Answered")
     this.#mustConfirm = confirm
+    this.#wasAnswerWide = isWide
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#isThrottled = throttleMs > 0 && this.#closing === undefined
     if (this.#isThrottled) {
@@ -193,20 +249,21 @@ export class Connection implements WireEvents {
     }
     if (heldBytes === 0) return this.#unmute()
     this.#host.sendDeadlines.restart(this)
-    for (const other of this.#host.responseBudget.hold(this, heldBytes)) {
-      other.close("it left a response unread while memory for responses ran short")
-    }
+    this.#watchBacklog()
+    this.#host.responseBudget.hold(this, heldBytes)
   }
 
   onWritten(): void {
     this.#host.sendDeadlines.cancel(this)
-    this.#host.responseBudget.release(this)
     this.#intake.excuse()
     this.#unmute()
   }
 
   #unmute(): void {
     this.#state = next(this.#state, this.#isThrottled ? "Throttle" : "Written")
+    this.#host.responseBudget.release(this)
+    this.#chargedBacklogBytes = 0
+    this.#pipelinedRuns = this.#intake.inbox.size > 0 ? this.#pipelinedRuns + 1 : 0
     if (this.#timed !== undefined) this.#host.phases?.add(this.#timed, stopwatchMs())
     this.#host.idleDeadlines.restart(this)
     if (this.#mustConfirm) this.#host.post({ _tag: "Written", connectionId: this.id })
@@ -246,6 +303,7 @@ export class Connection implements WireEvents {
     this.#host.sendDeadlines.cancel(this)
     this.#host.partingDeadlines.cancel(this)
     this.#host.trickleDeadlines.cancel(this)
+    this.#host.backlogDeadlines.cancel(this)
     this.#host.tasks.cancel(this.id)
     this.#host.reception.forget(this)
     this.#host.responseBudget.release(this)

@@ -3,6 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
+import { Tally, type TallyRow } from "../../core/network/Tally.ts"
 import {
   type Arrival,
   type FromProcessor,
@@ -10,19 +11,22 @@ import {
   noResponses,
   type ToProcessor
 } from "../../schema/network/Mail.ts"
-import type { ProtocolModule } from "../../schema/network/Protocol.ts"
+import type { ByteCrossing, ProtocolModule } from "../../schema/network/Protocol.ts"
 import type { ProcessorReport, ProcessorStats } from "../../schema/network/Stats.ts"
 import type { TlsMaterial } from "../../schema/network/Tls.ts"
 import { Handler } from "../../services/network/Handler.ts"
 import type { Admitted } from "../../services/network/Processor.ts"
 import { type Incoming, Transport } from "../../services/network/Transport.ts"
 import type { Warn } from "../rationedLog.ts"
+import { OUT_OF_DESCRIPTORS } from "./closeLog.ts"
+import { makeOutbox } from "./Outbox.ts"
 import { RemoteClient } from "./RemoteClient.ts"
 import { statsOf } from "./statsOf.ts"
 
 /** A running Processor. Once its Scope has closed, it touches no socket and no file. */
 export interface Running {
   readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
+  readonly asBytes: ByteCrossing | undefined
   readonly handOver: (incoming: Incoming) => Handle | undefined
   /** Waits for its death, and yields the cause. */
   readonly death: Effect.Effect<string>
@@ -30,12 +34,14 @@ export interface Running {
 
 export type Launch = (
   deliver: (parcel: ReadonlyArray<FromProcessor>) => void,
-  adoptedCount: Int32Array
+  adoptedCount: Int32Array,
+  tallyRow: TallyRow
 ) => Effect.Effect<Running, never, Scope.Scope>
 
 /** A place in the pool. It outlives the Processors that fill it. */
 export interface Seat {
   readonly launch: Launch
+  readonly tallyRow: TallyRow
   readonly newConnections: Queue.Dequeue<Admitted>
   /** Who wants to know its statistics. If it dies first, its successor answers. */
   readonly inquiries: Queue.Dequeue<Deferred.Deferred<ProcessorStats>>
@@ -50,6 +56,7 @@ export interface Seat {
 export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   const handler = yield* Handler
   const transport = yield* Transport
+  const scope = yield* Effect.scope
   const { processorId, responseQueue } = yield* handler.register
   const clients = new Map<number, RemoteClient>()
   // Credits bound the requests in it, and the number of connections bounds the rest.
@@ -65,18 +72,24 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
 
   // This runs after the Processor has ended. That closed the sockets which it had adopted, and no others.
   yield* Effect.addFinalizer(() => {
+    new Tally(seat.tallyRow).clear()
     for (const { handle } of arrivals.slice(Atomics.load(adoptedCount, 0))) transport.discard(handle)
     return Effect.forEach(clients.values(), (client) => client.close(), { discard: true })
   })
-  const running = yield* seat.launch((parcel) => {
-    Queue.offerUnsafe(parcels, parcel)
-    Queue.flushUnsafe(parcels)
-  }, adoptedCount)
+  const running = yield* seat.launch(
+    (parcel) => {
+      Queue.offerUnsafe(parcels, parcel)
+      Queue.flushUnsafe(parcels)
+    },
+    adoptedCount,
+    seat.tallyRow
+  )
+  const outbox = makeOutbox(running.post, running.asBytes, (connectionId) => clients.has(connectionId))
 
   const sendOff = (connection: Admitted): Effect.Effect<void> => {
     const handle = running.handOver(connection.incoming)
     if (handle === undefined) {
-      return Effect.andThen(connection.release, seat.warn("Closed a new connection: the process is out of descriptors"))
+      return Effect.andThen(connection.release, seat.warn(OUT_OF_DESCRIPTORS))
     }
     clients.set(nextConnectionId, new RemoteClient(connection))
     const { peer: { listener }, tls } = connection.incoming
@@ -116,7 +129,8 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
 
   const forget = Effect.fnUntraced(function*(connectionId: number, remote: RemoteClient, reason: string | undefined) {
     clients.delete(connectionId)
-    yield* remote.close()
+    // Parked work may take long to end, as while a log opens, and the mail of other connections must not wait for it.
+    yield* Effect.forkIn(remote.close(), scope, { startImmediately: true, uninterruptible: true })
     const { remoteAddress, remotePort } = remote.client
     if (reason !== undefined) yield* seat.warn(`Closed the connection from ${remoteAddress}:${remotePort}: ${reason}`)
     if (isDraining && clients.size === 0) yield* Deferred.succeed(drained, undefined)
@@ -156,7 +170,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   })
 
   const postResponses = Effect.gen(function*() {
-    while (true) running.post(yield* Queue.takeAll(responseQueue))
+    while (true) outbox.post(yield* Queue.takeAll(responseQueue))
   })
 
   const drain = Effect.gen(function*() {
@@ -172,6 +186,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     handOverConnections,
     readMail,
     postResponses,
+    outbox.loop,
     answerInquiries
   ])
 }, Effect.scoped)

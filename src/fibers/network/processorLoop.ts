@@ -2,18 +2,19 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
-import * as Semaphore from "effect/Semaphore"
 import type { FramePool } from "../../core/network/FramePool.ts"
 import { Phases } from "../../core/network/Phases.ts"
 import { RequestBudget } from "../../core/network/RequestBudget.ts"
 import { ResponseBudget } from "../../core/network/ResponseBudget.ts"
+import { Tally, type TallyRow } from "../../core/network/Tally.ts"
 import type { ProcessorLimits } from "../../schema/network/Limits.ts"
-import { type Arrival, type FromProcessor, GATHERED_BYTES_MAX, type ToProcessor } from "../../schema/network/Mail.ts"
+import type { Arrival, FromProcessor, ToProcessor } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import type { ProcessorReport } from "../../schema/network/Stats.ts"
 import { type Attach, Transport } from "../../services/network/Transport.ts"
 import { Connection, type ConnectionHost } from "./Connection.ts"
 import { makeDeadlines } from "./Deadlines.ts"
+import { makeForwarder } from "./Forwarder.ts"
 import { makeReception } from "./Reception.ts"
 import { makeTasks } from "./Tasks.ts"
 
@@ -25,9 +26,8 @@ export const PARTING_MS = 500
 export const STALL_MS = 500
 /** A frame that has begun must gain `TRICKLE_BYTES` in each such time, even while nobody waits for its memory. */
 export const TRICKLE_MS = 10_000
-
-/** Requests go at the end of a turn, or once this much has gathered: then the Handlers work while this thread reads on. */
-const GATHERED_MAX = { connections: 8, bytes: GATHERED_BYTES_MAX }
+/** How often the kernel is asked what it holds for a muted connection that sends on. */
+export const BACKLOG_MS = 500
 
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
@@ -36,6 +36,7 @@ export interface Port {
   readonly frames: FramePool
   /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
   readonly adoptedCount: Int32Array
+  readonly tallyRow: TallyRow
 }
 
 const reportOf = (host: ConnectionHost, connections: ReadonlyMap<number, Connection>): ProcessorReport => {
@@ -57,23 +58,21 @@ const reportOf = (host: ConnectionHost, connections: ReadonlyMap<number, Connect
 export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: Protocol, limits: ProcessorLimits) {
   const transport = yield* Transport
   const connections = new Map<number, Connection>()
-  // Each connection is in it once at most.
-  const withFrames = yield* Queue.unbounded<Connection>()
-  const credits = yield* Semaphore.make(limits.credits)
+  const forwarder = yield* makeForwarder(port.post, limits.credits)
+  const tally = new Tally(port.tallyRow)
   const pressure = yield* Latch.make()
   const tasks = yield* makeTasks
   const sessions = protocol.sessions && (yield* protocol.sessions)
   /** By listener, for those with TLS. */
   const secured = new Map<string, Attach>()
-  let gatheredBytes = 0
 
   const host: ConnectionHost = {
     protocol,
     frames: port.frames,
     credits: limits.credits,
     frameBytesMax: limits.frameBytesMax,
-    requestBudget: new RequestBudget(limits.requestBudgetBytes),
-    responseBudget: new ResponseBudget(limits.responseBudgetBytes),
+    requestBudget: new RequestBudget(limits.requestBudgetBytes, tally),
+    responseBudget: new ResponseBudget(limits.responseBudgetBytes, tally, (connection) => connection.evict()),
     idleDeadlines: yield* makeDeadlines(limits.idleMs, (connection: Connection) => connection.close()),
     sendDeadlines: yield* makeDeadlines(
       SEND_DEADLINE_MS,
@@ -81,17 +80,13 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
     ),
     partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
     trickleDeadlines: yield* makeDeadlines(TRICKLE_MS, (connection: Connection) => connection.checkPace()),
+    backlogDeadlines: yield* makeDeadlines(BACKLOG_MS, (connection: Connection) => connection.chargeBacklog()),
     tasks,
     reception: yield* makeReception(port.post, tasks, limits.handshakesMs ?? Infinity),
     phases: limits.timesRequests ? new Phases() : undefined,
     traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
     post: port.post,
-    onFrame: (connection, bytes) => {
-      Queue.offerUnsafe(withFrames, connection)
-      gatheredBytes += bytes
-      const isEnough = Queue.sizeUnsafe(withFrames) >= GATHERED_MAX.connections || gatheredBytes >= GATHERED_MAX.bytes
-      if (isEnough) Queue.flushUnsafe(withFrames)
-    },
+    onFrame: forwarder.enqueue,
     onWaitingForBudget: () => pressure.openUnsafe(),
     onClosed: (connection) => connections.delete(connection.id)
   }
@@ -107,20 +102,6 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
     host.reception.admit(connection, openSession)
     if (!secured.has(listener)) connection.onSecured(undefined)
   }
-
-  /** While the requestQueue is full this fiber suspends, and the others go on writing responses. */
-  const forwardRequests = Effect.gen(function*() {
-    while (true) {
-      const gathered = yield* Queue.takeAll(withFrames)
-      gatheredBytes = 0
-      for (const connection of gathered) {
-        const run = connection.takeRun()
-        if (run === undefined) continue
-        yield* credits.take(run.mail.credits)
-        port.post(run.mail, run.buffer)
-      }
-    }
-  })
 
   const readMail = Effect.gen(function*() {
     while (true) {
@@ -153,7 +134,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
             connections.forEach((connection) => connection.drain())
         }
       }
-      yield* credits.release(returnedCredits)
+      if (returnedCredits > 0) forwarder.onTaken(returnedCredits)
     }
   })
 
@@ -171,8 +152,20 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
     }
   })
 
+  /** Another Processor has changed what the budgets hold, or waits for this one to. */
+  const heedBell = Effect.gen(function*() {
+    while (tally.isShared) {
+      const ring = tally.nextRing()
+      host.requestBudget.grantWaiting()
+      host.responseBudget.evictOverdrawn()
+      if (host.requestBudget.isUnderPressure) pressure.openUnsafe()
+      yield* Effect.promise(() => ring)
+      yield* Effect.yieldNow
+    }
+  })
+
   port.post({ _tag: "Ready" })
   const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines, host.trickleDeadlines]
-  const loops = [...timers, tasks, host.reception].map(({ loop }) => loop)
-  yield* Effect.all([forwardRequests, readMail, closeStalled, ...loops], { concurrency: "unbounded" })
+  const loops = [...timers, host.backlogDeadlines, forwarder, tasks, host.reception].map(({ loop }) => loop)
+  yield* Effect.all([readMail, closeStalled, heedBell, ...loops], { concurrency: "unbounded" })
 }, Effect.scoped)

@@ -15,7 +15,8 @@ const SLICE_OVERHEAD_BYTES = 100
 const isPrivateMemory = (slice: Slice): boolean => slice instanceof Uint8Array && slice.buffer instanceof ArrayBuffer
 
 /** Cheaper than the socket's own write. That takes over whatever is left, and then waits, or reports the error. */
-const tryWrite = (fd: number, bytes: Uint8Array): number => {
+const tryWrite = (fd: number | undefined, bytes: Uint8Array): number => {
+  if (fd === undefined) return 0
   try {
     return writeSync(fd, bytes)
   } catch {
@@ -28,6 +29,8 @@ export class Outflow {
   #index = 0
   /** How much of the slice at the index has gone. */
   #offset = 0
+  /** `sendfile` has stopped short, so the socket is most likely full. To try it again would cost an exception. */
+  #isFull = false
 
   constructor(slices: ReadonlyArray<Slice>) {
     this.#slices = slices
@@ -38,18 +41,19 @@ export class Outflow {
     return byteLengthOf(this.#slices.filter(isPrivateMemory)) + this.#slices.length * SLICE_OVERHEAD_BYTES
   }
 
-  /** With the piece that `pump` may have left with Node. */
+  /** With the piece that `pump` may have left with Node, or else about as much that waits in the kernel. */
   get heldBytes(): number {
     return this.ownBytes + GATHER_BYTES_MAX
   }
 
   /** Yields whether the system has taken everything. If not, call it again when `onFlushed` is called. */
-  pump(socket: Socket, fd: number, onFlushed: () => void): boolean {
+  pump(socket: Socket, fd: number | undefined, onFlushed: () => void): boolean {
     while (socket.writableLength === 0 && socket.writable) {
       if (this.#index === this.#slices.length) return true
       const piece = this.#nextPiece(fd)
       if (piece === undefined) continue
-      const written = tryWrite(fd, piece)
+      const written = this.#isFull ? 0 : tryWrite(fd, piece)
+      this.#isFull = false
       if (written < piece.length) socket.write(piece.subarray(written), onFlushed)
     }
     return false
@@ -63,7 +67,7 @@ export class Outflow {
   }
 
   /** The next bytes for Node to write, or nothing if `sendfile` has just sent some. */
-  #nextPiece(fd: number): Uint8Array | undefined {
+  #nextPiece(fd: number | undefined): Uint8Array | undefined {
     const slice = this.#slices[this.#index]
     const offset = this.#offset
     const leftBytes = slice.byteLength - offset
@@ -73,10 +77,11 @@ export class Outflow {
       this.#advance(leftBytes)
       return offset === 0 ? slice : slice.subarray(offset)
     }
-    const sendfile = loadSyscalls()?.sendfile
-    if (sendfile === undefined) return this.#gather(Math.min(leftBytes, GATHER_BYTES_MAX))
-    const sent = sendfile(fd, slice.fd, slice.position + offset, leftBytes)
-    if (sent <= 0) return this.#gather(PROBE_BYTES)
+    if (this.#isFull) return this.#gather(PROBE_BYTES)
+    const sent = fd === undefined ? -1 : loadSyscalls()?.sendfile?.(fd, slice.fd, slice.position + offset, leftBytes)
+    // A sandbox or a file system may refuse the call.
+    if (sent === undefined || sent < 0) return this.#gather(Math.min(leftBytes, GATHER_BYTES_MAX))
+    this.#isFull = sent < leftBytes
     this.#advance(sent)
     return undefined
   }

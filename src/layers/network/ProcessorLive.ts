@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import { makeTallyRows } from "../../core/network/Tally.ts"
 import { makeCloseLog } from "../../fibers/network/closeLog.ts"
 import { processorLink, type Seat } from "../../fibers/network/processorLink.ts"
 import type { PoolOptions, ProcessorLimits } from "../../schema/network/Limits.ts"
@@ -16,11 +17,13 @@ import { Supervision } from "../../services/Supervision.ts"
 import { onThisThread, onWorker } from "./launch.ts"
 
 export const NEW_CONNECTIONS_MAX = 20
+/** A broker that asks for no threads needs no native code to start, so it looks for what is missing only later. */
+const SHORTFALL_DELAY_MS = 1000
 
 const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
   credits: Math.max(1, Math.floor(options.queuedRequestsMax / size)),
-  requestBudgetBytes: options.requestBudgetBytes / size,
-  responseBudgetBytes: options.responseBudgetBytes / size,
+  requestBudgetBytes: options.requestBudgetBytes,
+  responseBudgetBytes: options.responseBudgetBytes,
   frameBytesMax: options.frameBytesMax,
   idleMs: options.idleMs,
   handshakesMs: options.handshakesMs,
@@ -30,7 +33,7 @@ const shareOf = (options: PoolOptions, size: number): ProcessorLimits => ({
 const turnAway = ({ incoming, release }: Admitted): Effect.Effect<void> =>
   Effect.andThen(Effect.sync(() => incoming.close()), release)
 
-const openSeat = Effect.fnUntraced(function*(pool: Pick<Seat, "consult" | "launch" | "stopping" | "warn">) {
+const openSeat = Effect.fnUntraced(function*(pool: Omit<Seat, "inquiries" | "newConnections" | "onReady">) {
   const { supervise } = yield* Supervision
   const newConnections = yield* Effect.acquireRelease(
     Queue.bounded<Admitted>(NEW_CONNECTIONS_MAX),
@@ -71,16 +74,18 @@ const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: Pool
   const warn = yield* makeCloseLog
   const stopping = yield* Latch.make()
 
-  const workers = transport.canDetach ? options.workers : 0
-  if (workers < options.workers) {
-    yield* Effect.logWarning("Sockets cannot move between threads on this system, so there are no network threads")
-  }
+  const workers = options.workers > 0 && transport.canDetach() ? options.workers : 0
+  const tellShortfall = Effect.suspend(() => {
+    const shortfall = transport.shortfall()
+    return shortfall === undefined ? Effect.void : Effect.logWarning(shortfall)
+  })
+  yield* options.workers > 0 ? tellShortfall : Effect.forkScoped(Effect.delay(tellShortfall, SHORTFALL_DELAY_MS))
   const size = Math.max(1, workers)
   const limits = shareOf(options, size)
   const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, limits, transport)
-  const seats = yield* Effect.replicateEffect(
-    openSeat({ launch, warn, consult: protocol.consult, stopping: stopping.await }),
-    size
+  const seats = yield* Effect.forEach(
+    makeTallyRows(size),
+    (tallyRow) => openSeat({ launch, tallyRow, warn, consult: protocol.consult, stopping: stopping.await })
   )
   yield* Effect.forEach(seats, (seat) => seat.ready)
 

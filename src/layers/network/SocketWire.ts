@@ -2,19 +2,17 @@
 import { readSync } from "node:fs"
 import { Socket, type SocketConstructorOpts } from "node:net"
 import type { Handle } from "../../schema/network/Mail.ts"
-import type { Slice } from "../../schema/Slice.ts"
+import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import type { Wire, WireEvents } from "../../services/network/Transport.ts"
+import { KernelSocket } from "./KernelSocket.ts"
 import { Outflow } from "./Outflow.ts"
 
 /** Every adopted socket of a thread reads into this, so an idle one holds no buffer and a paused one reads nothing. */
 const scratch = new Uint8Array(16 * 1024)
 
-/** Node has no public way to ask. */
-export const descriptorOf = (socket: Socket): number => (socket as unknown as { _handle: { fd: number } })._handle.fd
-
 export class SocketWire implements Wire {
   readonly #socket: Socket
-  readonly #fd: number
+  readonly #kernel: KernelSocket
   readonly #events: WireEvents
   #isReading = true
   /** The last read filled its buffer. Asking an empty socket costs an exception, so `pull` asks only then. */
@@ -26,7 +24,7 @@ export class SocketWire implements Wire {
     this.#socket = typeof handle === "number"
       ? this.#adopt(handle)
       : (handle as Socket).on("data", (chunk: Buffer) => this.#ifOpen(() => events.onData(chunk))).resume()
-    this.#fd = descriptorOf(this.#socket)
+    this.#kernel = new KernelSocket(this.#socket)
     this.#socket.on("end", () => this.#ifOpen(() => events.onEnd()))
     this.#socket.on("error", () => events.onBroken())
   }
@@ -53,10 +51,11 @@ export class SocketWire implements Wire {
   }
 
   readonly pull = (target: Uint8Array): number => {
-    if (!this.#mayHaveMore || this.#socket.destroyed) return 0
+    const { fd } = this.#kernel
+    if (!this.#mayHaveMore || fd === undefined || this.#socket.destroyed) return 0
     let bytes = 0
     try {
-      bytes = readSync(this.#fd, target, 0, target.length, null)
+      bytes = readSync(fd, target, 0, target.length, null)
     } catch {
       // Nothing had arrived, or the socket is broken, which Node's own next read reports.
     }
@@ -64,16 +63,21 @@ export class SocketWire implements Wire {
     return bytes
   }
 
+  unreadBytes(): number {
+    return this.#kernel.unreadBytes
+  }
+
   write(slices: ReadonlyArray<Slice>): number {
+    this.#kernel.beforeWriting(byteLengthOf(slices))
     const outflow = new Outflow(slices)
-    if (outflow.pump(this.#socket, this.#fd, this.#onFlushed)) return 0
+    if (outflow.pump(this.#socket, this.#kernel.fd, this.#onFlushed)) return 0
     this.#outflow = outflow
     return outflow.heldBytes
   }
 
   readonly #onFlushed = (): void => {
     try {
-      if (!this.#outflow?.pump(this.#socket, this.#fd, this.#onFlushed)) return
+      if (!this.#outflow?.pump(this.#socket, this.#kernel.fd, this.#onFlushed)) return
     } catch (error) {
       return void this.#socket.destroy(error as Error)
     }
@@ -86,6 +90,7 @@ export class SocketWire implements Wire {
   }
 
   close(): void {
+    if (this.#outflow !== undefined) this.#kernel.reset()
     this.#outflow = undefined
     this.#socket.destroy()
   }

@@ -1,14 +1,18 @@
 /** The Transport on Node's TCP sockets. */
 import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import { lookup } from "node:dns/promises"
 import { closeSync } from "node:fs"
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net"
+import { makeCloseLog, OUT_OF_DESCRIPTORS } from "../../fibers/network/closeLog.ts"
 import type { ListenerOptions, SocketOptions } from "../../schema/network/Limits.ts"
 import type { TlsMaterial, TlsOptions } from "../../schema/network/Tls.ts"
 import { type Incoming, ListenError, Transport } from "../../services/network/Transport.ts"
-import { hasSyscalls, loadSyscalls } from "../system/syscalls.ts"
-import { descriptorOf, SocketWire } from "./SocketWire.ts"
+import { mayConnectionKeep, relieveShortage } from "../system/descriptors.ts"
+import { loadSyscalls, whyNoSyscalls } from "../system/syscalls.ts"
+import { descriptorOf } from "./KernelSocket.ts"
+import { SocketWire } from "./SocketWire.ts"
 
 const CURES: Readonly<Record<string, string>> = {
   EADDRINUSE: "the port is in use. Stop what uses it, or choose another with --port or the listeners setting",
@@ -27,13 +31,26 @@ const listenError = ({ host, port }: ListenerOptions, error: NodeJS.ErrnoExcepti
 /** A listener on every interface sees IPv4 clients in IPv6 spelling. */
 const plain = (address: string): string => address.replace(/^::ffff:(?=\d+\.)/, "")
 
+const duplicateOf = (fd: number): number | undefined => {
+  const duplicate = (): number => loadSyscalls()?.duplicate(fd) ?? -1
+  let second = duplicate()
+  if (second < 0) {
+    relieveShortage()
+    second = duplicate()
+  }
+  if (second < 0) return undefined
+  return mayConnectionKeep(second) ? second : void closeSync(second)
+}
+
 const toIncoming = (socket: Socket, listener: string, options: SocketOptions, tls?: TlsMaterial): Incoming | void => {
   const { localAddress, localPort, remoteAddress, remotePort } = socket
   // A client that has already reset its connection has no address.
   if (!localAddress || !localPort || !remoteAddress || !remotePort) return void socket.destroy()
   const fd = descriptorOf(socket)
-  if (options.sendBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "send", options.sendBufferBytes)
-  if (options.receiveBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "receive", options.receiveBufferBytes)
+  if (fd !== undefined) {
+    if (options.sendBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "send", options.sendBufferBytes)
+    if (options.receiveBufferBytes >= 0) loadSyscalls()?.setBufferBytes(fd, "receive", options.receiveBufferBytes)
+  }
   return {
     peer: { listener, remoteAddress: plain(remoteAddress), remotePort, localAddress: plain(localAddress), localPort },
     tls,
@@ -41,9 +58,9 @@ const toIncoming = (socket: Socket, listener: string, options: SocketOptions, tl
     keep: () => socket,
     detach: () => {
       // With one descriptor between them, two threads would each close it.
-      const duplicate = socket.destroyed ? -1 : loadSyscalls()?.duplicate(fd) ?? -1
+      const duplicate = socket.destroyed || fd === undefined ? undefined : duplicateOf(fd)
       socket.destroy()
-      return duplicate < 0 ? undefined : duplicate
+      return duplicate
     }
   }
 }
@@ -55,7 +72,14 @@ const followCertificates = (listener: string, tls: TlsOptions) =>
 const listen = Effect.fnUntraced(
   function*(listener: ListenerOptions, options: SocketOptions, onIncoming: (incoming: Incoming) => void) {
     const currentTls = listener.tls && (yield* followCertificates(listener.name, listener.tls))
+    const warn = yield* makeCloseLog
+    const run = yield* FiberSet.makeRuntime()
     const onSocket = (socket: Socket): void => {
+      const fd = descriptorOf(socket)
+      if (fd !== undefined && !mayConnectionKeep(fd)) {
+        socket.destroy()
+        return void run(warn(OUT_OF_DESCRIPTORS))
+      }
       const incoming = toIncoming(socket, listener.name, options, currentTls?.())
       if (incoming !== undefined) onIncoming(incoming)
     }
@@ -65,8 +89,12 @@ const listen = Effect.fnUntraced(
           { pauseOnConnect: true, allowHalfOpen: true, noDelay: true, keepAlive: true },
           onSocket
         )
-        // Once it listens, an error is one failed accept, and this does nothing.
-        created.on("error", (error) => resume(Effect.fail(listenError(listener, error))))
+        created.on("error", (error) => {
+          if (!created.listening) return resume(Effect.fail(listenError(listener, error)))
+          // One accept has failed, most likely for want of a descriptor.
+          relieveShortage()
+          run(warn(`Could not accept a connection on ${listener.name}: ${error.message}`))
+        })
         created.listen(
           { host: listener.host || undefined, port: listener.port, backlog: options.backlog },
           () => resume(Effect.succeed(created))
@@ -78,6 +106,22 @@ const listen = Effect.fnUntraced(
   }
 )
 
+/** Why the broker cannot reach under Node's sockets, if so. */
+const whyOnlyStreams = (): string | undefined => {
+  if ("deno" in process.versions) return "Deno's sockets have no descriptors"
+  const why = whyNoSyscalls()
+  return why && `System calls are not to be had (${why})`
+}
+
+const shortfall = (): string | undefined => {
+  const why = whyOnlyStreams()
+  if (why !== undefined) {
+    return `${why}, so the broker runs without network threads and sendfile, and the system alone sizes its sockets' buffers`
+  }
+  const lacksSendfile = process.platform === "linux" && loadSyscalls()?.sendfile === undefined
+  return lacksSendfile ? "The C library has no sendfile, so records are copied on their way to a socket" : undefined
+}
+
 export const TcpTransport: Layer.Layer<Transport> = Layer.succeed(Transport, {
   listen,
   resolve: (host) =>
@@ -88,7 +132,8 @@ export const TcpTransport: Layer.Layer<Transport> = Layer.succeed(Transport, {
           message: `No host ${JSON.stringify(host)} is known. Correct max.connections.per.ip.overrides.`
         })
     }),
-  canDetach: hasSyscalls,
+  canDetach: () => whyOnlyStreams() === undefined,
+  shortfall,
   attach: (handle, events) => new SocketWire(handle, events),
   secure: (tls) => Effect.map(Effect.promise(() => import("./TlsWire.ts")), ({ secure }) => secure(tls)),
   discard: (handle) => typeof handle === "number" ? closeSync(handle) : (handle as Socket).destroy()

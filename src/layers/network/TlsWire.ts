@@ -5,6 +5,7 @@ import type { Handle } from "../../schema/network/Mail.ts"
 import type { TlsMaterial } from "../../schema/network/Tls.ts"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import type { Attach, Wire, WireEvents } from "../../services/network/Transport.ts"
+import { KernelSocket } from "./KernelSocket.ts"
 import { Outflow } from "./Outflow.ts"
 
 /** A response is encrypted a piece at a time, so a client that does not read holds one piece and its cipher text. */
@@ -20,6 +21,7 @@ const distrustOf = (socket: TLSSocket): string =>
 
 class TlsWire implements Wire {
   readonly #plain: Socket
+  readonly #kernel: KernelSocket
   readonly #events: WireEvents
   /** Set once the handshake is over. */
   #socket: TLSSocket | undefined
@@ -29,6 +31,7 @@ class TlsWire implements Wire {
 
   constructor(plain: Socket, events: WireEvents) {
     this.#plain = plain
+    this.#kernel = new KernelSocket(plain)
     this.#events = events
   }
 
@@ -57,9 +60,14 @@ class TlsWire implements Wire {
 
   readonly pull = (): number => 0
 
+  unreadBytes(): number {
+    return this.#kernel.unreadBytes
+  }
+
   write(slices: ReadonlyArray<Slice>): number {
     const bytes = this.#leftBytes = byteLengthOf(slices)
     if (bytes === 0) return 0
+    this.#kernel.beforeWriting(bytes)
     const outflow = this.#outflow = new Outflow(slices)
     this.#writePiece(outflow)
     return outflow.ownBytes + 2 * Math.min(bytes, PIECE_BYTES)
@@ -96,6 +104,7 @@ class TlsWire implements Wire {
 
   close(): void {
     this.#isClosed = true
+    if (this.#outflow !== undefined) this.#kernel.reset()
     this.#outflow = undefined
     this.#socket?.destroy()
     this.#plain.destroy()

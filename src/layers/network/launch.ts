@@ -7,6 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import { MainEnd, type Parcel } from "../../core/network/crossing.ts"
 import { FramePool, POOL_BYTES } from "../../core/network/FramePool.ts"
+import type { TallyRow } from "../../core/network/Tally.ts"
 import type { Launch } from "../../fibers/network/processorLink.ts"
 import { processorLoop } from "../../fibers/network/processorLoop.ts"
 import type { ProcessorLimits } from "../../schema/network/Limits.ts"
@@ -20,19 +21,28 @@ export interface Setup {
   readonly protocolOptions: unknown
   readonly limits: ProcessorLimits
   readonly adoptedCount: Int32Array
+  readonly tallyRow: TallyRow
   readonly frameMemory: SharedArrayBuffer
 }
 
+const movableIn = (mails: ReadonlyArray<ToProcessor>): Array<ArrayBuffer> => {
+  const buffers: Array<ArrayBuffer> = []
+  for (const mail of mails) if (mail._tag === "Responses" && mail.isWide) buffers.push(...mail.movable ?? [])
+  return buffers
+}
+
 export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Launch =>
-  Effect.fnUntraced(function*(deliver, adoptedCount) {
+  Effect.fnUntraced(function*(deliver, adoptedCount, tallyRow) {
     const death = yield* Deferred.make<string>()
     const setup: Setup = {
       protocolOptions: protocol.options,
       limits,
       adoptedCount,
+      tallyRow,
       frameMemory: new SharedArrayBuffer(POOL_BYTES)
     }
-    const crossing = new MainEnd(protocol.make(protocol.options), setup.frameMemory)
+    const made = protocol.make(protocol.options)
+    const crossing = new MainEnd(made, setup.frameMemory)
     const worker = yield* Effect.acquireRelease(
       Effect.sync(() => takeThread(protocol.locate())),
       (started) => Effect.promise(() => started.terminate())
@@ -42,9 +52,10 @@ export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Lau
     worker.on("exit", (code) => Deferred.doneUnsafe(death, Effect.succeed(`its thread exited with code ${code}`)))
     worker.postMessage(setup)
     return {
+      asBytes: made.asBytes,
       post: (mails) => {
         try {
-          worker.postMessage(crossing.pack(mails))
+          worker.postMessage(crossing.pack(mails), movableIn(mails))
         } catch {
           // A host's response holds something that cannot be cloned, such as a function. Its bytes can always cross.
           worker.postMessage(crossing.pack(mails, true))
@@ -60,14 +71,22 @@ export const onThisThread = (
   limits: ProcessorLimits,
   transport: Transport["Service"]
 ): Launch =>
-  Effect.fnUntraced(function*(deliver, adoptedCount) {
+  Effect.fnUntraced(function*(deliver, adoptedCount, tallyRow) {
     const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
+    const made = protocol.make(protocol.options)
     const fiber = yield* processorLoop(
-      { parcels, adoptedCount, frames: new FramePool(), post: (mail) => queueMicrotask(() => deliver([mail])) },
-      protocol.make(protocol.options),
+      {
+        parcels,
+        adoptedCount,
+        tallyRow,
+        frames: new FramePool(),
+        post: (mail) => queueMicrotask(() => deliver([mail]))
+      },
+      made,
       limits
     ).pipe(Effect.provideService(Transport, transport), Effect.forkScoped)
     return {
+      asBytes: made.asBytes,
       post: (parcel) => Queue.offerUnsafe(parcels, parcel),
       handOver: (incoming) => incoming.keep(),
       death: Effect.map(Fiber.await(fiber), Exit.match({ onFailure: Cause.pretty, onSuccess: () => "it returned" }))

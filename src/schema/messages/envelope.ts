@@ -1,5 +1,6 @@
 /** The headers around every message, and the plain data in which a request and its response cross threads. */
 import * as Schema from "effect/Schema"
+import type { Part } from "../network/Protocol.ts"
 import type { Inspection } from "../records/inspectBatch.ts"
 import type { Slice } from "../Slice.ts"
 import type { Api } from "../wire/Api.ts"
@@ -27,6 +28,8 @@ export interface KafkaRequest extends Envelope {
 export type KafkaResponse = Envelope
 
 export const LONG_TEXTS_MAX = 100
+/** A response is wide if its fields take more than this. Records do not count, since they are not copied. */
+const FIRST_STEP_BYTES = 30 * 1024
 
 const apiByKey: ReadonlyMap<number, Api> = new Map(apis.map((api) => [api.key, api]))
 /** It keeps its classic length in flexible versions too. */
@@ -91,6 +94,12 @@ export const writeResponse: Codec<KafkaResponse>["write"] = (writer, { apiKey, b
   // A client must be able to read this one header before it knows which versions are served.
   if (version >= api.flexibleSince && apiKey !== ApiVersions.key) taggedFields.write(writer, {})
   api.response.codec(isTooNewApiVersions(apiKey, version) ? 0 : version).write(writer, body as never)
+}
+
+export const beginResponse = (response: KafkaResponse): ReadonlyArray<Part> => {
+  const writer = new Writer(FIRST_STEP_BYTES)
+  writeResponse(writer, response)
+  return writer.toParts()
 }
 
 export const encodeResponse = (response: KafkaResponse): ReadonlyArray<Slice> => {

@@ -6,6 +6,7 @@ import type { RequestOf } from "../wire/Api.ts"
 import { Reader } from "../wire/Reader.ts"
 import {
   apiKeyOf,
+  beginResponse,
   decodeRequest,
   encodeResponse,
   type KafkaRequest,
@@ -42,7 +43,9 @@ const inspectAll = (request: KafkaRequest, expandedBytesMax: number): Array<Insp
   })
 }
 
-const asBytes: ByteCrossing<KafkaRequest> = {
+const asBytes: ByteCrossing<KafkaRequest, KafkaResponse> = {
+  beginEncoding: beginResponse,
+
   packFindings: ({ inspections = [] }, parcel) => {
     parcel.push(inspections.length)
     for (const each of inspections) {

@@ -29,7 +29,7 @@ export interface AcceptorOptions extends ConnectionLimits, SocketOptions {
   readonly maxConnectionsOverrides: Readonly<Record<string, number>>
 }
 
-/** For a pool, these are totals. Each of its Processors gets an equal share of the credits and of both budgets. */
+/** Each Processor of a pool gets an equal share of the credits. The two budgets are the whole pool's, and all draw on them. */
 export interface ProcessorLimits {
   readonly credits: number
   readonly requestBudgetBytes: number

@@ -42,6 +42,10 @@ export interface Responses {
   readonly responses: ReadonlyArray<unknown>
   /** Stands in for `responses` where they were encoded on their way. */
   readonly framed?: ReadonlyArray<Slice>
+  /** The buffers under `framed` that can move to a worker, and need no copy. */
+  readonly movable?: ReadonlyArray<ArrayBuffer>
+  /** It took several steps to encode, so the connection's next request may well do so too. */
+  readonly isWide?: boolean
   /** Closes the connection once the responses are written. */
   readonly closeReason: string | undefined
   /** The connection stays muted for this long from now, even once the responses are written. */

@@ -6,14 +6,22 @@ import type { Slice } from "../Slice.ts"
 import type { OpenSession } from "./Session.ts"
 
 /**
+ * A piece of a response, or the work that makes the next pieces. That adds to `movable` each buffer of theirs which can
+ * be given to another thread.
+ */
+export type Part = Slice | ((movable: Array<ArrayBuffer>) => ReadonlyArray<Part>)
+
+/**
  * For a protocol that reads and writes its messages faster than Node clones them. A request then crosses threads as the
  * frame that the Processor has checked, and a response as its bytes. The frame is reused once the request is answered.
  */
-export interface ByteCrossing<Request = unknown> {
+export interface ByteCrossing<Request = unknown, Response = unknown> {
   /** Adds, as plain values, whatever `decode` found out that `reread` would not. */
   packFindings(request: Request, parcel: Array<unknown>): void
   /** On the main thread, for a frame that `decode` took. `next` yields the findings in turn. */
   reread(frame: Uint8Array, next: <A>() => A): Request
+  /** Stands in for `encode` on the main thread, and puts off whatever would take long. */
+  beginEncoding(this: void, response: Response): ReadonlyArray<Part>
 }
 
 /** Runs on the Processor. Requests and responses are plain data, since they cross threads. */
@@ -28,7 +36,7 @@ export interface Protocol<Request = unknown, Response = unknown> {
   nameOf?(request: Request): string
   /** Without the length prefix. */
   encode(response: Response): ReadonlyArray<Slice>
-  readonly asBytes?: ByteCrossing<Request>
+  readonly asBytes?: ByteCrossing<Request, Response>
   /** By listener, for each that has TLS or whose clients must show who they are. */
   readonly sessions?: Effect.Effect<ReadonlyMap<string, OpenSession>> | undefined
 }

@@ -1,14 +1,27 @@
 /** Collects a message as slices, so that record data is passed along rather than copied in. */
+import type { Part } from "../network/Protocol.ts"
 import type { Slice } from "../Slice.ts"
 
 const INITIAL_BYTES = 128
+/** With the element that passes it, a later step still fits a buffer of 128 KiB. */
+const LATER_STEP_BYTES = 120 * 1024
 const INT64_LIMIT = 2 ** 63
 
 export class Writer {
   #bytes: Buffer = Buffer.allocUnsafe(INITIAL_BYTES)
   #position = 0
-  /** Each slice goes in before the byte at its position. */
-  readonly #insertions: Array<{ readonly position: number; readonly slice: Slice }> = []
+  /** Each part goes in before the byte at its position. */
+  readonly #insertions: Array<{ readonly position: number; readonly part: Part }> = []
+  readonly #stepBytes: number
+
+  /** Past `stepBytes`, what is left of long arrays is put off. */
+  constructor(stepBytes: number = Infinity) {
+    this.#stepBytes = stepBytes
+  }
+
+  get hasDoneEnough(): boolean {
+    return this.#position >= this.#stepBytes
+  }
 
   /** Makes room for `length` bytes and returns where they start. It may replace the buffer, so call it first. */
   #claim(length: number): number {
@@ -65,19 +78,37 @@ export class Writer {
   }
 
   insert(slice: Slice): void {
-    this.#insertions.push({ position: this.#position, slice })
+    this.#insertions.push({ position: this.#position, part: slice })
   }
 
-  toSlices(): Array<Slice> {
-    const slices: Array<Slice> = []
+  /** Leaves a gap here, which `write` fills in a later step. */
+  putOff(write: (writer: Writer) => void): void {
+    const part: Part = (movable) => {
+      const writer = new Writer(LATER_STEP_BYTES)
+      write(writer)
+      const { buffer, length } = writer.#bytes
+      // A small one lies in Node's pool.
+      if (length === buffer.byteLength) movable.push(buffer as ArrayBuffer)
+      return writer.toParts()
+    }
+    this.#insertions.push({ position: this.#position, part })
+  }
+
+  toParts(): Array<Part> {
+    const parts: Array<Part> = []
     let start = 0
-    for (const { position, slice } of this.#insertions) {
-      if (position > start) slices.push(this.#bytes.subarray(start, position))
-      slices.push(slice)
+    for (const { part, position } of this.#insertions) {
+      if (position > start) parts.push(this.#bytes.subarray(start, position))
+      parts.push(part)
       start = position
     }
-    if (this.#position > start) slices.push(this.#bytes.subarray(start, this.#position))
-    return slices
+    if (this.#position > start) parts.push(this.#bytes.subarray(start, this.#position))
+    return parts
+  }
+
+  /** For a writer with no `stepBytes`, which puts nothing off. */
+  toSlices(): Array<Slice> {
+    return this.toParts() as Array<Slice>
   }
 
   /** For a message with no inserted slices. */

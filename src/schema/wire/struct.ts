@@ -33,6 +33,7 @@ const readTagged = (reader: Reader, members: ReadonlyArray<Member>, values: Valu
 }
 
 const writeTagged = (writer: Writer, members: ReadonlyArray<Member>, values: Values): void => {
+  if (members.length === 0) return writer.int8(0)
   const present = members.filter(({ fallback, name }) =>
     values[name] !== undefined && !isDeepStrictEqual(values[name], fallback)
   )

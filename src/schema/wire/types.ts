@@ -6,6 +6,8 @@ import { structCodec, structFallback } from "./struct.ts"
 import type { Writer } from "./Writer.ts"
 
 const STRING_BYTES_MAX = 0x7fff
+/** The shorter arrays that follow a full step are not worth one of their own. */
+const SHORT_ARRAY_LENGTH_MAX = 8
 const UUID_BYTES = 16
 const NO_BYTES: Uint8Array = new Uint8Array(0)
 
@@ -122,6 +124,17 @@ export const struct = <F extends Fields>(fields: F): Field<Decoded<F>, Encodable
 export const arrayOf = <Out, In>(element: Field<Out, In>): Field<ReadonlyArray<Out>, ReadonlyArray<In>> =>
   sized<ReadonlyArray<Out>, ReadonlyArray<In>>([], int32, (layout) => {
     const codec = element.codecFor(layout)
+    const writeFrom = (writer: Writer, values: ReadonlyArray<In>, start: number): number => {
+      const mayStop = values.length > SHORT_ARRAY_LENGTH_MAX
+      let index = start
+      while (index < values.length && !(mayStop && writer.hasDoneEnough)) codec.write(writer, values[index++])
+      return index
+    }
+    const putOff = (writer: Writer, values: ReadonlyArray<In>, start: number): void =>
+      writer.putOff((later) => {
+        const end = writeFrom(later, values, start)
+        if (end < values.length) putOff(later, values, end)
+      })
     return {
       lengthOf: (values) => values.length,
       read: (reader, length) => {
@@ -132,7 +145,9 @@ export const arrayOf = <Out, In>(element: Field<Out, In>): Field<ReadonlyArray<O
         return values
       },
       write: (writer, values) => {
-        for (const value of values) codec.write(writer, value)
+        const end = writeFrom(writer, values, 0)
+        // A copy, since the length is already written.
+        if (end < values.length) putOff(writer, values.slice(), end)
       }
     }
   })

@@ -51,6 +51,8 @@ export interface Wire {
   setReading(isReading: boolean): void
   /** Reads what has already arrived into `target`, without waiting, and yields how much that was. */
   readonly pull: (target: Uint8Array) => number
+  /** What has arrived and waits in the kernel, or 0 where that cannot be known. */
+  unreadBytes(): number
   /** Yields 0 if all is written. Otherwise it yields the memory that it holds until `onWritten`. */
   write(slices: ReadonlyArray<Slice>): number
   /** Tells the client that nothing more will be written. */
@@ -70,7 +72,10 @@ export class Transport extends Context.Service<Transport, {
   ) => Effect.Effect<number, ListenError, Scope.Scope>
   /** The addresses of a host, spelt as in `Peer`. */
   readonly resolve: (host: string) => Effect.Effect<ReadonlyArray<string>, ListenError>
-  readonly canDetach: boolean
+  /** Whether a connection can move to another thread. The first look at this or the next may load native code. */
+  readonly canDetach: () => boolean
+  /** A line for the log, if this system lacks something that the Transport would use. */
+  readonly shortfall: () => string | undefined
   readonly attach: Attach
   /** Yields what stands in for `attach` on a listener with TLS. */
   readonly secure: (tls: TlsMaterial) => Effect.Effect<Attach>

@@ -57,6 +57,7 @@ class Line {
   }
 
   pull = () => 0
+  unreadBytes = () => 0
 
   write(slices) {
     if (!this.isOpen) return 0
@@ -104,7 +105,8 @@ export class Port {
           PEER.localPort
         ),
       resolve: (host) => Effect.succeed([host]),
-      canDetach: false,
+      canDetach: () => false,
+      shortfall: () => undefined,
       attach: (line, events) => line.attach(events),
       discard: (line) => line.close()
     })
