@@ -30,7 +30,7 @@ const open = <A>(store: Store, keyPassword: string | null, take: (contents: Cont
     try: () => take(contentsOf(store, keyPassword)),
     catch: (error) => {
       const { code = "", message } = error as NodeJS.ErrnoException
-      return `Cannot use ${store.setting}${"path" in store ? ` ${quoted(store.path)}` : ""}: ${
+      return `Cannot use ${store.setting}${"path" in store ? ` ${quoted(store.writtenPath ?? store.path)}` : ""}: ${
         FILE_TROUBLES[code] ?? message
       }`
     }

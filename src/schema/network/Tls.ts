@@ -3,7 +3,12 @@
 /** A file in PEM or PKCS#12, or PEM that stands in the setting itself. */
 export type Store =
   & { readonly setting: string }
-  & ({ readonly path: string; readonly password: string | null } | { readonly pem: string })
+  & ({
+    readonly path: string
+    /** The path with its placeholders, if it had any, to be shown in its stead. */
+    readonly writtenPath?: string | undefined
+    readonly password: string | null
+  } | { readonly pem: string })
 
 interface TlsPolicy {
   readonly minVersion: "TLSv1.2" | "TLSv1.3"
