@@ -44,7 +44,8 @@ export const makeOutbox = (
   let isNewestsTurn = false
 
   const step = (): void => {
-    const index = (isNewestsTurn = !isNewestsTurn) ? unfinished.length - 1 : 0
+    isNewestsTurn = !isNewestsTurn
+    const index = isNewestsTurn ? unfinished.length - 1 : 0
     const { framing, mail } = unfinished[index]
     const isWanted = isOpen(mail.connectionId)
     if (isWanted && !framing.advance(STEP_BYTES)) return

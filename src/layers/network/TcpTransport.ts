@@ -39,7 +39,9 @@ const duplicateOf = (fd: number): number | undefined => {
     second = duplicate()
   }
   if (second < 0) return undefined
-  return mayConnectionKeep(second) ? second : void closeSync(second)
+  if (mayConnectionKeep(second)) return second
+  closeSync(second)
+  return undefined
 }
 
 const toIncoming = (socket: Socket, listener: string, options: SocketOptions, tls?: TlsMaterial): Incoming | void => {
