@@ -24,14 +24,19 @@ export const compress = (codecId: number, bytes: Uint8Array): Uint8Array => code
 
 /**
  * Throws `ExpandsTooFar` or `Malformed`. Uncompressed bytes come back as they are, whatever their size. With
- * `isGlance`, the output is good only until the codec is next used.
+ * `isProduced`, it holds the bytes to what Java can read, and the output is good only until the codec is next used.
  */
-export const expand = (codecId: number, bytes: Uint8Array, bytesMax: number, isGlance: boolean = false): Uint8Array => {
+export const expand = (
+  codecId: number,
+  bytes: Uint8Array,
+  bytesMax: number,
+  isProduced: boolean = false
+): Uint8Array => {
   if (!isKnownCodec(codecId)) throw new Malformed(`codec ${codecId} is unknown`)
   // A library that does not load is a defect, not the batch's fault.
   const codec = codecOf(codecId)
   try {
-    return (isGlance && codec.glance || codec.expand)(bytes, Math.min(bytesMax, EXPANDED_BYTES_CEILING))
+    return (isProduced && codec.admit || codec.expand)(bytes, Math.min(bytesMax, EXPANDED_BYTES_CEILING))
   } catch (error) {
     if (error instanceof ExpandsTooFar) throw error
     throw new Malformed(`the records do not decompress: ${(error as Error).message}`)

@@ -8,8 +8,11 @@ export interface Codec {
    * bytes are not in this format.
    */
   readonly expand: (bytes: Uint8Array, bytesMax: number) => Uint8Array
-  /** As `expand`, but without a copy: its output is good only until the codec is next used. */
-  readonly glance?: Codec["expand"]
+  /**
+   * As `expand`, for a batch that is being produced. It also refuses what the library reads and Java's consumer does
+   * not, which a stored batch may still hold. Its output is good only until the codec is next used.
+   */
+  readonly admit?: Codec["expand"]
 }
 
 export class ExpandsTooFar extends Error {

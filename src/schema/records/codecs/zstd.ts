@@ -7,7 +7,8 @@ import type * as Fs from "node:fs"
 import { pathToFileURL } from "node:url"
 import { copyBytes } from "../../copyBytes.ts"
 import { Malformed } from "../../wire/Reader.ts"
-import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
+import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
+import { checkFrames } from "./zstdFrames.ts"
 
 /** Node's types leave WebAssembly out. */
 declare const WebAssembly: {
@@ -95,6 +96,10 @@ export const zstd = (): Codec => {
       return Buffer.from(output)
     },
     expand: (bytes, bytesMax) => Buffer.from(glance(bytes, bytesMax)),
-    glance
+    admit: (bytes, bytesMax) => {
+      const output = glance(bytes, bytesMax)
+      checkFrames(asBuffer(bytes), output.length)
+      return output
+    }
   }
 }
