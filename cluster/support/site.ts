@@ -1,5 +1,6 @@
 /** A site is one cluster's database and prefix. Its nodes are storage Layers in this process, each behind proxies. */
 import { ListObjectsV2Command } from "@aws-sdk/client-s3"
+import * as PgConnection from "@effect/sql-pg/PgConnection"
 import { it } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -90,3 +91,21 @@ export const newLeader = Effect.fnUntraced(function*(options = {}, settings = {}
 /** Tries until the effect succeeds, as a client would. */
 export const persistently = (effect) =>
   Effect.timeout(Effect.eventually(Effect.tapError(effect, () => Effect.sleep(50))), 30_000)
+
+/** A session of its own, for a transaction that stays open. */
+export const sessionOn = ({ url }) =>
+  Effect.map(
+    PgConnection.make({ url: Redacted.make(url), startupParameters: { search_path: "effect_broker" } }),
+    (connection) => (sql) => Effect.map(connection.query(sql), ({ rows }) => rows)
+  )
+
+export const untilEffect = (probe) => until(() => Effect.runPromise(probe))
+export const objectsBecome = (site, count) => untilEffect(Effect.map(site.objectKeys, ({ length }) => length === count))
+export const rowsBecome = (site, table, count) =>
+  untilEffect(Effect.map(site.sql(`select from ${table}`), ({ length }) => length === count))
+
+/** Waits until the collector has run for this many of its own milliseconds. */
+export const collectorRuns = Effect.fnUntraced(function*(site, forMs) {
+  const [{ now }] = yield* site.sql("select cluster_ms()::text as now")
+  yield* rowsBecome(site, `cluster where time_ms > ${String(now)} + ${forMs}`, 1)
+})

@@ -2,10 +2,13 @@
 import * as Cause from "effect/Cause"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
 import manifest from "../../package.json" with { type: "json" }
 import { BrokerLive } from "../layers/BrokerLive.ts"
 import { dropSpare } from "../layers/network/threads.ts"
-import { resolveSettings } from "../schema/settings/BrokerSettings.ts"
+import type { Overrides } from "../schema/CatalogChange.ts"
+import { type BrokerSettings, resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import { Acceptor } from "../services/network/Acceptor.ts"
 import { Supervision } from "../services/Supervision.ts"
@@ -30,11 +33,50 @@ const serve = Effect.gen(function*() {
   return ExitCode.Failure
 })
 
+/** `process.exit` waits for every call to the file system, and one that never returns may be the cause. */
+const endAsInACrash = Effect.sync(() => {
+  process.kill(process.pid, "SIGKILL")
+  // The first process of a container cannot kill itself.
+  process.exit(ExitCode.Failure)
+})
+
+/** So that such a call is met before `process.exit`, where no deadline reaches. */
+const fileCallsEnded: Effect.Effect<void> = Effect.suspend(() =>
+  process.getActiveResourcesInfo().some((name) => name.startsWith("FSReq"))
+    ? Effect.delay(fileCallsEnded, 10)
+    : Effect.void
+)
+
+/** Whatever is stuck, a broker that has begun to stop is gone by its deadline. */
+const serveUntilStopped = Effect.fnUntraced(function*(given: Overrides, settings: BrokerSettings) {
+  const deadlineMs = settings["shutdown.timeout.ms"] + settings["shutdown.close.timeout.ms"]
+  const isStopping = Latch.makeUnsafe()
+  yield* isStopping.await.pipe(
+    Effect.andThen(Effect.sleep(deadlineMs)),
+    Effect.andThen(Effect.logFatal(
+      `The broker has not stopped within ${deadlineMs} ms, and ends as in a crash. If it needs longer, raise shutdown.close.timeout.ms`
+    )),
+    Effect.andThen(endAsInACrash),
+    Effect.forkScoped
+  )
+  // In a fiber of its own, so that a signal is noticed even while the broker cannot be interrupted.
+  const broker = yield* serve.pipe(
+    Effect.ensuring(isStopping.open),
+    Effect.provide(BrokerLive(given)),
+    Effect.ensuring(Effect.andThen(isStopping.open, fileCallsEnded)),
+    Effect.forkChild({ startImmediately: true })
+  )
+  return yield* Effect.onInterrupt(
+    Fiber.join(broker),
+    () => isStopping.open.pipe(Effect.andThen(Fiber.interrupt(broker)), Effect.andThen(Fiber.join(broker)))
+  )
+}, Effect.scoped)
+
 const start = Effect.fnUntraced(function*(command: Serve, environment: Environment) {
   const given = yield* gatherSettings(command, environment)
   const settings = yield* Effect.fromResult(resolveSettings(given))
   return yield* logIgnoredVariables(environment).pipe(
-    Effect.andThen(Effect.provide(serve, BrokerLive(given))),
+    Effect.andThen(serveUntilStopped(given, settings)),
     Effect.catchDefect((defect) => Effect.as(Effect.logFatal(Cause.die(defect)), ExitCode.Failure)),
     Effect.provide(loggingOf(settings))
   )
