@@ -1,18 +1,30 @@
+import { PutObjectCommand } from "@aws-sdk/client-s3"
 import { assert } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Logger from "effect/Logger"
+import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
+import { collectLoop } from "../src/fibers/cluster/collectLoop.ts"
+import { failed } from "../src/fibers/cluster/within.ts"
+import { connect } from "../src/layers/cluster/postgres.ts"
+import { Database } from "../src/services/cluster/Database.ts"
 import * as S from "../test/log/support.ts"
-import { newLeader, putTopic, test, until } from "./support/site.ts"
+import {
+  collectorRuns,
+  newLeader,
+  objectsBecome,
+  persistently,
+  putTopic,
+  rowsBecome,
+  test,
+  until
+} from "./support/site.ts"
 
 const { keyOf, numbered, numbersOf, range, reasonOf, write } = S
 const HASTY = { hasObjects: true, cacheBytes: 0, leaseMs: 1500, graceMs: 1500 }
 const SMALL_SEGMENTS = { "segment.bytes": 1000 }
-
-const untilEffect = (probe) => until(() => Effect.runPromise(probe))
-const objectsBecome = (site, count) => untilEffect(Effect.map(site.objectKeys, ({ length }) => length === count))
-const rowsBecome = (site, table, count) =>
-  untilEffect(Effect.map(site.sql(`select from ${table}`), ({ length }) => length === count))
 
 test("an object goes when the last partition has let go of it", function*() {
   const { log, node, site } = yield* newLeader(HASTY)
@@ -39,12 +51,12 @@ test("an upload that is too slow is never committed, and is collected when it la
   const sprung = node.toObjects.trap("PUT /", "delay the request")
   const slow = yield* Effect.forkChild(reasonOf(write(log, numbered([0]))))
   const deliver = yield* Effect.promise(() => sprung)
-  const [{ now }] = yield* site.sql("select lpad((extract(epoch from now()) * 1000)::bigint::text, 14, '0') as now")
-  yield* rowsBecome(site, `cluster where horizon > '${String(now)}'`, 1)
+  // The grace passes at once, and so before the upload is tried again.
+  yield* site.sql("update cluster set horizon = name_at(cluster_ms() + 1)")
   yield* Effect.promise(deliver)
   assert.equal(yield* Fiber.join(slow), "Fenced")
-  const reopened = yield* node.open()
-  yield* write(reopened, numbered([1]))
+  yield* until(() => node.logged.some((line) => line.includes("came too late")))
+  const reopened = yield* persistently(Effect.tap(node.open(), (log) => write(log, numbered([1]))))
   yield* objectsBecome(site, 1)
   assert.deepEqual(yield* numbersOf(reopened), [1])
 })
@@ -94,3 +106,94 @@ test("a draft that the collector may have touched is not installed", function*()
   assert.equal(yield* reasonOf(log.rewrite(0, 1, Stream.concat(Stream.make(batches[0]), expire))), "Fenced")
   assert.deepEqual(yield* numbersOf(yield* node.open()), [0, 1])
 })
+
+const QUICK = { hasObjects: true, cacheBytes: 0, leaseMs: 1500, graceMs: 800 }
+
+test("objects whose rows are missing are kept and named, until an operator gives them up", function*() {
+  const { log, node, site } = yield* newLeader(QUICK)
+  for (const batch of numbered(range(2))) yield* write(log, [batch])
+  const names = (yield* site.objectKeys).map((key) => key.split("/").at(-1))
+  yield* site.sql("delete from extents")
+  yield* until(() => node.logged.some((line) => line.includes(`no record of: 2, from ${names[0]} to ${names[1]}`)))
+  yield* collectorRuns(site, 200)
+  assert.lengthOf(yield* site.objectKeys, 2)
+  assert.lengthOf(node.logged.filter((line) => line.includes("no record of")), 1)
+  yield* site.sql("insert into abandoned values ($1, $2)", names)
+  yield* objectsBecome(site, 0)
+})
+
+test("what a killed broker uploaded goes if another saw it die, and else is kept", function*() {
+  const { node, site } = yield* newLeader(QUICK)
+  const [{ folder }] = yield* site.sql("select folder::text from cluster")
+  const uploadAndDie = Effect.fnUntraced(function*(victim) {
+    const [{ name }] = yield* site.sql("select name_at(cluster_ms()) || '-' || gen_random_uuid() as name")
+    yield* site.s3(PutObjectCommand, { Key: `${site.name}/${String(folder)}/${String(name)}`, Body: "batches" })
+    yield* victim.kill
+    return name
+  })
+  const witness = yield* site.node(2)
+  yield* uploadAndDie(node)
+  yield* objectsBecome(site, 0)
+  // This is also what a restore of the database looks like.
+  const name = yield* uploadAndDie(witness)
+  yield* site.sql("update leases set expires_at = now()")
+  const heir = yield* site.node(3)
+  yield* until(() => heir.logged.some((line) => line.includes(`no record of: 1, from ${String(name)}`)))
+  assert.lengthOf(yield* site.objectKeys, 1)
+})
+
+test("a partition whose rows are missing or unreadable is refused alone, and is whole once they are back", function*() {
+  const { node, site } = yield* newLeader({}, {}, 5)
+  for (const index of range(5)) {
+    yield* write(yield* node.open(keyOf("t", index), SMALL_SEGMENTS), numbered(range(3), 600))
+  }
+  yield* node.stop
+  for (const table of ["segments", "heads"]) yield* site.sql(`create table saved_${table} as table ${table}`)
+  yield* site.sql("delete from heads where log_id = 1")
+  yield* site.sql("delete from segments where (log_id, summary ->> 'baseOffset') in ((2, '0'), (3, '2'))")
+  yield* site.sql("update segments set summary = '{}' where log_id = 4")
+  const heir = yield* site.node(2)
+  const complaints = ["heads is missing", "break off at offset 0", "break off at offset 2", "is unreadable"]
+  for (const [index, complaint] of complaints.entries()) {
+    assert.include((yield* Effect.flip(heir.open(keyOf("t", index)))).message, complaint)
+  }
+  assert.deepEqual(yield* numbersOf(yield* heir.open(keyOf("t", 4))), range(3))
+
+  yield* site.sql("delete from segments where log_id = 4")
+  for (const table of ["segments", "heads"]) {
+    yield* site.sql(`insert into ${table} table saved_${table} on conflict do nothing`)
+  }
+  for (const index of range(4)) assert.deepEqual(yield* numbersOf(yield* heir.open(keyOf("t", index))), range(3))
+})
+
+for (const refuses of ["that key", "the whole request"]) {
+  test(`an object stops no other from going, though the store refuses ${refuses}`, function*() {
+    const { site } = yield* newLeader()
+    const names = new Set(range(20, 10).map((n) => `000000000000${n}-${randomUUID()}`))
+    const [held] = names
+    let isHeld = true
+    const objects = {
+      list: (after) => Effect.sync(() => [...names].filter((name) => name > after)),
+      remove: (asked) =>
+        Effect.suspend(() => {
+          const kept = asked.filter((name) => isHeld && name === held)
+          if (kept.length > 0 && refuses !== "that key") return Effect.fail(failed(`${held}: legal hold`))
+          for (const name of asked) if (!kept.includes(name)) names.delete(name)
+          return Effect.succeed(kept.map((name) => ({ name, reason: "legal hold" })))
+        })
+    }
+    const [lease] = yield* site.sql("select session::int from members")
+    const view = { lease, layout: { members: [lease] }, unsettledUploads: new Map() }
+    const logged = []
+    yield* collectLoop(view, objects, 200).pipe(
+      Effect.provideServiceEffect(Database, connect(Redacted.make(site.url), { sqlStatementsTotal: 0 })),
+      Effect.provide(Logger.layer([Logger.make(({ message }) => logged.push(String(message)))])),
+      Effect.forkScoped
+    )
+    yield* until(() => names.size === 1 && logged.length > 0)
+    assert.deepEqual([...names], [held])
+    assert.match(logged[0], new RegExp(`${held}.*legal hold`))
+    isHeld = false
+    yield* until(() => names.size === 0)
+  })
+}

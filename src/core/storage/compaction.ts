@@ -56,20 +56,25 @@ export const planCompaction = (log: CompactedLog, settings: TopicSettings, nowMs
   return { _tag: "Wait", dueAtMs: Math.min(forcedAtMs, ripeAtMs, overdueAtMs(active)) }
 }
 
+/** One commit replaces a whole group. */
+const GROUP_SEGMENTS_MAX = 1000
+
 /** The closed segments that start before `upTo`, in runs that fit one segment even if nothing is dropped. */
 export const groupSegments = (
   segments: ReadonlyArray<SegmentSummary>,
   upTo: number,
   segmentBytes: number
 ): Array<OffsetRange> => {
-  const groups: Array<{ from: number; upTo: number; sizeBytes: number }> = []
+  const groups: Array<{ from: number; upTo: number; sizeBytes: number; count: number }> = []
   for (const { baseOffset, endOffset, sizeBytes } of segments.slice(0, -1)) {
     if (baseOffset >= upTo) break
     const last = groups.at(-1)
-    if (last !== undefined && last.sizeBytes + sizeBytes <= segmentBytes && endOffset - last.from <= GROUP_SPAN_MAX) {
+    const hasRoom = last !== undefined && last.count < GROUP_SEGMENTS_MAX && last.sizeBytes + sizeBytes <= segmentBytes
+    if (hasRoom && endOffset - last.from <= GROUP_SPAN_MAX) {
+      last.count++
       last.upTo = endOffset
       last.sizeBytes += sizeBytes
-    } else groups.push({ from: baseOffset, upTo: endOffset, sizeBytes })
+    } else groups.push({ from: baseOffset, upTo: endOffset, sizeBytes, count: 1 })
   }
   return groups
 }

@@ -63,13 +63,16 @@ export const collectLoop = Effect.fnUntraced(function*(
   })
 
   const findOrphans = Effect.fnUntraced(function*(objects: ObjectStore) {
-    let [{ horizon, listedUpTo }] = yield* database.run(Sql.readListing, [])
+    const [{ horizon, ...last }] = yield* database.run(Sql.readListing, [])
+    let { listedUpTo } = last
     for (let listings = 0; listings < LISTINGS_PER_ROUND_MAX; listings++) {
       const names = yield* objects.list(listedUpTo)
       const old = names.filter((name) => name < horizon)
       listedUpTo = old.length === names.length ? old.at(-1) ?? "" : ""
       const [listed] = yield* database.run(Sql.suspectListed, [old.filter(isObjectName), listedUpTo])
-      for (const last of listed.strays) strays = { count: (strays?.count ?? 0) + 1, first: strays?.first ?? last, last }
+      for (const name of listed.strays) {
+        strays = { count: (strays?.count ?? 0) + 1, first: strays?.first ?? name, last: name }
+      }
       if (listedUpTo === "") return yield* reportStrays
     }
   })

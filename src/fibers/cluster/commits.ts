@@ -113,7 +113,9 @@ export const startCommits = Effect.fnUntraced(function*(
       return Effect.as(objects.put(name, batches), name)
     })
 
-  const settle: Commits["settle"] = (object) => void (object !== null && view.unsettledUploads.delete(object))
+  const settle: Commits["settle"] = (object) => {
+    if (object !== null) view.unsettledUploads.delete(object)
+  }
 
   const takePack = (): Omit<Flight, "stowing"> => {
     let [count, weight] = [0, 0]
