@@ -3,6 +3,7 @@ import { Module } from "node:module"
 import { setFlagsFromString } from "node:v8"
 import { Script } from "node:vm"
 import { defineConfig, type OutputOptions, type RolldownOptions } from "rolldown"
+import { licenceNotices } from "./licenceNotices.ts"
 import manifest from "./package.json" with { type: "json" }
 import { BYTECODE_NAME } from "./src/cli/bytecodeName.ts"
 
@@ -85,6 +86,8 @@ const page: RolldownOptions = {
   output: { dir: "dist/console", minify: true }
 }
 
+const notices = licenceNotices("dist/THIRD_PARTY_NOTICES.txt")
+
 // The program and its workers carry Effect inside, since loading it file by file takes three times as long.
 // The library leaves it to the application, so that both use one copy.
 export default defineConfig([
@@ -100,4 +103,4 @@ export default defineConfig([
   bundle("batch", { batchWorker: "src/batchWorker.ts" }, dependencies),
   bundle("library", { effect: "src/effect.ts" }, [...dependencies, "effect"]),
   standalone
-])
+].map((options) => ({ ...options, plugins: [options.plugins, notices] })))

@@ -49,6 +49,27 @@ beforeAll(async () => {
   tarball = join(folder, `${manifest.name}-${manifest.version}.tgz`)
 })
 
+it("carries the licence of each package that it bundles", async () => {
+  const notices = await run({ argv: ["tar"] }, ["-xzOf", tarball, "package/dist/THIRD_PARTY_NOTICES.txt"])
+  const licenceOf = (name: string) => readFileSync(join(root, "node_modules", name, "LICENSE"), "utf8").trim()
+  const direct = [
+    "effect",
+    "@effect/platform-node",
+    "@effect/sql-pg",
+    "preact",
+    "properties-file",
+    "@aws-sdk/client-s3"
+  ]
+  for (const name of [...direct, "@smithy/core", "bowser"]) {
+    const section = notices.split(/^={80}$/m).find((each) => each.includes(`\n${name} `))
+    expect(section, name).toContain(licenceOf(name))
+  }
+  // One that has no licence file of its own, and code of others inside Effect.
+  expect(notices).toMatch(/^@aws-sdk\/nested-clients \S+ \(Apache-2.0\)$/m)
+  expect(notices).toContain("Tomas Della Vedova")
+  for (const name of ["kafkajs", ...Object.keys(manifest.dependencies)]) expect(notices).not.toContain(`\n${name} `)
+})
+
 /** Installs the tarball, adds the examples and snippets of one kind, and compiles them. */
 const project = async (kind: string, ...packages: Array<string>) => {
   const tools = ["@types/node", "kafkajs", "typescript", "vitest", ...packages]
