@@ -7,7 +7,7 @@ import { configuredSettings } from "../../src/layers/embedding/configuredSetting
 import { resolveSettings } from "../../src/schema/settings/BrokerSettings.ts"
 import { withoutEffect } from "../../src/schema/settings/review.ts"
 import { plainLogin } from "../authentication/support.ts"
-import { portOf } from "../embedding/support.ts"
+import { open, portOf, scratchFolder } from "../embedding/support.ts"
 import { openClient } from "../support/WireClient.ts"
 
 const VARIABLES = {
@@ -98,6 +98,12 @@ it.live.each(["layer", "layerConfig", "layerTest"])(
         })
     })
 )
+
+it.live("warns where a storage in memory stands in for a data folder", () =>
+  Effect.gen(function*() {
+    const { log } = yield* open({ directory: scratchFolder(), layers: { storage: Layers.memoryStorage } })
+    expect(log.join()).toContain("layers.storage keeps the records in memory")
+  }))
 
 const KEYS = { "ssl.keystore.location": "k", "ssl.truststore.location": "t" }
 

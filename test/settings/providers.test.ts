@@ -12,6 +12,7 @@ import { Broker } from "../../src/effect.ts"
 import { startBroker } from "../../src/index.ts"
 import { PROVIDED_FILE_BYTES_MAX } from "../../src/layers/settings/configProviders.ts"
 import { resolvePlaceholders } from "../../src/layers/settings/resolvePlaceholders.ts"
+import { DescribeConfigs } from "../../src/schema/messages/admin/DescribeConfigs.ts"
 import { IncrementalAlterConfigs } from "../../src/schema/messages/admin/IncrementalAlterConfigs.ts"
 import { resolveSettings } from "../../src/schema/settings/BrokerSettings.ts"
 import { plainLogin } from "../authentication/support.ts"
@@ -145,6 +146,24 @@ it.each([
 ])("shows the placeholder, and not the secret, when it refuses %s", async (key, text) => {
   expect(await refusalOf({ ...PROVIDERS, ...plain("x"), [key]: text.replace("@", FROM_FILE) })).toContain(FROM_FILE)
 })
+
+it("shows the placeholder where a secret was taken for a file's name", async () => {
+  const settings = { ...PROVIDERS, "listeners": "SSL://127.0.0.1:0", "ssl.keystore.location": FROM_FILE }
+  await expect(startBroker({ settings })).rejects.toThrow(`Cannot use ssl.keystore.location "${FROM_FILE}"`)
+})
+
+it.live("describes provided numbers, and no provided text", () =>
+  Effect.gen(function*() {
+    const count = `\${file:${secrets}:count}`
+    const texts = { "super.users": `User:${FROM_FILE}`, "http.allowed.hosts": FROM_FILE }
+    const settings = { ...PROVIDERS, ...texts, "ssl.key.password": FROM_FILE, "num.partitions": count }
+    const { client } = yield* open({ settings })
+    const resources = [{ resourceType: 4, resourceName: "1", configurationKeys: null }]
+    const [{ configs }] = (yield* client.call(DescribeConfigs, { resources, includeSynonyms: true })).results
+    expect(Object.fromEntries(configs.map(({ name, value }) => [name, value])))
+      .toMatchObject({ ...texts, "ssl.key.password": null, "num.partitions": "3" })
+    expect(JSON.stringify(configs)).not.toContain("hunter2")
+  }))
 
 it("moves a port whose address comes from a provider that a later option declares", async () => {
   const args = ["--port", "5", ...Object.entries(PROVIDERS).flatMap((pair) => ["--override", pair.join("=")])]
