@@ -34,6 +34,9 @@ Commands, for a broker that is running. Each has its own --help:
   produce TOPIC         Send messages
   consume TOPIC         Print messages
 
+For a broker that is stopped:
+  repair                Get past a damaged catalog, and bring back stray folders
+
 Examples:
   effect-broker --dev --memory --http-port 8080
   effect-broker produce greetings hello
@@ -67,7 +70,7 @@ export interface Serve {
   readonly adjustments: ReadonlyArray<Adjustment>
 }
 
-const SUBCOMMANDS = ["topics", "groups", "produce", "consume"] as const
+const SUBCOMMANDS = ["topics", "groups", "produce", "consume", "repair"] as const
 export type SubcommandName = typeof SUBCOMMANDS[number]
 
 export type Command =

@@ -67,6 +67,12 @@ const clone = (node, seen = new Map()) => {
   return Object.assign(copy, { names, synced, changes: node.changes.map(pairsOf) })
 }
 
+const writtenBack = (node) => {
+  if (node instanceof File) return Object.assign(new File(), { bytes: node.bytes, synced: node.bytes })
+  const names = new Map([...node.names].map(([name, child]) => [name, writtenBack(child)]))
+  return Object.assign(new Directory(), { names, synced: new Map(names) })
+}
+
 const sizeOf = (node) =>
   node instanceof File ? node.bytes.length : [...node.names.values()].reduce((sum, child) => sum + sizeOf(child), 0)
 
@@ -96,6 +102,11 @@ export class FakeDisk {
   /** The page cache outlives a killed process. */
   afterKill() {
     return new FakeDisk(clone(this.root))
+  }
+
+  /** As the system leaves it when given time: all is on the device, synced or not. */
+  afterWriteBack() {
+    return new FakeDisk(writtenBack(this.root))
   }
 
   get usedBytes() {

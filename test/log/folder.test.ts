@@ -13,7 +13,7 @@ const contentsOf = (folder) =>
     .map((entry) => [entry.name, entry.isFile() && readFileSync(join(entry.parentPath, entry.name), "latin1")])
 
 const REFUSALS = {
-  "has format 2, and this broker reads up to 1: upgrade effect-broker": identity(`{"format":2,"else":"new"}`),
+  "has format 3, and this broker reads up to 2: upgrade effect-broker": identity(`{"format":3,"else":"new"}`),
   "has a damaged effect-broker.json: restore that file from a backup": identity("{"),
   "belongs to node 9, not 1: set node.id=9, or choose another folder": identity(
     `{"format":1,"clusterId":"c","nodeId":9}`

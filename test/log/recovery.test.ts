@@ -1,6 +1,7 @@
 /** What a start makes of the files that it finds. */
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import { catalogLine } from "../../src/schema/storage/folderFormat.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
 
@@ -162,9 +163,9 @@ describe("the catalog", () => {
   it.effect("drops a torn last line, and says so", () =>
     Effect.gen(function*() {
       const disk = yield* withTopics
-      disk.damage("/data/catalog.log", (bytes) => bytes.subarray(0, -5))
+      disk.damage("/data/catalog.log", (bytes) => Buffer.concat([bytes, catalogLine.encode(put("c")).subarray(0, -5)]))
       const { catalog, logged } = yield* S.start(S.onFakeDisk(disk))
-      assert.deepEqual([...catalog.topics.keys()], ["a"])
+      assert.deepEqual([...catalog.topics.keys()], ["a", "b"])
       assert.match(logged.join(), /Cut a torn write/)
     }))
 
@@ -173,7 +174,7 @@ describe("the catalog", () => {
       const disk = yield* withTopics
       disk.damage("/data/catalog.log", flip(30))
       const { message } = yield* Effect.flip(S.start(S.onFakeDisk(disk)))
-      assert.equal(message, "/data/catalog.log is damaged at line 2: restore it from a backup")
+      assert.include(message, "/data/catalog.log is damaged at line 2: restore the latest copy, or run")
     }))
 
   it.effect("does not grow with its history", () =>

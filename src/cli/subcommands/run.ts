@@ -13,10 +13,16 @@ import { consume } from "./consume.ts"
 import { groups } from "./groups.ts"
 import { Output, outputTo } from "./Output.ts"
 import { produce } from "./produce.ts"
+import { repair } from "./repair.ts"
 import { type Flags, option, readArguments, type Subcommand } from "./Subcommand.ts"
 import { topics } from "./topics.ts"
 
-export const SUBCOMMANDS: Readonly<Record<SubcommandName, Subcommand>> = { topics, groups, produce, consume }
+export const SUBCOMMANDS: Readonly<Record<Exclude<SubcommandName, "repair">, Subcommand>> = {
+  topics,
+  groups,
+  produce,
+  consume
+}
 
 export const COMMON_FLAGS: Flags = {
   "bootstrap": { type: "string", short: "b" },
@@ -46,6 +52,7 @@ export const runSubcommand = Effect.fnUntraced(function*(
   name: SubcommandName,
   given: ReadonlyArray<string>
 ): Effect.fn.Return<void, UsageError | CommandError | SettingError> {
+  if (name === "repair") return yield* repair(given)
   const { flags, help, plan } = SUBCOMMANDS[name]
   const args = yield* readArguments(given, { ...flags, ...COMMON_FLAGS })
   if (args.options.has("help")) return yield* Console.log(`${help}\n${COMMON_HELP}`)

@@ -9,12 +9,15 @@ import { Disk } from "../../services/log/Disk.ts"
 import { LogStore } from "../../services/log/LogStore.ts"
 import { StorageError } from "../../services/log/StorageError.ts"
 import type { Supervision } from "../../services/Supervision.ts"
-import { type Claim, claimFolder } from "./disk/claimFolder.ts"
+import { attempt } from "./attempt.ts"
+import { type Claim, claimFolder, upgradeFolder } from "./disk/claimFolder.ts"
 import { diskCatalog } from "./disk/diskCatalog.ts"
 import { diskLogStore } from "./disk/diskLogStore.ts"
 import { NodeDisk } from "./disk/NodeDisk.ts"
 import { OpenFiles } from "./disk/OpenFiles.ts"
+import { readCatalog } from "./disk/readCatalog.ts"
 import { makeReserve } from "./disk/Reserve.ts"
+import { requireBeyondDoubt, surveyFolders } from "./disk/surveyFolders.ts"
 
 export interface DiskStorageOptions extends Claim {
   /** If false, a partition is synced only as its topic's `flush.messages` and `flush.ms` ask. */
@@ -31,11 +34,19 @@ export const StorageOnDisk = (
     Effect.gen(function*() {
       const disk = yield* Disk
       const directory = resolve(options.directory)
-      const clusterId = yield* claimFolder({ ...options, directory })
+      const claim = { ...options, directory }
+      const claimed = yield* claimFolder(claim)
       const reserve = makeReserve(disk, join(directory, FileName.reserve))
-      const catalog = yield* diskCatalog(join(directory, FileName.catalog), clusterId, reserve)
-      const files = new OpenFiles(disk, options.openFilesMax)
-      const store = yield* diskLogStore({ disk, directory, files, reserve }, catalog, options.sync)
+      const data = { disk, directory, files: new OpenFiles(disk, options.openFilesMax), reserve }
+
+      // A folder that is refused is left as it was.
+      const stored = yield* attempt(() => readCatalog(disk, directory))
+      const found = yield* attempt(() => surveyFolders(data, stored))
+      yield* attempt(() => requireBeyondDoubt(data, stored, found))
+
+      yield* upgradeFolder(claim, claimed, reserve)
+      const { catalog, notes } = yield* diskCatalog(data, claimed, stored)
+      const store = yield* diskLogStore(data, { catalog, notes, found }, options.sync)
       yield* reserve.refill
       return Context.make(LogStore, store).pipe(Context.add(Catalog, catalog))
     }).pipe(Effect.mapError(({ message }) => new StorageError({ reason: "Unusable", message })))

@@ -1,16 +1,19 @@
 /** The names and the small records of a data folder. Any change to them, or to the journal's frames, is a new format. */
 import { crc32c } from "@node-rs/crc32"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { CatalogChange } from "../CatalogChange.ts"
 import { type CheckedLine, checkedLine, NEWLINE } from "./checkedLine.ts"
 
-export const FORMAT = 1
+export const FORMAT = 2
 
 export const FileName = {
   identity: "effect-broker.json",
   lock: ".lock",
   catalog: "catalog.log",
+  catalogMark: "catalog.mark",
   journals: ["journal.0", "journal.1"],
+  heldJournal: "journal.held",
   reserve: "reserve",
   // In a partition's folder:
   topicId: "partition.metadata",
@@ -26,12 +29,23 @@ export const Suffix = {
   /** Not complete, and never read. */
   draft: ".tmp",
   /** A folder on its way out. */
-  deleted: "-delete"
+  deleted: "-delete",
+  /** Set aside for an operator. The broker neither reads nor removes it. */
+  stray: "-stray"
 } as const
 
 export const partitionFolderName = (topic: string, index: number): string => `${topic}-${index}`
 
 export const topicOfFolder = (name: string): string | undefined => /^([\w.-]+)-\d+$/.exec(name)?.[1]
+
+export const indexOfFolder = (name: string): number => Number(name.slice(name.lastIndexOf("-") + 1))
+
+/** As in Kafka, a topic's name is shortened where the whole would pass 255 bytes. */
+export const strayName = (name: string, unique: string): string =>
+  `${name.replace(/^(.{200}).+(-\d+)$/, "$1$2")}.${unique}${Suffix.stray}`
+
+/** The name that it had before it was set aside. */
+export const nameOfStray = (name: string): string | undefined => /^(.+)\.[0-9a-f]+-stray$/.exec(name)?.[1]
 
 const padded = (offset: number): string => String(offset).padStart(20, "0")
 
@@ -59,11 +73,75 @@ export const decodeTopicId = (bytes: Uint8Array): string | undefined =>
 export const FormatOnly = Schema.fromJsonString(Schema.Struct({ format: Schema.Int }))
 
 export const Identity = Schema.fromJsonString(
-  Schema.Struct({ format: Schema.Int, clusterId: Schema.String, nodeId: Schema.Int })
+  Schema.Struct({
+    format: Schema.Int.check(Schema.isGreaterThan(0)),
+    clusterId: Schema.String,
+    nodeId: Schema.Int,
+    /** Of the cluster id. Format 1 has none. */
+    checksum: Schema.optionalKey(Schema.Int)
+  })
 )
 export type Identity = typeof Identity.Type
 
-export const catalogLine: CheckedLine<ReadonlyArray<CatalogChange>> = checkedLine(Schema.Array(CatalogChange))
+export const encodeIdentity = (clusterId: string, nodeId: number): Uint8Array =>
+  Buffer.from(`${Schema.encodeSync(Identity)({ format: FORMAT, clusterId, nodeId, checksum: crc32c(clusterId) })}\n`)
+
+export const decodeIdentity = (text: string): Identity | undefined => {
+  const identity = Option.getOrUndefined(Schema.decodeOption(Identity)(text))
+  return identity?.checksum === undefined || identity.checksum === crc32c(identity.clusterId) ? identity : undefined
+}
+
+const Changes = Schema.Array(CatalogChange)
+
+/** A line that is more than a commit: a note about folders, or the first line of a file that was rewritten. */
+const CatalogRecord = Schema.Struct({
+  /** How often the file has been rewritten. */
+  generation: Schema.optionalKey(Schema.Int),
+  changes: Schema.optionalKey(Changes),
+  /** By topic id, partitions that have a folder. */
+  made: Schema.optionalKey(Schema.Array(Schema.Tuple([Schema.String, Schema.Array(Schema.Int)]))),
+  /** The ids and names of deleted topics that may still have folders. */
+  deleted: Schema.optionalKey(Schema.Array(Schema.Tuple([Schema.String, Schema.String]))),
+  /** The ids of deleted topics that have none left. */
+  cleared: Schema.optionalKey(Schema.Array(Schema.String))
+})
+export type CatalogRecord = typeof CatalogRecord.Type
+
+export const catalogLine: CheckedLine<ReadonlyArray<CatalogChange> | CatalogRecord> = checkedLine(
+  Schema.Union([Changes, CatalogRecord])
+)
+
+const SECTOR_BYTES = 512
+
+/** For a file that is overwritten in place. At one size and in one sector, it is either old or new after a power cut. */
+const sectorLine = <A>(schema: Schema.Codec<A, unknown>): CheckedLine<A> => {
+  const { decode, encode } = checkedLine(schema)
+  return {
+    decode,
+    encode: (value) => {
+      const line = encode(value)
+      return Buffer.concat([line, Buffer.alloc(Math.max(0, SECTOR_BYTES - line.length), " ")])
+    }
+  }
+}
+
+/** How far the catalog is known to have been synced. A catalog that falls short of it is not torn, but damaged or old. */
+const CatalogMark = Schema.Struct({
+  generation: Schema.Int,
+  sizeBytes: Schema.Int,
+  /** Of those bytes. */
+  checksum: Schema.Int,
+  /** Never behind the catalog's, so that no id comes back with an older catalog. */
+  producerIdsReserved: Schema.Int
+})
+export type CatalogMark = typeof CatalogMark.Type
+
+export const FIRST_MARK: CatalogMark = { generation: 0, sizeBytes: 0, checksum: 0, producerIdsReserved: 0 }
+
+export const catalogMarkLine: CheckedLine<CatalogMark> = sectorLine(CatalogMark)
+
+/** Whose a partition's small file is, so that one from an earlier topic of the same name is not believed. */
+const owned = { topicId: Schema.optionalKey(Schema.String) }
 
 /** A point in a log: the end of the first `sizeBytes` of the segment at `baseOffset`. */
 const Mark = Schema.Struct({ baseOffset: Schema.Int, sizeBytes: Schema.Int, endOffset: Schema.Int })
@@ -78,7 +156,10 @@ const RecoveryPoint = Schema.Struct({
   /** Everything before it reached the disk, so a bad batch there is damage and not a torn write. */
   synced: Mark,
   /** The index files reached the disk up to here, so recovery reads only what follows. */
-  indexed: Schema.Struct({ ...Mark.fields, offsetEntries: Schema.Int, timeEntries: Schema.Int })
+  indexed: Schema.Struct({ ...Mark.fields, offsetEntries: Schema.Int, timeEntries: Schema.Int }),
+  ...owned,
+  /** A copy, never ahead of the bounds' own file. It shows when that one is lost or old. */
+  bounds: Schema.optionalKey(Schema.Struct({ startOffset: Schema.Int, rewrittenUpTo: Schema.Int }))
 })
 export type RecoveryPoint = typeof RecoveryPoint.Type
 
@@ -87,30 +168,33 @@ export const NO_RECOVERY_POINT: RecoveryPoint = {
   indexed: { ...ORIGIN, offsetEntries: 0, timeEntries: 0 }
 }
 
-export const recoveryPointLine: CheckedLine<RecoveryPoint> = checkedLine(RecoveryPoint)
+export const recoveryPointLine: CheckedLine<RecoveryPoint> = sectorLine(RecoveryPoint)
 
 const StoredBounds = Schema.Struct({
   startOffset: Schema.Int,
   cleaned: Schema.Struct({ upTo: Schema.Int, tombstonesDueMs: Schema.optionalKey(Schema.Finite) }),
   /** Segments before this offset may have been rewritten, so no earlier note of a position in them holds. */
-  rewrittenUpTo: Schema.Int
+  rewrittenUpTo: Schema.Int,
+  ...owned
 })
 export type StoredBounds = typeof StoredBounds.Type
 
 export const boundsLine: CheckedLine<StoredBounds> = checkedLine(StoredBounds)
 
-const snapshotLine = checkedLine(Schema.Struct({ offset: Schema.Int, checksum: Schema.Int }))
+const snapshotLine = checkedLine(Schema.Struct({ offset: Schema.Int, checksum: Schema.Int, ...owned }))
 
 interface Snapshot {
   readonly offset: number
   readonly bytes: Uint8Array
 }
 
-export const encodeSnapshot = ({ bytes, offset }: Snapshot): Uint8Array =>
-  Buffer.concat([snapshotLine.encode({ offset, checksum: crc32c(bytes) }), bytes])
+export const encodeSnapshot = ({ bytes, offset }: Snapshot, topicId: string): Uint8Array =>
+  Buffer.concat([snapshotLine.encode({ offset, checksum: crc32c(bytes), topicId }), bytes])
 
-export const decodeSnapshot = (stored: Uint8Array): Snapshot | undefined => {
+export const decodeSnapshot = (stored: Uint8Array, topicId: string): Snapshot | undefined => {
   const head = snapshotLine.decode(stored)
   const bytes = stored.subarray(stored.indexOf(NEWLINE) + 1)
-  return head?.checksum === crc32c(bytes) ? { offset: head.offset, bytes } : undefined
+  return head?.checksum === crc32c(bytes) && (head.topicId ?? topicId) === topicId
+    ? { offset: head.offset, bytes }
+    : undefined
 }

@@ -1,6 +1,9 @@
 /**
  * The journal's format. A file is a run of frames of one generation; what follows them is left from an earlier use.
  *
+ * A file that opens with an empty frame is spent. Generations start from a secret number, so that a reader can look for
+ * the frames beyond a bad one, and no record's bytes can pass for a frame.
+ *
  *     frame: length u32, CRC-32C of the rest u32, generation u32, entries
  *     entry: folder, topic id (each u16 + UTF-8), base offset f64, end offset f64, size u32, bytes (u32 + bytes)
  */
@@ -17,6 +20,8 @@ export interface JournalEntry {
 }
 
 export const FRAME_HEADER_BYTES = 12
+/** Where a run may start. Format 1 counted from 1, which anyone could guess. */
+export const SECRET_GENERATIONS = { from: 2 ** 30, upTo: 2 ** 31 } as const
 const ENTRY_FIXED_BYTES = 28
 
 const sizeOf = ({ bytes, folder, topicId }: JournalEntry): number =>
@@ -58,13 +63,49 @@ function* decodeEntries(frame: Buffer): Generator<JournalEntry> {
   }
 }
 
-/** The entries of a journal file, as far as its frames are intact. Their bytes are views of `stored`. */
-export function* decodeJournal(stored: Uint8Array): Generator<JournalEntry> {
-  const file = Buffer.from(stored.buffer, stored.byteOffset, stored.length)
-  for (let at = 0; at + FRAME_HEADER_BYTES <= file.length;) {
-    const frame = file.subarray(at, at += file.readUInt32BE(at))
-    if (frame.length < FRAME_HEADER_BYTES || frame.readUInt32BE(8) !== file.readUInt32BE(8)) return
-    if (frame.readUInt32BE(4) !== crc32c(frame.subarray(8))) return
-    yield* decodeEntries(frame)
+const viewOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
+
+const generationAt = (file: Buffer, at: number): number | undefined =>
+  at + FRAME_HEADER_BYTES <= file.length ? file.readUInt32BE(at + 8) : undefined
+
+const intactFrameAt = (file: Buffer, at: number): Buffer | undefined => {
+  if (at + FRAME_HEADER_BYTES > file.length) return undefined
+  const frame = file.subarray(at, at + file.readUInt32BE(at))
+  return frame.length >= FRAME_HEADER_BYTES && frame.readUInt32BE(4) === crc32c(frame.subarray(8)) ? frame : undefined
+}
+
+export interface JournalContents {
+  /** Their bytes are views of the file's. */
+  readonly entries: ReadonlyArray<JournalEntry>
+  /** Where the first frame is that was torn or damaged. */
+  readonly badAt: number | undefined
+}
+
+/** The intact frames of a file. If its first is bad, the `other` file tells the generation, being one before or after. */
+export const decodeJournal = (stored: Uint8Array, other: Uint8Array): JournalContents => {
+  const file = viewOf(stored)
+  const first = intactFrameAt(file, 0)
+  const entries: Array<JournalEntry> = []
+  if (first?.length === FRAME_HEADER_BYTES) return { entries, badAt: undefined }
+
+  const near = generationAt(viewOf(other), 0) ?? 0
+  const isSecret = (generation: number) => generation >= SECRET_GENERATIONS.from && generation < 2 ** 32
+  let badAt = first === undefined && file.length > 0 && isSecret(near) ? 0 : undefined
+  for (const generation of first === undefined ? [near - 1, near + 1].filter(isSecret) : [first.readUInt32BE(8)]) {
+    const wanted = Buffer.alloc(4)
+    wanted.writeUInt32BE(generation)
+    for (let at = 0; at >= 0;) {
+      const isOurs = generationAt(file, at) === generation
+      const frame = isOurs ? intactFrameAt(file, at) : undefined
+      if (frame !== undefined) {
+        for (const entry of decodeEntries(frame)) entries.push(entry)
+        at += frame.length
+        continue
+      }
+      const next = isSecret(generation) ? file.indexOf(wanted, at + 9) - 8 : -1
+      if (isOurs || next >= 0 && intactFrameAt(file, next) !== undefined) badAt ??= at
+      at = next
+    }
   }
+  return { entries, badAt }
 }

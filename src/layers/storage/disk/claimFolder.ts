@@ -4,12 +4,22 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { dirname, join } from "node:path"
-import { catalogLine, FileName, FORMAT, FormatOnly, Identity } from "../../../schema/storage/folderFormat.ts"
+import {
+  catalogLine,
+  catalogMarkLine,
+  decodeIdentity,
+  encodeIdentity,
+  FileName,
+  FIRST_MARK,
+  FORMAT,
+  FormatOnly
+} from "../../../schema/storage/folderFormat.ts"
 import { Disk } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
 import { newClusterId } from "../catalogOf.ts"
 import { isPartitionFolder } from "./PartitionFolder.ts"
+import type { Reserve } from "./Reserve.ts"
 import { readWhole, replace } from "./smallFiles.ts"
 
 export interface Claim {
@@ -17,6 +27,12 @@ export interface Claim {
   readonly nodeId: number
   /** A new folder takes it, and an existing one must have it. */
   readonly clusterId?: string | undefined
+}
+
+export interface Claimed {
+  readonly clusterId: string
+  /** The format that it was found in, or none if it is new. */
+  readonly format: number | undefined
 }
 
 const KAFKA_FILES = ["meta.properties", "__cluster_metadata-0"]
@@ -47,7 +63,7 @@ const checkIdentity = Effect.fnUntraced(function*({ clusterId, directory, nodeId
       `has format ${format}, and this broker reads up to ${FORMAT}: upgrade effect-broker`
     )
   }
-  const identity = Option.getOrUndefined(Schema.decodeOption(Identity)(text))
+  const identity = decodeIdentity(text)
   if (identity === undefined) {
     return yield* refuse(directory, `has a damaged ${FileName.identity}: restore that file from a backup`)
   }
@@ -62,13 +78,14 @@ const checkIdentity = Effect.fnUntraced(function*({ clusterId, directory, nodeId
     const belongs = `belongs to cluster ${identity.clusterId}, not ${clusterId}`
     return yield* refuse(directory, `${belongs}: give that cluster id, or choose another folder`)
   }
-  return identity.clusterId
+  return identity
 })
 
-/** Yields the folder's cluster id. The catalog's file is then there. */
+/** The catalog's file is then there, unless the folder was claimed in order to make another. */
 export const claimFolder = Effect.fnUntraced(function*(
-  claim: Claim
-): Effect.fn.Return<string, StorageError, Disk | Scope.Scope> {
+  claim: Claim,
+  { mayLackCatalog = false }: { readonly mayLackCatalog?: boolean } = {}
+): Effect.fn.Return<Claimed, StorageError, Disk | Scope.Scope> {
   const disk = yield* Disk
   const { directory, nodeId } = claim
   const pathOf = (name: string) => join(directory, name)
@@ -84,22 +101,40 @@ export const claimFolder = Effect.fnUntraced(function*(
   yield* lock(disk, directory)
 
   const identity = yield* attempt(() => readWhole(disk, pathOf(FileName.identity)))
-  const knownClusterId = identity && (yield* checkIdentity(claim, identity))
+  const known = identity && (yield* checkIdentity(claim, identity))
   const hasCatalog = yield* has(FileName.catalog)
-  if (knownClusterId !== undefined && hasCatalog) return knownClusterId
+  if (known !== undefined && (hasCatalog || mayLackCatalog)) return known
 
-  // Starting afresh here would delete the partitions, as those of topics that do not exist.
-  if (yield* attempt(() => disk.list(directory).some((name) => isPartitionFolder(disk, directory, name)))) {
+  // Only a first start that was cut short may be begun again. The journal is made once these files are safe.
+  const hasPartitions = yield* attempt(() =>
+    disk.list(directory).some((name) => isPartitionFolder(disk, directory, name))
+  )
+  if (hasPartitions || (yield* has(FileName.journals[0]))) {
+    const sign = hasPartitions ? "partitions" : "a journal"
     const missing = hasCatalog ? FileName.identity : FileName.catalog
-    return yield* refuse(directory, `has partitions but no ${missing}: restore that file, or choose an empty folder`)
+    return yield* refuse(directory, `has ${sign} but no ${missing}: restore that file, or choose an empty folder`)
   }
-  const clusterId = knownClusterId ?? claim.clusterId ?? (yield* newClusterId)
-  const identityText = `${Schema.encodeSync(Identity)({ format: FORMAT, clusterId, nodeId })}\n`
+  const clusterId = known?.clusterId ?? claim.clusterId ?? (yield* newClusterId)
+  // The parent need not be ours to read. It comes first, since no start syncs it once these files exist.
+  yield* Effect.ignore(disk.syncDirectory(dirname(directory)))
   yield* Effect.all([
     hasCatalog ? Effect.void : replace(disk, pathOf(FileName.catalog), catalogLine.encode([])),
-    replace(disk, pathOf(FileName.identity), Buffer.from(identityText)),
-    // The parent need not be ours to read.
-    Effect.ignore(disk.syncDirectory(dirname(directory)))
+    hasCatalog ? Effect.void : replace(disk, pathOf(FileName.catalogMark), catalogMarkLine.encode(FIRST_MARK)),
+    replace(disk, pathOf(FileName.identity), encodeIdentity(clusterId, nodeId))
   ], { concurrency: "unbounded" })
-  return clusterId
+  return { clusterId, format: undefined }
+})
+
+/**
+ * Keeps earlier brokers out, and so comes before anything that they would misread. It is the whole of a migration:
+ * every file of format 1 is also one of format 2, and what it lacks is added as the folder is used.
+ */
+export const upgradeFolder = Effect.fnUntraced(function*(
+  { directory, nodeId }: Claim,
+  { clusterId, format = FORMAT }: Claimed,
+  reserve: Reserve
+): Effect.fn.Return<void, StorageError, Disk> {
+  if (format === FORMAT) return
+  yield* replace(yield* Disk, join(directory, FileName.identity), encodeIdentity(clusterId, nodeId), reserve.withRoom)
+  yield* Effect.logInfo(`Upgraded the data folder ${directory} from format ${format} to ${FORMAT}`)
 })

@@ -1,53 +1,82 @@
-/** The Catalog as a file with a line for each commit, rewritten from the state once most of it is history. */
+/**
+ * The Catalog as a file with a line for each commit, rewritten from the state once most of it is history. A second
+ * file marks how far it has come. Between the commits go notes of which partitions have folders.
+ */
+import { crc32c } from "@node-rs/crc32"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { CatalogState } from "../../../core/storage/CatalogState.ts"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { join } from "node:path"
+import type { FolderRegister } from "../../../core/storage/FolderRegister.ts"
 import type { CatalogChange } from "../../../schema/CatalogChange.ts"
 import { NEWLINE } from "../../../schema/storage/checkedLine.ts"
-import { catalogLine } from "../../../schema/storage/folderFormat.ts"
+import {
+  catalogLine,
+  type CatalogMark,
+  catalogMarkLine,
+  type CatalogRecord,
+  FileName,
+  FORMAT
+} from "../../../schema/storage/folderFormat.ts"
 import type { Catalog } from "../../../services/log/Catalog.ts"
-import { Disk, type DiskFile } from "../../../services/log/Disk.ts"
+import type { DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
+import { Supervision } from "../../../services/Supervision.ts"
 import { attempt } from "../attempt.ts"
 import { catalogOf } from "../catalogOf.ts"
-import type { Reserve } from "./Reserve.ts"
-import { readWhole, replace } from "./smallFiles.ts"
+import type { Claimed } from "./claimFolder.ts"
+import type { DataFolder } from "./PartitionFolder.ts"
+import type { StoredCatalog } from "./readCatalog.ts"
+import { overwrite, replace, syncFile } from "./smallFiles.ts"
 
 /** The file is rewritten when it is this much over twice the size that it last needed. */
 const HISTORY_BYTES = 256 * 1024
+/** Notes are gathered for this long, and so are syncs of the mark. Nothing that is acknowledged waits for either. */
+const NOTES_DELAY_MS = 1000
+/** More than a broker can hand out. */
+const PRODUCER_IDS_PER_MS = 1000
+/** Half of what a number holds exactly, whatever the clock says. */
+const FIRST_PRODUCER_ID_MAX = 2 ** 52
 
-/**
- * Applies every line and returns their size. Each line was synced before the next was begun, so only the last can be
- * torn, and then it lacks its end or has holes. Anything else is damage, and to go on would delete topics.
- */
-const replay = (path: string, stored: Uint8Array, state: CatalogState): number => {
-  let at = 0
-  for (let line = 1; at < stored.length || line === 1; line++) {
-    const changes = catalogLine.decode(stored.subarray(at))
-    const end = stored.indexOf(NEWLINE, at) + 1
-    if (changes === undefined) {
-      if (line > 1 && (end === 0 || (end === stored.length && stored.includes(0, at)))) break
-      throw new StorageError({
-        reason: "Unusable",
-        message: `${path} is damaged at line ${line}: restore it from a backup`
-      })
-    }
-    for (const change of changes) state.apply(change)
-    at = end
-  }
-  return at
+export interface FolderNotes {
+  readonly register: FolderRegister
+  /** The partition has a folder. */
+  readonly made: (topicId: string, index: number) => void
+  /** The deleted topic has none left. */
+  readonly cleared: (topicId: string) => void
+  /** Syncs the data folder's names, and then stores what has been noted about them. */
+  readonly flush: Effect.Effect<void, StorageError>
+}
+
+/** The one line that a file is rewritten to, and the mark of its end. */
+export const rewritten = (
+  { register, state }: Pick<StoredCatalog, "register" | "state">,
+  generation: number
+): { readonly line: Uint8Array; readonly end: CatalogMark } => {
+  const line = catalogLine.encode({ generation, changes: state.toChanges(), ...register.toRecord() })
+  const { producerIdsReserved } = state
+  return { line, end: { generation, sizeBytes: line.length, checksum: crc32c(line), producerIdsReserved } }
 }
 
 export const diskCatalog = Effect.fnUntraced(function*(
-  path: string,
-  clusterId: string,
-  reserve: Reserve
-): Effect.fn.Return<Catalog["Service"], StorageError, Disk> {
-  const disk = yield* Disk
-  const state = new CatalogState()
-  const stored = (yield* attempt(() => readWhole(disk, path))) ?? new Uint8Array()
-  let sizeBytes = yield* attempt(() => replay(path, stored, state))
-  let neededBytes = stored.indexOf(NEWLINE)
+  { directory, disk, reserve }: DataFolder,
+  { clusterId, format }: Claimed,
+  stored: StoredCatalog
+): Effect.fn.Return<{ catalog: Catalog["Service"]; notes: FolderNotes }, StorageError, Supervision | Scope.Scope> {
+  const { register, state } = stored
+  const [path, markPath] = [FileName.catalog, FileName.catalogMark].map((name) => join(directory, name))
+  let { end } = stored
+  let neededBytes = stored.bytes.indexOf(NEWLINE)
   let failure: StorageError | undefined
+
+  const writing = Semaphore.makeUnsafe(1)
+  const flushing = Semaphore.makeUnsafe(1)
+  const hasNews = Latch.makeUnsafe()
+  let isMarkSafe = true
+  const made = new Map<string, Set<number>>()
+  const cleared = new Set<string>()
 
   /** Changes the file and syncs it through one descriptor, which is then sure to hear of any error. */
   const change = (write: (file: DiskFile) => void) =>
@@ -57,38 +86,126 @@ export const diskCatalog = Effect.fnUntraced(function*(
       (file) => Effect.sync(file.close)
     )
 
-  // A killed process may have left a whole line unsynced, and nothing may be built on it until it is safe.
-  yield* change((file) => sizeBytes < stored.length && file.truncate(sizeBytes))
-  if (sizeBytes < stored.length) {
-    yield* Effect.logWarning(`Cut a torn write of ${stored.length - sizeBytes} bytes from the end of ${path}`)
-  }
+  const writeMark = attempt(() => overwrite(disk, markPath, catalogMarkLine.encode(end)))
+  const secureMark = Effect.andThen(writeMark, syncFile(disk, markPath))
+  /** A mark that is behind only vouches for less. */
+  const moveMark = Effect.suspend(() => {
+    isMarkSafe = false
+    hasNews.openUnsafe()
+    return Effect.ignore(writeMark)
+  })
+
+  /** A failed write leaves part of a line with no end, which the next overwrites and a restart cuts. */
+  const append = Effect.fnUntraced(function*(line: Uint8Array, makesRoom: boolean) {
+    yield* change((file) => {
+      const write = () => file.write(end.sizeBytes, line)
+      return makesRoom ? reserve.withRoom(write) : write()
+    })
+    end = { ...end, sizeBytes: end.sizeBytes + line.length, checksum: crc32c(line, end.checksum) }
+  })
+
+  const appendNote = (note: CatalogRecord) =>
+    Effect.map(append(catalogLine.encode(note), note.cleared !== undefined), () => register.applyRecord(note))
+
+  const inTurn = (write: Effect.Effect<void, StorageError>) =>
+    Effect.suspend(() => failure === undefined ? write : Effect.fail(failure)).pipe(
+      Effect.tapError((error) => {
+        if (error.reason !== "UnknownOutcome") return Effect.void
+        const message = `${error.message}. Topics and settings cannot change until the broker restarts`
+        failure = new StorageError({ reason: "Offline", message })
+        return Effect.logError(message)
+      }),
+      Effect.uninterruptible,
+      (effect) => writing.withPermit(effect)
+    )
 
   const dropHistory = Effect.gen(function*() {
-    const line = catalogLine.encode(state.toChanges())
-    yield* replace(disk, path, line)
-    sizeBytes = neededBytes = line.length
+    const next = rewritten({ register, state }, end.generation + 1)
+    yield* replace(disk, path, next.line)
+    end = next.end
+    neededBytes = end.sizeBytes
   }).pipe(Effect.catchIf((error) => error.reason === "Failed", () => Effect.void))
 
-  const store = Effect.fnUntraced(
-    function*(changes: ReadonlyArray<CatalogChange>) {
-      if (failure !== undefined) return yield* failure
-      if (sizeBytes > 2 * neededBytes + HISTORY_BYTES) yield* dropHistory
-      const line = catalogLine.encode(changes)
-      const makesRoom = changes.some((change) => change._tag === "DeleteTopic")
-      // A failed write leaves part of a line with no end, which the next overwrites and a restart cuts.
-      yield* change((file) => {
-        const write = () => file.write(sizeBytes, line)
-        return makesRoom ? reserve.withRoom(write) : write()
-      })
-      sizeBytes += line.length
-    },
-    Effect.tapError((error) => {
-      if (error.reason !== "UnknownOutcome") return Effect.void
-      const message = `${error.message}. Topics and settings cannot change until the broker restarts`
-      failure = new StorageError({ reason: "Offline", message })
-      return Effect.logError(message)
-    })
+  const store = Effect.fnUntraced(function*(changes: ReadonlyArray<CatalogChange>) {
+    if (end.sizeBytes > 2 * neededBytes + HISTORY_BYTES) yield* dropHistory
+    const reservation = changes.findLast((change) => change._tag === "ReserveProducerIds")
+    if (reservation !== undefined) {
+      end = { ...end, producerIdsReserved: Math.max(end.producerIdsReserved, reservation.upTo) }
+      yield* secureMark
+    }
+    yield* append(catalogLine.encode(changes), changes.some((change) => change._tag === "DeleteTopic"))
+    for (const change of changes) {
+      register.applyChange(change)
+      if (change._tag === "DeleteTopic") made.delete(change.id)
+      if (change._tag === "PutTopic") cleared.delete(change.topic.id)
+    }
+    yield* moveMark
+  }, inTurn)
+
+  const noteMade = (topicId: string, index: number) => {
+    if (!state.topics.has(topicId) || register.made.get(topicId)?.has(index)) return
+    made.set(topicId, (made.get(topicId) ?? new Set<number>()).add(index))
+    hasNews.openUnsafe()
+  }
+
+  const flush = flushing.withPermit(Effect.gen(function*() {
+    const note = {
+      ...made.size > 0 && { made: Array.from(made, ([id, indexes]) => [id, [...indexes]] as const) },
+      ...cleared.size > 0 && { cleared: [...cleared] }
+    }
+    if (note.made === undefined && note.cleared === undefined) return
+    yield* disk.syncDirectory(directory)
+    yield* inTurn(Effect.andThen(appendNote(note), moveMark))
+    for (const id of note.cleared ?? []) cleared.delete(id)
+    for (const [id, indexes] of note.made ?? []) {
+      for (const index of indexes) made.get(id)?.delete(index)
+      if (made.get(id)?.size === 0) made.delete(id)
+    }
+  }))
+
+  /** What fails is tried again with the next news, or at the stop. */
+  const catchUp = Effect.gen(function*() {
+    yield* Effect.ignore(flush)
+    if (isMarkSafe) return
+    isMarkSafe = true
+    if (!(yield* Effect.isSuccess(secureMark))) isMarkSafe = false
+  }).pipe(Effect.uninterruptible)
+
+  // A killed process may have left a whole line unsynced, and nothing may be built on it until it is safe.
+  const tornBytes = stored.bytes.length - end.sizeBytes
+  yield* change((file) => tornBytes > 0 && file.truncate(end.sizeBytes))
+  if (tornBytes > 0) yield* Effect.logWarning(`Cut a torn write of ${tornBytes} bytes from the end of ${path}`)
+
+  if (stored.mark === undefined) {
+    if (format === FORMAT) yield* Effect.logWarning(`${markPath} is missing or damaged, so ${path} is taken on trust`)
+    const superseded = register.superseded()
+    if (superseded.length > 0) yield* appendNote({ cleared: superseded })
+    yield* replace(disk, markPath, catalogMarkLine.encode(end), reserve.withRoom)
+  } else if (stored.mark.generation < end.generation || stored.mark.sizeBytes < end.sizeBytes) {
+    // So may it have left the rewritten file's name.
+    if (stored.mark.generation < end.generation) yield* disk.syncDirectory(directory)
+    yield* moveMark
+  }
+
+  // The whole folder may be a backup, whose later producers live on. Only the clock has not gone back with it.
+  if (format !== undefined) {
+    const byClock = Math.min((yield* Clock.currentTimeMillis) * PRODUCER_IDS_PER_MS, FIRST_PRODUCER_ID_MAX)
+    state.apply({ _tag: "ReserveProducerIds", upTo: Math.floor(byClock) })
+  }
+
+  yield* Effect.addFinalizer(() => catchUp)
+  yield* (yield* Supervision).supervise(
+    "catalog notes",
+    Effect.forever(Effect.all([hasNews.await, Effect.sleep(NOTES_DELAY_MS), hasNews.close, catchUp]))
   )
 
-  return catalogOf(clusterId, state, store)
+  const noteCleared = (topicId: string) => {
+    if (!register.deleted.has(topicId)) return
+    cleared.add(topicId)
+    hasNews.openUnsafe()
+  }
+  return {
+    catalog: catalogOf(clusterId, state, store),
+    notes: { register, made: noteMade, cleared: noteCleared, flush }
+  }
 })

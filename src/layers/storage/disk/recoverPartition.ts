@@ -1,13 +1,14 @@
 /** Brings a partition back from its folder, after a clean stop or any crash, in time that follows its unsynced tail. */
 import * as Effect from "effect/Effect"
 import * as Format from "../../../schema/storage/folderFormat.ts"
-import { Suffix } from "../../../schema/storage/folderFormat.ts"
+import { FileName, Suffix } from "../../../schema/storage/folderFormat.ts"
 import type { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
 import { NEW_BOUNDS } from "../SegmentedLog.ts"
-import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
+import { DiskSegment, indexFileNames, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import { recoverSegment, type Recovery } from "./recoverSegment.ts"
+import { strayPath } from "./smallFiles.ts"
 import { recoverSwap } from "./swap.ts"
 
 export interface RecoveredPartition {
@@ -24,7 +25,7 @@ export const emptyPartition = (folder: PartitionFolder): RecoveredPartition => (
 })
 
 /** Finishes or undoes the upkeep that a crash cut short, and yields the base offsets of the segments, in order. */
-const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, startOffset: number) {
+const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, { rewrittenUpTo, startOffset }: Format.StoredBounds) {
   for (const name of yield* attempt(() => folder.list())) {
     const range = Format.rangeOfSwapFile(name)
     if (range !== undefined) yield* recoverSwap(folder, name, range)
@@ -34,7 +35,15 @@ const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, startOffset: n
   const names = yield* attempt(() => folder.list())
   const bases = names.flatMap((name) => Format.baseOffsetOfFile(name, Suffix.log) ?? []).sort((a, b) => a - b)
   const live = bases.filter((_, index) => index === bases.length - 1 || bases[index + 1] > startOffset)
-  const wanted = new Set(live.flatMap(segmentFileNames))
+  // Gaps are usual between compacted segments, so only its index shows that one is lost. That stays, to show it again.
+  const present = new Set(bases)
+  const lost = names.flatMap((name) => Format.baseOffsetOfFile(name, Suffix.offsetIndex) ?? [])
+    .filter((baseOffset) => startOffset < baseOffset && baseOffset < rewrittenUpTo && !present.has(baseOffset))
+  for (const baseOffset of lost) {
+    const path = folder.pathOf(Format.segmentFileName(baseOffset, Suffix.log))
+    yield* Effect.logError(`${path} is missing: restore it from a backup, or remove its indexes to do without it`)
+  }
+  const wanted = new Set([...live, ...lost].flatMap(segmentFileNames))
   const isSegmentFile = (name: string) =>
     [Suffix.log, Suffix.offsetIndex, Suffix.timeIndex].some((suffix) =>
       Format.baseOffsetOfFile(name, suffix) !== undefined
@@ -43,43 +52,63 @@ const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, startOffset: n
   return live
 })
 
-export const recoverPartition = Effect.fnUntraced(function*(
-  folder: PartitionFolder,
-  options: Pick<Recovery, "indexIntervalBytes" | "wasSyncing">
-): Effect.fn.Return<RecoveredPartition, StorageError> {
-  const bounds = yield* attempt(() => folder.readBounds())
-  const point = yield* attempt(() => folder.readRecoveryPoint())
-  const sealedUpTo = Math.max(point.indexed.baseOffset, bounds.rewrittenUpTo)
-  /** No offset before this may be handed out again, whatever has become of its record. */
-  const knownEnd = Math.max(sealedUpTo, point.synced.endOffset, bounds.startOffset)
-  const bases = yield* tidy(folder, bounds.startOffset)
+/** They were never synced, as far as anything shows, and cannot be served after a gap. */
+const setAside = Effect.fnUntraced(function*(folder: PartitionFolder, bases: ReadonlyArray<number>) {
+  for (const baseOffset of bases) {
+    const path = folder.pathOf(Format.segmentFileName(baseOffset, Suffix.log))
+    const to = strayPath(path)
+    yield* folder.remove(indexFileNames(baseOffset))
+    yield* attempt(() => folder.data.disk.rename(path, to))
+    yield* Effect.logWarning(`${path} follows a torn write, and was set aside as ${to}`)
+  }
+  yield* folder.syncNames
+})
 
-  const segments: Array<DiskSegment> = []
+type Options = Pick<Recovery, "indexIntervalBytes" | "wasSyncing">
+
+/** Adds to `segments` as it goes. */
+const recoverInto = Effect.fnUntraced(function*(
+  segments: Array<DiskSegment>,
+  folder: PartitionFolder,
+  options: Options
+): Effect.fn.Return<RecoveredPartition, StorageError> {
+  const { bounds, point, wereBehind } = yield* attempt(() => folder.readPositions())
+  const { rewrittenUpTo, startOffset } = bounds
+  if (wereBehind) {
+    const path = folder.pathOf(FileName.bounds)
+    yield* Effect.logWarning(`${path} is missing or old, so its copy in ${FileName.recoveryPoint} is used`)
+    yield* Effect.ignore(folder.storeBounds(bounds))
+  }
+  const sealedUpTo = Math.max(point.indexed.baseOffset, rewrittenUpTo)
+  /** No offset before this may be handed out again, whatever has become of its record. */
+  const knownEnd = Math.max(sealedUpTo, point.synced.endOffset, startOffset)
+  const bases = yield* tidy(folder, bounds)
+
+  const reportLost = (reach: number, upTo: number) => {
+    const from = Math.max(reach, startOffset)
+    if (from >= upTo) return Effect.void
+    const lost = `${folder.path} has lost offsets ${from} to ${upTo - 1}`
+    return upTo <= knownEnd ? Effect.logError(`${lost}, which had been synced`) : Effect.logWarning(lost)
+  }
+  yield* reportLost(startOffset, bases.at(0) ?? knownEnd)
+
   let canAppend = false
   for (const [index, baseOffset] of bases.entries()) {
     const nextBase = bases.at(index + 1)
-    const { ending, segment } = yield* Effect.onError(
-      recoverSegment({ ...options, folder, point, sealedUpTo }, baseOffset, nextBase ?? knownEnd),
-      () => Effect.sync(() => segments.forEach((segment) => segment.retire()))
-    )
+    const recovery = { ...options, folder, point, rewrittenUpTo, sealedUpTo }
+    const { ending, reach, segment } = yield* recoverSegment(recovery, baseOffset, nextBase ?? knownEnd)
     segments.push(segment)
     canAppend = ending !== "Damaged" && baseOffset >= sealedUpTo
 
-    const mustReach = Math.min(nextBase ?? knownEnd, knownEnd)
+    // Where appends did not wait for a sync, those of the next segment were acknowledged too.
+    const mustReach = Math.min(nextBase ?? knownEnd, options.wasSyncing ? knownEnd : Infinity)
+    if (ending !== "Damaged") yield* reportLost(reach, mustReach)
     if (segment.endOffset < mustReach) {
-      const lostFrom = Math.max(segment.endOffset, bounds.startOffset)
-      if (canAppend && lostFrom < mustReach) {
-        yield* Effect.logError(`${folder.path} has lost offsets ${lostFrom} to ${mustReach - 1}, which had been synced`)
-      }
       segment.endOffset = mustReach
       canAppend = false
     }
     if (nextBase !== undefined && segment.endOffset < nextBase) {
-      yield* folder.remove(bases.slice(index + 1).flatMap(segmentFileNames))
-      yield* folder.syncNames
-      yield* Effect.logWarning(
-        `Cut the segments of ${folder.path} from offset ${nextBase} on, which follow a torn write`
-      )
+      yield* setAside(folder, bases.slice(index + 1))
       break
     }
     if (nextBase !== undefined) yield* Effect.yieldNow
@@ -88,9 +117,15 @@ export const recoverPartition = Effect.fnUntraced(function*(
 
   const { endOffset } = segments[segments.length - 1]
   yield* folder.dropSnapshotsAfter(endOffset)
-  return {
-    segments,
-    bounds: { ...bounds, startOffset: Math.max(bounds.startOffset, segments[0].baseOffset) },
-    point
-  }
+  return { segments, bounds: { ...bounds, startOffset: Math.max(startOffset, segments[0].baseOffset) }, point }
 })
+
+export const recoverPartition = (
+  folder: PartitionFolder,
+  options: Options
+): Effect.Effect<RecoveredPartition, StorageError> =>
+  Effect.suspend(() => {
+    const segments: Array<DiskSegment> = []
+    const retireAll = Effect.sync(() => segments.forEach((segment) => segment.retire()))
+    return Effect.onError(recoverInto(segments, folder, options), () => retireAll)
+  })

@@ -4,17 +4,20 @@
  */
 import * as Effect from "effect/Effect"
 import * as Header from "../../../schema/records/BatchHeader.ts"
-import { isBefore, type RecoveryPoint } from "../../../schema/storage/folderFormat.ts"
+import { isBefore, type RecoveryPoint, segmentFileName, Suffix } from "../../../schema/storage/folderFormat.ts"
 import type { FileStatus } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
+import type { BatchPlace } from "../Segment.ts"
 import { DiskSegment, indexFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import { SegmentScanner } from "./SegmentScanner.ts"
+import { strayPath, syncFile, withFile } from "./smallFiles.ts"
 
 export interface Recovery {
   readonly folder: PartitionFolder
   readonly point: RecoveryPoint
+  readonly rewrittenUpTo: number
   /** Segments before this offset were synced with their indexes. */
   readonly sealedUpTo: number
   readonly indexIntervalBytes: number
@@ -26,7 +29,13 @@ export interface RecoveredSegment {
   readonly segment: DiskSegment
   /** Torn: whatever followed was never synced either. Damaged: nothing may be appended after the bad bytes. */
   readonly ending: "Intact" | "Torn" | "Damaged"
+  /** The offset after the last that it holds, or that compaction removed from it. */
+  readonly reach: number
 }
+
+const COPY_STEP_BYTES = 2 ** 20
+
+const isDamage = (thrown: unknown): boolean => thrown instanceof StorageError && thrown.reason === "Damaged"
 
 interface IndexedPart {
   readonly sizeBytes: number
@@ -58,6 +67,7 @@ const fromIndexes = (
   const timesStored = timeBytes / segment.timeIndex.entryBytes
   const { endOffset, offsetEntries = offsetsStored, sizeBytes, timeEntries = timesStored } = part
   if (!Number.isInteger(offsetEntries) || !Number.isInteger(timeEntries)) return undefined
+  if (sizeBytes === 0 && offsetEntries + timeEntries > 0) return undefined
   if (offsetEntries > offsetsStored || timeEntries > timesStored || sizeBytes > file.sizeBytes) return undefined
 
   try {
@@ -74,11 +84,54 @@ const fromIndexes = (
       return segment
     }
   } catch (thrown) {
-    if (!(thrown instanceof StorageError && thrown.reason === "Damaged")) throw thrown
+    if (!isDamage(thrown)) {
+      segment.retire()
+      throw thrown
+    }
   }
   segment.retire()
   return undefined
 }
+
+/** Where a sealed segment's batches end. That is short of its own end if it was compacted, or if records are lost. */
+const endOfBatches = (segment: DiskSegment): number => {
+  const { baseOffset, endOffset, offsetIndex, sizeBytes, timeIndex } = segment
+  if (sizeBytes === 0) return baseOffset
+  // The indexes' last entries have been checked, and one of them often names the last batch.
+  let end = timeIndex.count === 0 ? baseOffset : segment.offsetOfMaxTimestamp + 1
+  try {
+    if (end < endOffset && offsetIndex.count > 0) {
+      end = Math.max(end, baseOffset + offsetIndex.at(offsetIndex.count - 1).key + 1)
+    }
+    if (segment.find(Math.max(end, endOffset - 1)) !== undefined) return endOffset
+    for (let batch = segment.find(end); batch !== undefined; batch = segment.find(end)) end = batch.lastOffset + 1
+    return end
+  } catch (thrown) {
+    // A read will meet it too, and report it.
+    if (isDamage(thrown)) return endOffset
+    throw thrown
+  }
+}
+
+/** Copies the file from `first` on to a segment of its own, which is set aside, and yields its path. */
+const keepTail = Effect.fnUntraced(function*(
+  folder: PartitionFolder,
+  segment: DiskSegment,
+  first: BatchPlace,
+  fileBytes: number
+) {
+  const { disk } = folder.data
+  const path = strayPath(folder.pathOf(segmentFileName(first.baseOffset, Suffix.log)))
+  const copy = Effect.gen(function*() {
+    for (let at = first.position; at < fileBytes; at += COPY_STEP_BYTES) {
+      const bytes = yield* attempt(() => segment.bytes.read(at, Math.min(COPY_STEP_BYTES, fileBytes - at)))
+      yield* attempt(() => withFile(disk, path, true, (file) => file.write(at - first.position, bytes)))
+      yield* Effect.yieldNow
+    }
+    yield* Effect.andThen(syncFile(disk, path), folder.syncNames)
+  })
+  return yield* Effect.as(Effect.onError(copy, () => Effect.ignore(disk.remove(path))), path)
+})
 
 const reportDamage = (segment: DiskSegment, lost: string) =>
   Effect.logError(
@@ -87,7 +140,7 @@ const reportDamage = (segment: DiskSegment, lost: string) =>
   )
 
 const scan = Effect.fnUntraced(function*(
-  { indexIntervalBytes, point, sealedUpTo, wasSyncing }: Recovery,
+  { folder, indexIntervalBytes, point, sealedUpTo, wasSyncing }: Recovery,
   segment: DiskSegment,
   { modifiedAtMs, sizeBytes: fileBytes }: FileStatus
 ): Effect.fn.Return<RecoveredSegment["ending"], StorageError> {
@@ -98,8 +151,8 @@ const scan = Effect.fnUntraced(function*(
     if (segment.sizeBytes === fileBytes) return "Intact"
 
     const wasSynced = wasSealed || isBefore(segment, point.synced)
-    const next = wasSynced || !wasSyncing ? yield* scanner.findNextIntact : undefined
-    if (next !== undefined) {
+    const next = yield* scanner.findNextIntact
+    if (next !== undefined && (wasSynced || !wasSyncing)) {
       yield* reportDamage(segment, `offsets ${segment.endOffset} to ${next.baseOffset - 1}`)
       scanner.resumeAt(next)
     } else if (wasSynced) {
@@ -107,11 +160,14 @@ const scan = Effect.fnUntraced(function*(
       segment.sizeBytes = fileBytes
       return "Damaged"
     } else {
+      // A power cut can also take the note of a sync, so intact batches here may have been acknowledged after all.
+      const keptPath = next && (yield* keepTail(folder, segment, next, fileBytes))
       yield* attempt(() => segment.bytes.use().truncate(segment.sizeBytes))
       yield* segment.bytes.sync
       yield* Effect.logWarning(
         `Cut a torn write of ${fileBytes - segment.sizeBytes} bytes from the end of ${segment.bytes.path}: `
           + `the log now ends at offset ${segment.endOffset}`
+          + (keptPath === undefined ? "" : `. The intact batches among them are kept in ${keptPath}`)
       )
       return "Torn"
     }
@@ -124,7 +180,7 @@ export const recoverSegment = Effect.fnUntraced(function*(
   baseOffset: number,
   endOffset: number
 ): Effect.fn.Return<RecoveredSegment, StorageError> {
-  const { folder, point: { indexed }, sealedUpTo } = recovery
+  const { folder, point: { indexed }, rewrittenUpTo, sealedUpTo } = recovery
   const unindexed = new DiskSegment(folder, baseOffset)
   const file = (yield* attempt(() => folder.data.disk.status(unindexed.bytes.path))) ??
     { sizeBytes: 0, modifiedAtMs: 0 }
@@ -135,7 +191,11 @@ export const recoverSegment = Effect.fnUntraced(function*(
   const trusted = part && (yield* attempt(() => fromIndexes(folder, baseOffset, file, part)))
   if (trusted !== undefined && wasSealed) {
     trusted.isSealed = true
-    return { segment: trusted, ending: "Intact" }
+    const reach = endOffset <= rewrittenUpTo ? endOffset : yield* Effect.onError(
+      attempt(() => endOfBatches(trusted)),
+      () => Effect.sync(() => trusted.retire())
+    )
+    return { segment: trusted, ending: "Intact", reach: Math.max(reach, rewrittenUpTo) }
   }
 
   if (trusted === undefined) {
@@ -150,5 +210,5 @@ export const recoverSegment = Effect.fnUntraced(function*(
   }
   const segment = trusted ?? unindexed
   const ending = yield* Effect.onError(scan(recovery, segment, file), () => Effect.sync(() => segment.retire()))
-  return { segment, ending }
+  return { segment, ending, reach: Math.max(segment.endOffset, rewrittenUpTo) }
 })

@@ -1,10 +1,15 @@
 /** Files that are read and written whole, and are open only meanwhile. The plain functions throw a StorageError. */
 import * as Effect from "effect/Effect"
-import { dirname } from "node:path"
-import { Suffix } from "../../../schema/storage/folderFormat.ts"
+import { randomBytes } from "node:crypto"
+import { basename, dirname, join } from "node:path"
+import { strayName, Suffix } from "../../../schema/storage/folderFormat.ts"
 import type { Disk, DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
+
+/** A new path beside `path`, under which it or a part of it can be set aside. */
+export const strayPath = (path: string): string =>
+  join(dirname(path), strayName(basename(path), randomBytes(8).toString("hex")))
 
 export const withFile = <A>(disk: Disk["Service"], path: string, create: boolean, use: (file: DiskFile) => A): A => {
   const file = disk.open(path, { create })
@@ -44,10 +49,8 @@ export const replace = Effect.fnUntraced(function*(
   bytes: Uint8Array,
   withRoom: (write: () => void) => void = (write) => write()
 ): Effect.fn.Return<void, StorageError> {
-  const as = (reason: StorageError["reason"]) => ({ message }: StorageError) => new StorageError({ reason, message })
   const draft = path + Suffix.draft
   yield* attempt(() => withRoom(() => overwrite(disk, draft, bytes)))
-  yield* Effect.mapError(syncFile(disk, draft), as("Failed"))
-  yield* attempt(() => disk.rename(draft, path))
-  yield* Effect.mapError(disk.syncDirectory(dirname(path)), as("UnknownOutcome"))
+  yield* Effect.mapError(syncFile(disk, draft), ({ message }) => new StorageError({ reason: "Failed", message }))
+  yield* disk.syncDirectory(dirname(path), () => disk.rename(draft, path))
 })

@@ -11,8 +11,6 @@ import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import { SegmentScanner } from "./SegmentScanner.ts"
 
-const KEPT_SUFFIX = "-stray"
-
 /**
  * A step that fails may be run again, but never one that has succeeded: a removal would then meet the new segment.
  * `later` has the base offsets of the old segments after the first, and `moveTo` renames the swap file.
@@ -62,9 +60,9 @@ export const recoverSwap = Effect.fnUntraced(function*(
     if (bases.includes(range.from)) return yield* Effect.andThen(folder.remove([name]), folder.syncNames)
     for (const baseOffset of bases.filter(isLater)) {
       const old = folder.pathOf(segmentFileName(baseOffset, Suffix.log))
-      yield* attempt(() => disk.rename(old, old + KEPT_SUFFIX))
+      yield* attempt(() => disk.rename(old, old + Suffix.stray))
       yield* Effect.logWarning(
-        `Kept ${old + KEPT_SUFFIX}, which a compaction was replacing. Delete it if no record of its offsets is missed`
+        `Kept ${old + Suffix.stray}, which a compaction was replacing. Delete it if no record of its offsets is missed`
       )
     }
   }
