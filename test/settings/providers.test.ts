@@ -83,6 +83,7 @@ it.each([
   ["UTF-16 with no mark", Buffer.from("pw=hunter2", "utf16le"), /not in UTF-8/],
   ["Latin-1", Buffer.from("pw=hunter2é", "latin1"), /not in UTF-8/],
   ["a lone backslash", "pw=\\uhunter2", /backslash in it twice/],
+  ["quotes", `pw="hunter2"`, /with any quotes that it has/],
   ["a bare value", "hunter2", /no such key/],
   ["too much", Buffer.alloc(PROVIDED_FILE_BYTES_MAX + 1, "a"), /over 1048576 bytes/]
 ])("names the cause for a file with %s", async (_, content, expected) => {
@@ -142,7 +143,8 @@ it.each([
   ["listener.security.protocol.map", "SASL_PLAINTEXT:@"],
   ["listener.name.sasl_plaintext.sasl.enabled.mechanisms", "PLAIN,@"],
   ["ssl.principal.mapping.rules", "RULE:@(/x/"],
-  ["super.users", "@"]
+  ["super.users", "@"],
+  ["sasl.first.user", "hunter2@"]
 ])("shows the placeholder, and not the secret, when it refuses %s", async (key, text) => {
   expect(await refusalOf({ ...PROVIDERS, ...plain("x"), [key]: text.replace("@", FROM_FILE) })).toContain(FROM_FILE)
 })

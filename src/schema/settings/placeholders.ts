@@ -28,5 +28,10 @@ export const withoutSecrets = (given: Resolved) => (error: SettingError): Settin
     ?.map((key) => writtenAs(given, key))
     .find((text) => text !== undefined)
   if (written === undefined) return error
-  return new SettingError({ message: error.message.replace(quote, () => `from ${quoted(written)}`) })
+  // The text around the placeholders may be a password too.
+  const from = `from ${quoted(written.match(PLACEHOLDER)?.join(" ") ?? "")}`
+  const message = quote.test(error.message)
+    ? error.message.replace(quote, () => from)
+    : `${error.message}. What comes ${from} is put in as it is, with any quotes that it has`
+  return new SettingError({ message })
 }
