@@ -29,7 +29,8 @@ const CHECKPOINT_CONCURRENCY = 2
 const CHECKPOINTS_PER_TURN = 16
 /** A round reads and copies its partitions' bytes within one turn of the event loop. */
 const ROUND_PARTITIONS_MAX = 1024
-const ROUND_OWN_SYNCS_MAX = 8
+const ROUND_OWN_SYNCS_MAX = 16
+const ROUND_CONCURRENCY = 8
 /** Enough to keep Node's threads busy. Any more would only stand in their queue, ahead of the next round. */
 const LANE_CONCURRENCY = { creations: 2, backlog: 4 }
 
@@ -184,7 +185,7 @@ export const startCommits = Effect.fnUntraced(function*(
       roomBytes -= entry?.bytes.length ?? 0
     }
     if (entries.size > 0) syncs.unshift(syncTogether(entries))
-    return syncs.length === 1 ? syncs[0] : Effect.all(syncs, { concurrency: syncs.length, discard: true })
+    return syncs.length === 1 ? syncs[0] : Effect.all(syncs, { concurrency: ROUND_CONCURRENCY, discard: true })
   }
 
   const nextRound = (): Array<Syncable> => {

@@ -253,7 +253,7 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
   }
 
   /** One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them. */
-  private checkOrder(segment: S): Effect.Effect<void, StorageError> {
+  protected checkOrder(segment: S): Effect.Effect<void, StorageError> {
     return Effect.gen({ self: this }, function*() {
       let last: BatchPlace | undefined
       const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
