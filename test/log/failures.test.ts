@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as TestClock from "effect/testing/TestClock"
+import { setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
 
@@ -69,6 +71,33 @@ describe("syncs", () => {
       assert.notInclude(yield* afterPowerCut(disk), 4)
       yield* Effect.andThen(TestClock.adjust(1), S.settle)
       assert.deepEqual(yield* afterPowerCut(disk), range(5))
+    }))
+
+  it.effect("that found no descriptor are tried again soon, however long flush.ms is", () =>
+    Effect.gen(function*() {
+      const { disk, log } = yield* started(1, { sync: false }, { "flush.messages": 2, "flush.ms": 86_400_000 })
+      disk.fails = (call) => call === "open"
+      assert.equal(yield* reasonOf(S.write(log, numbered([1]))), "UnknownOutcome")
+      yield* S.settle
+      disk.fails = () => false
+      yield* Effect.andThen(TestClock.adjust(1000), S.settle)
+      assert.deepEqual(yield* afterPowerCut(disk), [0, 1])
+    }))
+
+  it.effect("that flush.ms has put off do not keep a deleted partition in memory", () =>
+    Effect.gen(function*() {
+      const { open, store } = yield* started(0, { sync: false })
+      const held = yield* Effect.forEach(range(5), (index) =>
+        open(keyOf("t", index), { "flush.ms": 86_400_000 }).pipe(
+          Effect.tap((log) => S.write(log, numbered([0]))),
+          Effect.map((log) => new WeakRef(log))
+        ))
+      yield* store.prune(() => false)
+      yield* S.settle
+      setFlagsFromString("--expose-gc")
+      runInNewContext("gc")()
+      // A loop may hold the last thing that it handled.
+      assert.isAtMost(held.filter((each) => each.deref() !== undefined).length, 1)
     }))
 
   it.effect("cannot be turned off for committed offsets", () =>
