@@ -2,14 +2,15 @@
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import * as Redacted from "effect/Redacted"
-import { readFileSync } from "node:fs"
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { connect as dial, createServer } from "node:net"
 import { join } from "node:path"
 import * as Tls from "node:tls"
 import { afterEach, beforeAll, expect, inject, it, onTestFinished, vi } from "vitest"
 import { eventually } from "../interop/support/process.ts"
-import { freePort } from "../interop/support/scratch.ts"
+import { freePort, scratchFolder } from "../interop/support/scratch.ts"
 import { connect } from "../src/layers/cluster/postgres.ts"
+import { startProgram } from "../test/support/program.ts"
 import { createDatabase, databaseUrl, HOST, PASSWORD, query, startPostgresWith } from "./support/servers.ts"
 
 const fixture = (name) => readFileSync(join(import.meta.dirname, "../test/authentication/certificates", name), "utf8")
@@ -151,6 +152,28 @@ it.for([
   ["postgres:$NO_TLS?sslmode=no-verify", /does not support TLS/, "refused"],
   ["postgres:$AT?schema=public", "TLS", "refused"]
 ])("unlike libpq: %s", ([line, expected, ofLibpq]) => check(line, expected, ofLibpq))
+
+it("takes the files in the home folder that libpq would", async () => {
+  const HOME = scratchFolder()
+  mkdirSync(join(HOME, ".postgresql"))
+  const files = { "root.crt": "ca.crt", "postgresql.crt": "alice.pem", "postgresql.key": "alice.pem" }
+  for (const [name, source] of Object.entries(files)) writeFileSync(join(HOME, ".postgresql", name), fixture(source))
+  writeFileSync(join(HOME, ".pgpass"), `*:*:*:postgres:${PASSWORD}`)
+  for (const user of ["Alice", "postgres"]) {
+    const url = `postgres://${user}@${HOST}:${server.port}/postgres?sslmode=verify-full`
+    expect((await outcomeOf(url, { HOME })).outcome).toBe("TLS")
+  }
+})
+
+it("the program takes a private authority from NODE_EXTRA_CA_CERTS", async () => {
+  const program = await startProgram({
+    args: ["--storage", fill("postgres://only_tls:$AT?sslmode=require&channel_binding=require")],
+    env: { NODE_EXTRA_CA_CERTS: join(server.data, "ca.crt") }
+  })
+  onTestFinished(program.close)
+  expect(program.output()).toMatch(/certificate is checked$/m)
+  expect(await program.stop()).toBe(0)
+})
 
 it("says how well the connection is protected", async () => {
   const logOf = async (line) => (await outcomeOf(fill(`postgres://${line}`))).logged

@@ -9,6 +9,8 @@ export const startProxy = async (firstPort: number) => {
   const sockets = new Set<Socket>()
   const forgotten = new WeakSet<Socket>()
   let targetPort = firstPort
+  /** The first line of an HTTP request that is being delayed. Further tries of it are swallowed meanwhile. */
+  let delayedLine: string | undefined
   let mode: "open" | "refusing" | "silent" = "open"
   let armed: { marker: string; trap: Trap; sprung: (deliver: () => Promise<void>) => void } | undefined
 
@@ -28,11 +30,13 @@ export const startProxy = async (firstPort: number) => {
       new Promise<void>((resolve) => {
         upstream.once("data", () => resolve()).once("close", () => resolve())
         upstream.write(Buffer.concat(held))
-        sprung = undefined
+        sprung = delayedLine = undefined
       })
     client.on("data", (bytes) => {
+      if (delayedLine !== undefined && bytes.includes(delayedLine)) forgotten.add(client)
       if (armed !== undefined && bytes.includes(armed.marker)) {
         sprung = armed.trap
+        if (sprung === "delay the request") delayedLine = /^.* HTTP\/1\.1/.exec(bytes.toString("latin1"))?.[0]
         armed.sprung(deliver)
         armed = undefined
       }
