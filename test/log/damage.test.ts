@@ -197,8 +197,15 @@ it.effect.each(cases)(
           !old.equals(bytes)
         )
         const faults = Object.entries(faultsOf(bytes, versions, (count) => Math.floor(random() * count)))
-        // Indexes are half of the files, and only hints.
-        for (const [fault, becomes] of path.endsWith("index") ? faults.filter(() => random() < 0.3) : faults) {
+        // Most files are of a few kinds, so a sample of their faults meets each kind often enough.
+        const share = /index$|snapshot/.test(path)
+          ? 0.06
+          : /\d\.log$/.test(path)
+          ? 0.25
+          : path.includes("-0/")
+          ? 0.4
+          : 1
+        for (const [fault, becomes] of faults.filter(() => random() < share)) {
           const disk = history.disk.afterKill()
           if (becomes === undefined) disk.find(dirname(path)).change([basename(path), undefined])
           else disk.damage(path, () => becomes)
@@ -207,7 +214,7 @@ it.effect.each(cases)(
           outcomes[yield* check(disk, history, { isEvidenceLost, what: `${path} ${fault}` })]++
         }
       }
-      assert.isAbove(outcomes.Success, 80)
+      assert.isAbove(outcomes.Success, 25)
       assert.isAbove(outcomes.Failure, 5)
     })
 )

@@ -161,3 +161,14 @@ it.effect("a want of descriptors at any open of a start or a deletion passes, an
       assert.deepEqual([foldersOf(disk), logged], [["t-0"], []])
     }
   }))
+
+it.effect("a prune deletes for a host's own Catalog what that had since the start, and sets aside the rest", () =>
+  Effect.gen(function*() {
+    const disk = new FakeDisk()
+    const before = yield* S.start(S.onFakeDisk(disk))
+    for (const name of ["kept", "lost"]) yield* S.write(yield* before.open(S.keyOf(name)), S.numbered([0]))
+    yield* before.stop
+    const { logging, store } = yield* S.start(S.onFakeDisk(disk))
+    yield* logging(Effect.all([store.prune((id) => id === "id-kept"), store.prune(() => false)]))
+    assert.deepEqual(foldersOf(disk), ["lost-0.1-stray"])
+  }))

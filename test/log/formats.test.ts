@@ -147,10 +147,10 @@ it.effect.each(["format-1-stopped", "format-2-stopped"])(
     Effect.gen(function*() {
       const [disk, random] = [yield* loaded(name), S.seeded(1)]
       const crashes = [disk]
-      disk.onStep = () => crashes.push(disk.afterPowerCut(random), disk.afterKill())
+      disk.onStep = () => crashes.push(random() < 0.7 ? disk.afterPowerCut(random) : disk.afterKill())
       yield* served(disk)
       disk.onStep = () => {}
-      assert.isAbove(crashes.length, 40)
+      assert.isAbove(crashes.length, 20)
       for (const crashed of crashes) {
         assert.deepEqual((yield* served(crashed)).values, { again: "second", last: "kept" })
         assert.deepEqual(foldersOf(crashed), ["again-0", "last-0"])

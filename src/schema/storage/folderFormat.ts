@@ -41,11 +41,11 @@ export const topicOfFolder = (name: string): string | undefined => /^([\w.-]+)-\
 export const indexOfFolder = (name: string): number => Number(name.slice(name.lastIndexOf("-") + 1))
 
 /** As in Kafka, a topic's name is shortened where the whole would pass 255 bytes. */
-export const strayName = (name: string, unique: string): string =>
-  `${name.replace(/^(.{200}).+(-\d+)$/, "$1$2")}.${unique}${Suffix.stray}`
+export const strayName = (name: string, number: number): string =>
+  `${name.replace(/^(.{200}).+(-\d+)$/, "$1$2")}.${number}${Suffix.stray}`
 
 /** The name that it had before it was set aside. */
-export const nameOfStray = (name: string): string | undefined => /^(.+)\.[0-9a-f]+-stray$/.exec(name)?.[1]
+export const nameOfStray = (name: string): string | undefined => /^(.+)\.\d+-stray$/.exec(name)?.[1]
 
 const padded = (offset: number): string => String(offset).padStart(20, "0")
 

@@ -100,7 +100,7 @@ const replayAll = Effect.fnUntraced(function*(folder: DataFolder, disposalOf: Re
   for (const path of paths) yield* replay(data, path)
   const setAside = Effect.fnUntraced(function*(path: string) {
     if (!data.badAt.has(path)) return
-    const keptPath = strayPath(path)
+    const keptPath = yield* strayPath(disk, path)
     yield* attempt(() => disk.rename(path, keptPath))
     yield* Effect.logWarning(
       `${path} has a torn or damaged write at byte ${

@@ -53,6 +53,8 @@ interface Owner {
   readonly places: Set<Place>
   readonly opening: Semaphore.Semaphore
   readonly leaving: Semaphore.Semaphore
+  /** Whether the store's user has opened or kept it since the start. */
+  wasWanted: boolean
 }
 
 export interface Inventory {
@@ -122,7 +124,8 @@ export const diskLogStore = Effect.fnUntraced(function*(
       topicId,
       places: new Set(),
       opening: Semaphore.makeUnsafe(OPENS_PER_TOPIC_MAX),
-      leaving: Semaphore.makeUnsafe(1)
+      leaving: Semaphore.makeUnsafe(1),
+      wasWanted: false
     }
     const place: Place = { name, owner, finding }
     owner.places.add(place)
@@ -185,13 +188,16 @@ export const diskLogStore = Effect.fnUntraced(function*(
     if (isClosed) return yield* closed("Storage is closed")
     if (places.get(name) !== place) return
     const path = join(directory, name)
-    const isDeleted = register.deleted.has(owner.topicId) && finding !== "Stray" && finding !== "Disputed"
+    // A host may bring a Catalog of its own. A topic that it had a moment ago and has no more was deleted there.
+    const isDeletedElsewhere = owner.wasWanted && pruning.has(owner.topicId) && !catalog.topics.has(owner.topicId)
+    const isDeleted = (register.deleted.has(owner.topicId) || isDeletedElsewhere) && finding !== "Stray" &&
+      finding !== "Disputed"
     // What is kept may have bytes that only the journal has secured.
     yield* (isDeleted ? place.log?.abandon : place.log?.close) ?? Effect.void
     delete place.log
     if (finding !== "Unwritten" && finding !== "Missing") {
       const trashName = randomUUID() + Suffix.deleted
-      const to = isDeleted ? join(directory, trashName) : strayPath(path)
+      const to = isDeleted ? join(directory, trashName) : yield* strayPath(disk, path)
       yield* attempt(() => disk.status(path) && disk.rename(path, to))
       if (isDeleted) trash.set(trashName, owner.topicId)
       else {
@@ -235,9 +241,11 @@ export const diskLogStore = Effect.fnUntraced(function*(
 
   const prune = Effect.fnUntraced(function*(keep: (topicId: string) => boolean) {
     const unwanted = new Set<string>()
-    for (const ids of [owners.keys(), register.deleted.keys()]) {
-      for (const id of ids) if (!keep(id) && !pruning.has(id)) unwanted.add(id)
+    for (const [id, owner] of owners) {
+      if (keep(id)) owner.wasWanted = true
+      else if (!pruning.has(id)) unwanted.add(id)
     }
+    for (const id of register.deleted.keys()) if (!keep(id) && !pruning.has(id)) unwanted.add(id)
     for (const id of unwanted) pruning.add(id)
     const [, failures] = yield* Effect.ensuring(
       Effect.partition(unwanted, vacateTopic),
@@ -273,6 +281,7 @@ export const diskLogStore = Effect.fnUntraced(function*(
     }
     if (isAnothers) yield* vacate(former)
     const place = places.get(name) ?? occupy(name, key.topicId, "Unwritten")
+    place.owner.wasWanted = true
     const fault = faultOf(directory, place)
     if (fault !== undefined) return yield* new StorageError({ reason: "Damaged", message: fault })
 

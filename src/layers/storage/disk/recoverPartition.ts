@@ -56,7 +56,7 @@ const tidy = Effect.fnUntraced(function*(folder: PartitionFolder, { rewrittenUpT
 const setAside = Effect.fnUntraced(function*(folder: PartitionFolder, bases: ReadonlyArray<number>) {
   for (const baseOffset of bases) {
     const path = folder.pathOf(Format.segmentFileName(baseOffset, Suffix.log))
-    const to = strayPath(path)
+    const to = yield* strayPath(folder.data.disk, path)
     yield* folder.remove(indexFileNames(baseOffset))
     yield* attempt(() => folder.data.disk.rename(path, to))
     yield* Effect.logWarning(`${path} follows a torn write, and was set aside as ${to}`)

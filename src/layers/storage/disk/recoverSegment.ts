@@ -121,7 +121,7 @@ const keepTail = Effect.fnUntraced(function*(
   fileBytes: number
 ) {
   const { disk } = folder.data
-  const path = strayPath(folder.pathOf(segmentFileName(first.baseOffset, Suffix.log)))
+  const path = yield* strayPath(disk, folder.pathOf(segmentFileName(first.baseOffset, Suffix.log)))
   const copy = Effect.gen(function*() {
     for (let at = first.position; at < fileBytes; at += COPY_STEP_BYTES) {
       const bytes = yield* attempt(() => segment.bytes.read(at, Math.min(COPY_STEP_BYTES, fileBytes - at)))

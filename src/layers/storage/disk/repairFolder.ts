@@ -129,7 +129,7 @@ export const repairFolder = Effect.fnUntraced(function*(
   // A crash before the catalog is written leaves folders that the next start sets aside again.
   yield* upgradeFolder(claim, claimed, data.reserve)
   if (!isSound) {
-    const keptPath = strayPath(pathOf(FileName.catalog))
+    const keptPath = yield* strayPath(disk, pathOf(FileName.catalog))
     yield* replace(disk, keptPath, stored.bytes)
     report.push(
       `Accepted what can be read of ${FileName.catalog}, and kept it as ${keptPath}. `

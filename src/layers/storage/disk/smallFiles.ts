@@ -1,15 +1,19 @@
 /** Files that are read and written whole, and are open only meanwhile. The plain functions throw a StorageError. */
 import * as Effect from "effect/Effect"
-import { randomBytes } from "node:crypto"
 import { basename, dirname, join } from "node:path"
 import { strayName, Suffix } from "../../../schema/storage/folderFormat.ts"
 import type { Disk, DiskFile } from "../../../services/log/Disk.ts"
 import { StorageError } from "../../../services/log/StorageError.ts"
 import { attempt } from "../attempt.ts"
 
-/** A new path beside `path`, under which it or a part of it can be set aside. */
-export const strayPath = (path: string): string =>
-  join(dirname(path), strayName(basename(path), randomBytes(8).toString("hex")))
+/** A free path beside `path`, under which it or a part of it can be set aside. */
+export const strayPath = (disk: Disk["Service"], path: string): Effect.Effect<string, StorageError> =>
+  attempt(() => {
+    for (let number = 1;; number++) {
+      const free = join(dirname(path), strayName(basename(path), number))
+      if (disk.status(free) === undefined) return free
+    }
+  })
 
 export const withFile = <A>(disk: Disk["Service"], path: string, create: boolean, use: (file: DiskFile) => A): A => {
   const file = disk.open(path, { create })
