@@ -62,7 +62,8 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
     )
     seen.routed.push(`${verb} ${argument}`)
     if (verb === "hold") return yield* later
-    if (verb === "park") return parked(later)
+    if (argument === "stubborn") return parked(Effect.uninterruptible(later))
+    if (verb === "park" || argument === "held") return parked(later)
     if (verb === "poll") return parked(later, () => latch(argument).openUnsafe())
     if (argument.startsWith("throttle=")) {
       const throttleMs = Number(argument.slice("throttle=".length))

@@ -1,0 +1,118 @@
+/** A client that asks for one small thing gets past those that ask for much. It shows in the order of events. */
+import { expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Framing } from "../../src/core/network/frameResponses.ts"
+import { BULK_ROUND_MAX } from "../../src/fibers/network/Forwarder.ts"
+import { makeOutbox } from "../../src/fibers/network/Outbox.ts"
+import { beginResponse, encodeResponse } from "../../src/schema/messages/envelope.ts"
+import makeKafkaProtocol from "../../src/schema/messages/kafkaProtocol.ts"
+import { Metadata } from "../../src/schema/messages/Metadata.ts"
+import { noResponses } from "../../src/schema/network/Mail.ts"
+import { range } from "../log/support.ts"
+import { startBroker, until } from "../support/broker.ts"
+import { framed } from "../support/FrameSocket.ts"
+import { settle, startTiny } from "./tinyServer.ts"
+
+const CROWD = 40
+
+it.effect.each([
+  { workers: 0, who: "pipeline", lines: Array(5).fill("echo crowd"), aheadMax: 2 * BULK_ROUND_MAX.runs },
+  { workers: 1, who: "pipeline", lines: Array(5).fill("echo crowd"), aheadMax: 2 * BULK_ROUND_MAX.runs },
+  { workers: 0, who: "send wide requests", lines: [`echo crowd ${"x".repeat(40_000)}`], aheadMax: 1 }
+])(
+  "a request passes clients that $who, with $workers workers",
+  ({ aheadMax, lines, workers }) =>
+    Effect.gen(function*() {
+      const { connect, release, seen, stats } = yield* startTiny({ workers, handlers: 1 })
+      const [holder, healthy, ...crowd] = yield* Effect.replicateEffect(connect, 2 + CROWD)
+      const untilMuted = Effect.fnUntraced(function*(count) {
+        while ((yield* stats).processors[0].mutedConnections < count) yield* settle
+      })
+      holder.send("hold handler")
+      yield* until(() => seen.routed.length === 1)
+      for (const client of crowd) client.send(...lines)
+      yield* untilMuted(1 + CROWD)
+      healthy.send("echo healthy")
+      yield* Effect.andThen(untilMuted(2 + CROWD), stats)
+
+      yield* release("handler")
+      yield* until(() => seen.routed.length === 2 + CROWD * lines.length)
+      expect(seen.routed.indexOf("echo healthy") - 1).toBeLessThanOrEqual(aheadMax)
+    })
+)
+
+it.effect("a client that leaves work behind which cannot be interrupted holds up nobody", () =>
+  Effect.gen(function*() {
+    const { connect, release, seen, stats } = yield* startTiny()
+    const [leaver, healthy] = yield* Effect.replicateEffect(connect, 2)
+    yield* Effect.addFinalizer(() => release("stubborn"))
+    leaver.send("park stubborn")
+    yield* until(() => seen.routed.length === 1)
+    leaver.socket.resetAndDestroy()
+    yield* settle
+    expect(yield* healthy.ask("echo served")).toBe("served")
+    expect((yield* stats).handlers.parkedRuns).toBe(1)
+  }))
+
+const partitionsOf = (count) =>
+  range(count).map((partitionIndex) => ({ partitionIndex, leaderId: 1, replicaNodes: range(12), isrNodes: [1] }))
+
+const metadataOf = (topics, version = 12) => ({
+  apiKey: Metadata.key,
+  version,
+  correlationId: 7,
+  body: { brokers: [], topics: topics.map((count, index) => ({ name: `t${index}`, partitions: partitionsOf(count) })) }
+})
+
+it.each([
+  ["many topics", metadataOf(Array(10_000).fill(1))],
+  ["one wide topic among few", metadataOf([1, 15_000, 2], 4)],
+  ["wide topics among many", metadataOf(range(30).map((index) => index % 7 === 0 ? 3000 : index))]
+])("a response of %s is encoded in short steps, to the same bytes", (_, response) => {
+  const whole = framed(Buffer.concat(encodeResponse(response)))
+  const framing = new Framing(beginResponse, [response, response])
+  for (let isDone = false, before = 0; !isDone; before = framing.slices.length) {
+    isDone = framing.advance(1)
+    expect(Buffer.concat(framing.slices.slice(before)).length).toBeLessThan(whole.length / 4)
+  }
+  expect(Buffer.concat(framing.slices).equals(Buffer.concat([whole, whole]))).toBe(true)
+})
+
+it.effect("smaller responses overtake a wide one, and one that is broken or unwanted still gets its answer", () =>
+  Effect.gen(function*() {
+    const posted = []
+    const { asBytes } = makeKafkaProtocol({ expandedBytesMax: 0 })
+    const outbox = makeOutbox((mails) => posted.push(...mails), asBytes, (connectionId) => connectionId !== "gone")
+    const broken = metadataOf([5000])
+    broken.body.topics[0].partitions[4999].leaderId = 2 ** 40
+    const responses = {
+      wide: metadataOf([30_000]),
+      gone: metadataOf([5000]),
+      broken,
+      small: metadataOf([1]),
+      medium: metadataOf([1000])
+    }
+    yield* Effect.forkScoped(outbox.loop)
+    outbox.post(Object.entries(responses).map(([id, response]) => ({ ...noResponses(id), responses: [response] })))
+    yield* until(() => posted.length === 5)
+
+    expect(posted.map(({ closeReason, connectionId, framed = [] }) => [connectionId, framed.length > 0, closeReason]))
+      .toEqual([
+        ["small", true, undefined],
+        ["medium", true, undefined],
+        ["broken", false, expect.stringContaining("could not be encoded")],
+        ["gone", false, undefined],
+        ["wide", true, undefined]
+      ])
+  }))
+
+it.live("a wide response crosses to a worker whole, and in its order", () =>
+  Effect.gen(function*() {
+    const { client } = yield* startBroker({ "num.network.threads": 1 })
+    const asked = [range(5000).map((index) => `${index}`.padEnd(100, "x")), ["small"]]
+    const sends = asked.map((names) =>
+      client.send(Metadata, { topics: names.map((name) => ({ name })), allowAutoTopicCreation: false })
+    )
+    const answers = yield* Effect.promise(() => Promise.all(sends))
+    expect(answers.map(({ topics }) => topics.map(({ name }) => name))).toEqual(asked)
+  }))

@@ -1,0 +1,101 @@
+/** What the kernel holds for a client that does not read, as Linux itself reports it. */
+import { expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { TestClock } from "effect/testing"
+import { readFileSync } from "node:fs"
+import { BACKLOG_MS, SEND_DEADLINE_MS } from "../../src/fibers/network/processorLoop.ts"
+import { UNSENT_BYTES_MAX } from "../../src/layers/network/KernelSocket.ts"
+import { Fetch } from "../../src/schema/messages/Fetch.ts"
+import { batchOf, createTopic, fetchRequest, partitionsOf, produce, wanting } from "../apis/requests.ts"
+import { startSecured } from "../authentication/support.ts"
+import { temporaryFolder } from "../log/support.ts"
+import { until } from "../support/broker.ts"
+import { openClient } from "../support/WireClient.ts"
+import { MIB, settle, startTiny } from "./tinyServer.ts"
+
+const onLinux = it.effect.runIf(process.platform === "linux")
+/** The last write may pass the limit by a packet, and another may be on its way. */
+const QUEUED_BYTES_MAX = UNSENT_BYTES_MAX + 2 * 64 * 1024
+
+/** The queues of the broker's end of a client's socket, for as long as the kernel has it. */
+const queuesFor = ({ localPort, remotePort }) => {
+  const hex = (port) => port.toString(16).toUpperCase().padStart(4, "0")
+  const row = new RegExp(`:${hex(remotePort)} \\w+:${hex(localPort)} \\w+ (\\w+):(\\w+)`)
+  return () => {
+    const found = row.exec(readFileSync("/proc/net/tcp", "latin1"))
+    return found && { unsent: parseInt(found[1], 16), unread: parseInt(found[2], 16) }
+  }
+}
+
+for (const workers of [0, 1]) {
+  onLinux(
+    `little waits for a client that reads no records, by sendfile or TLS, with ${workers} workers`,
+    () =>
+      Effect.gen(function*() {
+        const { admin, ports, tlsClient } = yield* startSecured({
+          "num.network.threads": workers,
+          "log.storage": "disk",
+          "log.sync.enable": false,
+          "log.dir": yield* temporaryFolder
+        })
+        const topic = yield* createTopic(admin, "t")
+        const batch = batchOf(["x".repeat(1_000_000)])
+        yield* Effect.replicateEffect(produce(admin, topic, batch), 3)
+
+        for (const client of [yield* openClient(ports.PLAINTEXT), yield* tlsClient()]) {
+          const { socket } = client.connection
+          const queues = queuesFor(socket.pause())
+          const answer = client.send(Fetch, fetchRequest([wanting(topic, [{ partitionMaxBytes: 4 * MIB }])]))
+          yield* until(() => queues().unsent >= UNSENT_BYTES_MAX / 2)
+          yield* Effect.andThen(produce(admin, topic, batchOf(["a"])), settle)
+          expect(queues().unsent).toBeLessThan(QUEUED_BYTES_MAX)
+          socket.resume()
+          expect(partitionsOf(yield* Effect.promise(() => answer))[0].records.length).toBeGreaterThan(3_000_000)
+        }
+      })
+  )
+}
+
+onLinux(
+  "little waits of many small responses, and nothing once the connection is closed for it",
+  () =>
+    Effect.gen(function*() {
+      const { connect, seen, stats } = yield* startTiny()
+      const { send, socket } = yield* connect
+      const queues = queuesFor(socket.pause())
+      send(...Array(500).fill("fill 30000"))
+      while ((yield* stats).processors[0].responseBudgetUsedBytes === 0) yield* settle
+      yield* settle
+      expect(queues().unsent).toBeLessThan(QUEUED_BYTES_MAX)
+
+      yield* TestClock.adjust(SEND_DEADLINE_MS)
+      yield* until(() => seen.log.length > 0)
+      expect(queues()).toBeNull()
+    })
+)
+
+onLinux(
+  "what a client sends behind its long poll counts against the budget, and what a producer sends does not",
+  () =>
+    Effect.gen(function*() {
+      const tiny = yield* startTiny({ receiveBufferBytes: MIB, responseBudgetBytes: 1 })
+      const [oldest, newer, producer] = yield* Effect.replicateEffect(tiny.connect, 3)
+      for (const [client, first] of [[oldest, "park a"], [newer, "park b"], [producer, "run held"]]) {
+        const queues = queuesFor(client.socket)
+        client.send(first, `echo ok ${"x".repeat(MIB)}`)
+        yield* until(() => queues().unread > 150_000)
+        yield* settle
+      }
+      yield* TestClock.adjust(BACKLOG_MS)
+      yield* oldest.closed
+      yield* Effect.andThen(tiny.release("b"), tiny.release("held"))
+      expect(yield* Effect.all([newer.next, newer.next, producer.next, producer.next])).toEqual([
+        "b",
+        "ok",
+        "held",
+        "ok"
+      ])
+      expect(tiny.seen.log).toEqual([expect.stringContaining("sent on behind a request that waits")])
+      expect((yield* tiny.stats).processors[0].responseBudgetUsedBytes).toBe(0)
+    })
+)
