@@ -4,7 +4,7 @@ import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import { readFileSync } from "node:fs"
 import { BACKLOG_MS, SEND_DEADLINE_MS } from "../../src/fibers/network/processorLoop.ts"
-import { UNSENT_BYTES_MAX } from "../../src/layers/network/KernelSocket.ts"
+import { ROOMY, UNSENT_BYTES_MAX } from "../../src/layers/network/KernelSocket.ts"
 import { Fetch } from "../../src/schema/messages/Fetch.ts"
 import { batchOf, createTopic, fetchRequest, partitionsOf, produce, wanting } from "../apis/requests.ts"
 import { startSecured } from "../authentication/support.ts"
@@ -97,5 +97,27 @@ onLinux(
       ])
       expect(tiny.seen.log).toEqual([expect.stringContaining("sent on behind a request that waits")])
       expect((yield* tiny.stats).processors[0].responseBudgetUsedBytes).toBe(0)
+    })
+)
+
+onLinux(
+  "only a few clients that have read much may leave more, and an idle one gives up its place",
+  () =>
+    Effect.gen(function*() {
+      const { connect, stats } = yield* startTiny({ responseBudgetBytes: Infinity })
+      const heldBytes = Effect.map(stats, ({ processors }) => processors[0].responseBudgetUsedBytes)
+      const clients = yield* Effect.replicateEffect(connect, ROOMY.socketsMax + 1)
+      for (const { ask } of clients) yield* Effect.andThen(ask(`fill ${ROOMY.afterBytes}`), ask("fill 70000"))
+
+      const unsent = []
+      for (const { send, socket } of clients.toReversed()) {
+        const [queues, before] = [queuesFor(socket.pause()), yield* heldBytes]
+        send(...Array(40).fill(`fill ${MIB}`))
+        while ((yield* heldBytes) === before) yield* settle
+        unsent.push(queues)
+      }
+      yield* settle
+      expect(unsent.map((queues) => queues().unsent > QUEUED_BYTES_MAX))
+        .toEqual([...Array(ROOMY.socketsMax).fill(true), false])
     })
 )

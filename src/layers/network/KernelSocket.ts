@@ -7,6 +7,14 @@ import { loadSyscalls } from "../system/syscalls.ts"
  * A small send buffer would slow a long link. This does not, since it leaves out the bytes that are on their way.
  */
 export const UNSENT_BYTES_MAX = 64 * 1024
+/**
+ * The limit costs a client that catches up one more wake-up for each response. So a few sockets of a thread may have
+ * more, once their clients have shown that they read.
+ */
+export const ROOMY = { socketsMax: 16, unsentBytesMax: 2 * 1024 * 1024, afterBytes: 4 * 1024 * 1024 }
+
+/** In the order in which they are asked to give up their place. */
+const roomySockets = new Set<KernelSocket>()
 
 /** Node has no public way to ask. Windows and Deno have none to give. */
 export const descriptorOf = (socket: Socket): number | undefined => {
@@ -24,19 +32,43 @@ export class KernelSocket {
     this.fd = descriptorOf(socket)
   }
 
-  /** Sets the limit once it could be reached, so that a broker with little to say need not load the system calls. */
+  /** The number may be another file's once the socket is closed. */
+  get #openFd(): number | undefined {
+    return this.#socket.destroyed ? undefined : this.fd
+  }
+
+  #limitUnsent(bytes: number): void {
+    if (this.#openFd !== undefined) loadSyscalls()?.limitUnsent(this.#openFd, bytes)
+  }
+
+  /** The first limit is set once it could be reached, so that a broker with little to say loads no system calls. */
   beforeWriting(bytes: number): void {
-    if (this.#writtenBytes > UNSENT_BYTES_MAX || this.fd === undefined || this.#socket.destroyed) return
+    const earlierBytes = this.#writtenBytes
     this.#writtenBytes += bytes
-    if (this.#writtenBytes > UNSENT_BYTES_MAX) loadSyscalls()?.limitUnsent(this.fd, UNSENT_BYTES_MAX)
+    if (earlierBytes <= UNSENT_BYTES_MAX && this.#writtenBytes > UNSENT_BYTES_MAX) this.#limitUnsent(UNSENT_BYTES_MAX)
+    if (bytes > UNSENT_BYTES_MAX && earlierBytes >= ROOMY.afterBytes && !roomySockets.has(this)) this.#seekRoom()
+  }
+
+  /** A socket keeps its place for as long as it uses it, so the places bound the memory. */
+  #seekRoom(): void {
+    if (roomySockets.size >= ROOMY.socketsMax) {
+      const [other] = roomySockets
+      roomySockets.delete(other)
+      const unsentBytes = other.#openFd === undefined ? 0 : loadSyscalls()?.unsentBytes(other.#openFd)
+      if (unsentBytes === undefined || unsentBytes > UNSENT_BYTES_MAX) return void roomySockets.add(other)
+      other.#limitUnsent(UNSENT_BYTES_MAX)
+    }
+    roomySockets.add(this)
+    this.#limitUnsent(ROOMY.unsentBytesMax)
   }
 
   get unreadBytes(): number {
-    return this.fd === undefined || this.#socket.destroyed ? 0 : loadSyscalls()?.unreadBytes(this.fd) ?? 0
+    return this.#openFd === undefined ? 0 : loadSyscalls()?.unreadBytes(this.#openFd) ?? 0
   }
 
-  /** After an ordinary close, the kernel would keep the unsent part of a response for minutes. */
-  reset(): void {
-    if (this.fd !== undefined && !this.#socket.destroyed) this.#socket.resetAndDestroy()
+  /** After an ordinary close in the midst of a response, the kernel would keep its unsent part for minutes. */
+  beforeClosing(isWriting: boolean): void {
+    roomySockets.delete(this)
+    if (isWriting && this.#openFd !== undefined) this.#socket.resetAndDestroy()
   }
 }

@@ -14,6 +14,7 @@ import { Handler } from "../../services/network/Handler.ts"
 import { type Admitted, Processor } from "../../services/network/Processor.ts"
 import { Transport } from "../../services/network/Transport.ts"
 import { Supervision } from "../../services/Supervision.ts"
+import { roomForThread } from "../system/descriptors.ts"
 import { onThisThread, onWorker } from "./launch.ts"
 
 export const NEW_CONNECTIONS_MAX = 20
@@ -52,6 +53,7 @@ const openSeat = Effect.fnUntraced(function*(pool: Omit<Seat, "inquiries" | "new
       // One that cannot even start would fail again at once.
       if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
       yield* Effect.logError(`A Processor died, with its connections, and is being replaced: ${death}`)
+      yield* roomForThread
     }
   })
   yield* supervise(

@@ -90,7 +90,7 @@ export class SocketWire implements Wire {
   }
 
   close(): void {
-    if (this.#outflow !== undefined) this.#kernel.reset()
+    this.#kernel.beforeClosing(this.#outflow !== undefined)
     this.#outflow = undefined
     this.#socket.destroy()
   }

@@ -104,7 +104,7 @@ class TlsWire implements Wire {
 
   close(): void {
     this.#isClosed = true
-    if (this.#outflow !== undefined) this.#kernel.reset()
+    this.#kernel.beforeClosing(this.#outflow !== undefined)
     this.#outflow = undefined
     this.#socket?.destroy()
     this.#plain.destroy()

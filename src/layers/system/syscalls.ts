@@ -14,7 +14,9 @@ export interface Syscalls {
   /** The socket takes no more while so many bytes wait to be sent. Those already on their way do not count. */
   readonly limitUnsent: (fd: number, bytes: number) => void
   /** What has arrived on a socket and waits to be read. */
-  readonly unreadBytes: (fd: number) => number
+  readonly unreadBytes: (fd: number) => number | undefined
+  /** What waits to be sent. Only Linux tells. */
+  readonly unsentBytes: (fd: number) => number | undefined
   /** Yields the bytes sent: 0 if the socket is full, and fewer if the call fails in any other way. Linux only. */
   readonly sendfile: ((socketFd: number, fileFd: number, position: number, bytes: number) => number) | undefined
 }
@@ -31,6 +33,7 @@ const PLATFORMS = {
   }
 }
 const TCP_LEVEL = 6
+const LINUX_UNSENT = 0x894b
 const LOCK_EXCLUSIVE_WITHOUT_WAITING = 2 | 4
 
 type Call = (...args: ReadonlyArray<unknown>) => number
@@ -58,17 +61,17 @@ const bind = (platform: keyof typeof PLATFORMS): Syscalls => {
   const offset = new BigInt64Array(1)
   const setOption = (fd: number, level: number, option: number, value: number): void =>
     void setsockopt(fd, level, option, Int32Array.of(value), Int32Array.BYTES_PER_ELEMENT)
+  const count = new Int32Array(1)
+  const countOf = (fd: number, request: number): number | undefined =>
+    ioctl(fd, request, "void *", count) === 0 ? count[0] : undefined
 
   return {
     duplicate: (fd) => fcntl(fd, constants.dupCloseOnExec, "int", 0),
     tryLock: (fd) => flock(fd, LOCK_EXCLUSIVE_WITHOUT_WAITING) === 0,
     setBufferBytes: (fd, direction, bytes) => setOption(fd, constants.socketLevel, constants[direction], bytes),
     limitUnsent: (fd, bytes) => setOption(fd, TCP_LEVEL, constants.unsentLimit, bytes),
-    unreadBytes: (fd) => {
-      const count = new Int32Array(1)
-      ioctl(fd, constants.unread, "void *", count)
-      return count[0]
-    },
+    unreadBytes: (fd) => countOf(fd, constants.unread),
+    unsentBytes: (fd) => platform === "linux" ? countOf(fd, LINUX_UNSENT) : undefined,
     sendfile: sendfile && ((socketFd, fileFd, position, bytes) => {
       offset[0] = BigInt(position)
       const sent = sendfile(socketFd, fileFd, offset, bytes)
