@@ -1,11 +1,14 @@
 /** A change of one topic waits for nothing that is slow about another. */
 import { expect, it } from "@effect/vitest"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
+import * as TestClock from "effect/testing/TestClock"
 import { MemoryStorage } from "../../src/layers/storage/MemoryStorage.ts"
 import { LogStore } from "../../src/services/log/LogStore.ts"
+import { StorageError } from "../../src/services/log/StorageError.ts"
 import { startBroker } from "../support/broker.ts"
 import { batchOf, settle } from "./support.ts"
 
@@ -47,3 +50,24 @@ it.effect.each(["prune", "open"])(
       expect(yield* holds).toBe(false)
     })
 )
+
+it.effect("a deleted topic's records go by themselves after their removal has failed", () =>
+  Effect.gen(function*() {
+    let isFailing = false
+    const failure = new StorageError({ reason: "Failed", message: "Too many open files" })
+    const failing = Layer.effect(
+      LogStore,
+      LogStore.useSync((store) => ({ ...store, prune: (keep) => isFailing ? Effect.fail(failure) : store.prune(keep) }))
+    )
+    const { services, topics } = yield* startBroker({}, Layer.provideMerge(failing, MemoryStorage({ bytesMax: 1e6 })))
+    const topicId = yield* topics.create({ name: "t", partitionCount: 1, overrides: {} })
+    const holds = () => Context.get(services, LogStore).holds({ topic: "t", topicId, index: 0 })
+    yield* topics.byName.get("t").partitions[0].append(batchOf(["a"]))
+    isFailing = true
+    yield* topics.remove(topics.byName.get("t"))
+    yield* TestClock.adjust("5 seconds")
+    expect(holds()).toBe(true)
+    isFailing = false
+    yield* TestClock.adjust("5 seconds")
+    expect(holds()).toBe(false)
+  }))

@@ -2,10 +2,12 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as FiberHandle from "effect/FiberHandle"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
 import { ProducerCensus } from "../../core/log/ProducerCensus.ts"
 import { collisionKey, isInternalTopic, topicNameFault } from "../../core/log/topicNames.ts"
@@ -35,6 +37,8 @@ interface Entry extends LiveTopic {
 
 /** On a disk each is a file, and in a cluster they share a commit. Interrupting thousands at once overflows the stack. */
 const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 256 }
+
+const PRUNE_RETRIES = Schedule.exponential("1 second")
 
 const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
@@ -171,9 +175,14 @@ const make = Effect.gen(function*() {
     yield* put({ name: topic.name, id: topic.id, partitionCount, overrides }, owned, options?.validateOnly)
   }, exclusively)
 
-  /** What a failure or a crash leaves behind goes at the next deletion, or the next start. */
-  const pruneLogs = store.prune((id) => byId.has(id) || settling.has(id)).pipe(
-    Effect.catch((error: StorageError) => warn(error.message))
+  const prune = Effect.suspend(() => store.prune((id) => byId.has(id) || settling.has(id))).pipe(
+    Effect.tapError((error) => warn(error.message))
+  )
+  const retry = yield* FiberHandle.make()
+  /** What a failure leaves behind is tried again, and what a crash leaves goes at the next start. */
+  const pruneLogs = Effect.catch(
+    prune,
+    () => FiberHandle.run(retry, Effect.retry(prune, PRUNE_RETRIES), { onlyIfMissing: true })
   )
 
   const clearAway = Effect.fnUntraced(function*(entries: ReadonlyArray<Entry>) {
