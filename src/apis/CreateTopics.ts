@@ -1,6 +1,7 @@
 /** CreateTopics 2–7. One broker can meet only a replication factor of 1. A cluster takes any: its storage keeps the copies. */
 import * as Effect from "effect/Effect"
 import { isInternalTopic } from "../core/log/topicNames.ts"
+import { forEachInTurns } from "../fibers/turns.ts"
 import { CreateTopics } from "../schema/messages/CreateTopics.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { isClustered } from "../schema/settings/clusterSettings.ts"
@@ -9,12 +10,12 @@ import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { NO_UUID } from "../schema/wire/types.ts"
 import { Topics } from "../services/log/Topics.ts"
-import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { describeTopicSettings } from "./admin/describeSettings.ts"
 import { NO_ASSIGNMENTS } from "./admin/lookup.ts"
+import { CHANGE_COST } from "./admin/outcome.ts"
 import { endpoint } from "./Endpoint.ts"
-import { repeatsAmong } from "./repeats.ts"
+import { mentionsBy } from "./repeats.ts"
 
 type Asked = RequestOf<typeof CreateTopics>["topics"][number]
 type Created = ResponseOf<typeof CreateTopics>["topics"][number]
@@ -88,16 +89,15 @@ export const createTopics = endpoint(
           topics: request.topics.map(({ name }) => ({ name, errorCode: ErrorCode.PolicyViolation, errorMessage }))
         })
       }
-      const isRepeated = repeatsAmong(request.topics.map(({ name }) => name))
-      const answer = (asked: Asked): Effect.Effect<Created> =>
+      const answer = ([asked, ...repeats]: ReadonlyArray<Asked>): Effect.Effect<Created> =>
         Effect.catch(
-          isRepeated(asked.name)
+          repeats.length > 0
             ? refuse(ErrorCode.InvalidRequest, "The request names this topic twice")
             : create(asked, request.validateOnly),
           ({ errorCode, errorMessage }) => Effect.succeed({ name: asked.name, errorCode, errorMessage })
         )
-      const once = new Map(request.topics.map((asked) => [asked.name, asked])).values()
-      return Effect.succeed(parked(Effect.map(Effect.forEach(once, answer), (created) => ({ topics: created }))))
+      const mentions = mentionsBy(request.topics, ({ name }) => name).values()
+      return Effect.map(forEachInTurns(mentions, answer, 2 * CHANGE_COST), (created) => ({ topics: created }))
     }
   })
 )

@@ -1,17 +1,18 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
 import { chunksOf } from "effect/Array"
 import * as Effect from "effect/Effect"
+import { mapping } from "../core/Steps.ts"
+import { forEachInTurns, inTurns } from "../fibers/turns.ts"
 import { DeleteTopics } from "../schema/messages/DeleteTopics.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { NO_UUID } from "../schema/wire/types.ts"
 import { type LiveTopic, Topics } from "../services/log/Topics.ts"
-import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { endpoint } from "./Endpoint.ts"
 import { isRefusal, topicById, topicByName } from "./findPartition.ts"
-import { repeatsAmong } from "./repeats.ts"
+import { gathering } from "./repeats.ts"
 
 type Asked = RequestOf<typeof DeleteTopics>["topics"][number]
 type Deleted = ResponseOf<typeof DeleteTopics>["responses"][number]
@@ -61,17 +62,17 @@ export const deleteTopics = endpoint(
       })
     })
 
-    return (request, { version }) => {
+    return Effect.fnUntraced(function*(request, { version }) {
       const all = [...request.topics, ...request.topicNames.map((name) => ({ name, topicId: NO_UUID }))]
-      const isRepeated = repeatsAmong(all.map(keyOf))
-      const choices = Array.from(new Map(all.map((asked) => [keyOf(asked), asked])), ([key, asked]) => ({
+      const mentions = yield* inTurns(gathering(all, keyOf))
+      const choices = yield* inTurns(mapping(mentions.values(), ({ 0: asked, length }) => ({
         asked,
-        topic: isRepeated(key)
+        topic: length > 1
           ? refusal(ErrorCode.InvalidRequest, "The request names this topic twice")
           : choose(asked, version)
-      }))
-      const deletions = Effect.forEach(chunksOf(choices, TOPICS_PER_COMMIT), deleteTogether)
-      return Effect.succeed(parked(Effect.map(deletions, (deleted) => ({ responses: deleted.flat() }))))
-    }
+      })))
+      const deleted = yield* forEachInTurns(chunksOf(choices, TOPICS_PER_COMMIT), deleteTogether, TOPICS_PER_COMMIT)
+      return { responses: deleted.flat() }
+    })
   })
 )

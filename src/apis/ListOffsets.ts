@@ -1,5 +1,6 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
+import { forEachInTurns, inTurns } from "../fibers/turns.ts"
 import { READ_COMMITTED } from "../schema/messages/Fetch.ts"
 import { ListOffsets } from "../schema/messages/ListOffsets.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -8,14 +9,13 @@ import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import { Cluster } from "../services/cluster/Cluster.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import { type Partition, Topics } from "../services/log/Topics.ts"
-import { parked } from "../services/network/Router.ts"
+import { LOOKUP_COST } from "./admin/lookup.ts"
 import { confirmLeadership } from "./confirmLeadership.ts"
 import { endpoint } from "./Endpoint.ts"
 import { readableEnd } from "./fetch/readPartitions.ts"
 import { type FindByTime, makeFindByTime, type TimedOffset } from "./findByTime.ts"
 import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
 import { openTogether } from "./openTogether.ts"
-import { mentionsBy, repeatsAmong } from "./repeats.ts"
 
 type Request = RequestOf<typeof ListOffsets>
 type Asked = Request["topics"][number]["partitions"][number]
@@ -111,30 +111,46 @@ export const listOffsets = endpoint(
     }
 
     /** So that a client finds what it has just written with acks=1, as it does in Kafka. */
-    const commitsOnTheirWay = (request: Request): Effect.Effect<unknown> => {
-      const commits = request.topics.flatMap(({ name, partitions }) =>
-        partitions.flatMap(({ partitionIndex, timestamp }) => {
-          const log = topics.byName.get(name)?.partitions[partitionIndex]?.openedLog
-          const isBehind = log !== undefined && log.highWatermark < log.endOffset && timestamp !== Lookup.Earliest
-          return isBehind ? [Effect.ignore(log.committed(log.endOffset))] : []
-        })
-      )
+    const commitsOnTheirWay = (logs: ReadonlySet<PartitionLog>): Effect.Effect<unknown> => {
+      const commits = [...logs].filter((log) => log.highWatermark < log.endOffset)
+        .map((log) => Effect.ignore(log.committed(log.endOffset)))
       return commits.length === 0 ? Effect.void : Effect.timeoutOption(Effect.all(commits), COMMIT_WAIT_MS_MAX)
     }
 
-    return (request, { version }) => {
-      const repeatsByTopic = new Map(Array.from(
-        mentionsBy(request.topics, ({ name }) => name),
-        ([name, mentions]) => [
-          name,
-          repeatsAmong(mentions.flatMap(({ partitions }) => partitions.map(({ partitionIndex }) => partitionIndex)))
-        ]
-      ))
+    /** What must be known of the whole request before any partition is answered. */
+    function* surveying(request: Request) {
+      const mentionsByTopic = new Map<string, Map<number, number>>()
+      const [all, readToTheEnd] = [new Array<Partition>(), new Set<Partition>()]
+      for (const { name, partitions } of request.topics) {
+        const mentions = mentionsByTopic.get(name) ?? new Map<number, number>()
+        mentionsByTopic.set(name, mentions)
+        const topic = topicByName(topics, name)
+        for (const { partitionIndex, timestamp } of partitions) {
+          mentions.set(partitionIndex, (mentions.get(partitionIndex) ?? 0) + 1)
+          const partition = partitionOf(topic, partitionIndex)
+          yield 1
+          if (isRefusal(partition)) continue
+          all.push(partition)
+          if (timestamp !== Lookup.Earliest) readToTheEnd.add(partition)
+        }
+        yield 1
+      }
+      return {
+        all,
+        readToTheEnd,
+        isRepeated: (name: string, index: number) => mentionsByTopic.get(name)!.get(index)! > 1
+      }
+    }
+
+    return Effect.fnUntraced(function*(request, { version }) {
+      if (!(yield* confirmLeadership(cluster))) return unconfirmed(request)
+      const { all, isRepeated, readToTheEnd } = yield* inTurns(surveying(request))
+      yield* openTogether(all, cluster.isShared)
+      yield* commitsOnTheirWay(new Set([...readToTheEnd].flatMap(({ openedLog }) => openedLog ?? [])))
 
       const answer = (name: string, asked: Asked) => {
         const { partitionIndex } = asked
-        const isRepeated = repeatsByTopic.get(name)?.(partitionIndex)
-        const finding = isRepeated
+        const finding = isRepeated(name, partitionIndex)
           ? Effect.fail(refusal(ErrorCode.InvalidRequest))
           : find(name, asked, version, request.isolationLevel === READ_COMMITTED)
         return Effect.match(finding, {
@@ -144,20 +160,12 @@ export const listOffsets = endpoint(
       }
 
       const answerTopic = ({ name, partitions }: Request["topics"][number]) =>
-        Effect.map(Effect.forEach(partitions, (asked) => answer(name, asked)), (found) => ({ name, partitions: found }))
-
-      // A lookup may wait for a commit and read batches, so it holds no Handler.
-      return Effect.succeed(parked(Effect.gen(function*() {
-        if (!(yield* confirmLeadership(cluster))) return unconfirmed(request)
-        yield* openTogether(
-          request.topics.flatMap(({ name, partitions }) =>
-            partitions.map(({ partitionIndex }) => partitionOf(topicByName(topics, name), partitionIndex))
-          ),
-          cluster.isShared
+        Effect.map(
+          forEachInTurns(partitions, (asked) => answer(name, asked), LOOKUP_COST),
+          (found) => ({ name, partitions: found })
         )
-        yield* commitsOnTheirWay(request)
-        return { topics: yield* Effect.forEach(request.topics, answerTopic) }
-      })))
-    }
+
+      return { topics: yield* forEachInTurns(request.topics, answerTopic, 1) }
+    })
   })
 )

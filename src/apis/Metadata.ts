@@ -2,6 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { Rights } from "../core/access/Rights.ts"
 import { isInternalTopic, topicNameFault } from "../core/log/topicNames.ts"
+import { filtering, mapping } from "../core/Steps.ts"
+import { forEachInTurns, inTurns, pace } from "../fibers/turns.ts"
 import { Metadata, OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -9,12 +11,13 @@ import { NO_UUID } from "../schema/wire/types.ts"
 import { Cluster } from "../services/cluster/Cluster.ts"
 import { Catalog } from "../services/log/Catalog.ts"
 import { type LiveTopic, Topics } from "../services/log/Topics.ts"
-import { parked } from "../services/network/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { clusterOperations } from "./access/clusterOperations.ts"
-import { sift } from "./access/sift.ts"
+import { sifting } from "./access/sift.ts"
+import { CHANGE_COST } from "./admin/outcome.ts"
 import { type Call, endpoint } from "./Endpoint.ts"
 import { controllerAmong, leadershipOf, makeNodesFor } from "./nodes.ts"
+import { gathering } from "./repeats.ts"
 
 type Request = RequestOf<typeof Metadata>
 type Response = ResponseOf<typeof Metadata>
@@ -22,6 +25,8 @@ type Described = Response["topics"][number]
 
 const BY_ID_SINCE = 12
 const DENIED = ErrorCode.TopicAuthorizationFailed
+
+const costOf = ({ partitions = [] }: Described): number => 1 + partitions.length / 10
 
 const withOperations = (topic: Described, rights: Rights): Described =>
   topic.errorCode === DENIED || topic.name === null
@@ -74,7 +79,8 @@ export const metadata = endpoint(
       if (settings.current["default.replication.factor"] > 1 && !cluster.isShared) {
         return Effect.succeed(byName(name, ErrorCode.InvalidReplicationFactor))
       }
-      return Effect.match(topics.create({ name, partitionCount: settings.current["num.partitions"], overrides: {} }), {
+      const creating = topics.create({ name, partitionCount: settings.current["num.partitions"], overrides: {} })
+      return Effect.match(Effect.andThen(pace(CHANGE_COST), creating), {
         onFailure: ({ errorCode }) => byName(name, errorCode),
         onSuccess: () => byName(name)
       })
@@ -85,46 +91,47 @@ export const metadata = endpoint(
       return { brokers, clusterId, controllerId: controllerAmong(brokers) }
     }
 
-    const respond = (request: Request, call: Call, described: ReadonlyArray<Described>): Response => ({
-      ...brokersFor(call),
-      topics: request.includeTopicAuthorizedOperations
-        ? described.map((topic) => withOperations(topic, call.rights))
-        : described,
-      clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
-        ? clusterOperations(call.rights)
-        : OPERATIONS_NOT_ASKED
+    const respond = Effect.fnUntraced(function*(request: Request, call: Call, described: ReadonlyArray<Described>) {
+      return {
+        ...brokersFor(call),
+        topics: request.includeTopicAuthorizedOperations
+          ? yield* inTurns(mapping(described, (topic) => withOperations(topic, call.rights), 2))
+          : described,
+        clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
+          ? clusterOperations(call.rights)
+          : OPERATIONS_NOT_ASKED
+      }
     })
 
-    return (request, call) => {
+    return Effect.fnUntraced(function*(request, call) {
       const { rights } = call
       const asked = request.topics
-      const answer = (described: ReadonlyArray<Described>): Response => respond(request, call, described)
       if (asked === null || (asked.length === 0 && call.version === 0)) {
-        const visible = [...topics.byName.values()].filter(({ name }) => rights.has("Describe", "Topic", name))
-        return Effect.succeed(answer(visible.map(describe)))
+        const isVisible = ({ name }: LiveTopic): boolean => rights.has("Describe", "Topic", name)
+        const visible = yield* inTurns(filtering([...topics.byName.values()], isVisible, rights.cost))
+        return yield* respond(request, call, yield* inTurns(mapping(visible, describe, costOf)))
       }
 
       const ids = new Set(asked.map(({ topicId }) => topicId).filter((topicId) => topicId !== NO_UUID))
       if (call.version < BY_ID_SINCE && (ids.size > 0 || asked.some(({ name }) => name === null))) {
-        const refused = asked.map((topic) => ({ ...topic, errorCode: ErrorCode.InvalidRequest }))
-        return Effect.succeed({ brokers: [], topics: refused })
+        const refused = asked.map(({ name, topicId }) => ({ name, topicId, errorCode: ErrorCode.InvalidRequest }))
+        return { brokers: [], topics: refused }
       }
       // As in Kafka, one id makes the whole request one by id.
-      if (ids.size > 0) return Effect.succeed(answer(Array.from(ids, (id) => byId(id, rights))))
+      if (ids.size > 0) {
+        return yield* respond(request, call, yield* inTurns(mapping(ids, (id) => byId(id, rights), costOf)))
+      }
 
-      const names = [...new Set(asked.map(({ name }) => name ?? ""))]
+      const names = (yield* inTurns(gathering(asked, ({ name }) => name ?? ""))).keys()
       const mayCreate = request.allowAutoTopicCreation && settings.current["auto.create.topics.enable"]
       const isAllowed = (name: string): boolean =>
         rights.may("Describe", "Topic", name) && (!mayCreate || topics.byName.has(name)
           || rights.has("Create", "Cluster") || rights.may("Create", "Topic", name))
-      const { allowed, denied } = sift(names, isAllowed)
-      const answerAll = (described: ReadonlyArray<Described>): Response =>
-        answer([...described, ...denied.map((name) => ({ errorCode: DENIED, name }))])
-      return Effect.succeed(
-        mayCreate && allowed.some(isCreatable)
-          ? parked(Effect.map(Effect.forEach(allowed, createIfMissing), answerAll))
-          : answerAll(allowed.map((name) => byName(name)))
-      )
-    }
+      const { allowed, denied } = yield* inTurns(sifting(names, isAllowed, rights.cost))
+      const described = mayCreate
+        ? yield* forEachInTurns(allowed, createIfMissing, 2)
+        : yield* inTurns(mapping(allowed, (name) => byName(name), costOf))
+      return yield* respond(request, call, [...described, ...denied.map((name) => ({ errorCode: DENIED, name }))])
+    })
   })
 )

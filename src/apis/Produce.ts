@@ -47,8 +47,8 @@ interface Uncommitted {
 const Acks = { None: 0, Leader: 1, All: -1 }
 
 /** A wider request gives way as it goes. */
-const BATCHES_ON_HANDLER_MAX = 256
-const APPEND_COST = 20
+const BATCHES_ON_HANDLER_MAX = 128
+const APPEND_COST = 40
 /** It makes a folder and files. Many narrow requests can bring as many as a wide one, so none is exempt from the line. */
 const FIRST_WRITE_COST = 500
 

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { makeWalk } from "../fibers/storage/walkRecords.ts"
+import { pace } from "../fibers/turns.ts"
 import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { BatchWork } from "../services/log/BatchWork.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
@@ -15,6 +16,8 @@ export interface TimedOffset {
 /** Yields the first committed record whose timestamp reaches this one. */
 export type FindByTime = (log: PartitionLog, timestamp: number) => Effect.Effect<TimedOffset | undefined, StorageError>
 
+const SEARCH_COST = 100
+
 export const makeFindByTime: Effect.Effect<FindByTime, never, BatchWork> = Effect.gen(function*() {
   const walk = makeWalk(yield* BatchWork)
   // Each search may hold a batch at its full expanded size.
@@ -27,6 +30,7 @@ export const makeFindByTime: Effect.Effect<FindByTime, never, BatchWork> = Effec
       if (baseOffset === undefined || baseOffset >= log.highWatermark) break
       const [batch] = yield* log.readBatches(baseOffset, 1)
       if (batch === undefined) break
+      yield* pace(SEARCH_COST)
       yield* walk(batch, ({ offset, timestamp }) => {
         if (offset >= from && timestamp >= wanted) found = { offset, timestamp }
         return found === undefined

@@ -5,10 +5,11 @@
 import * as Effect from "effect/Effect"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { SLICE_COST, spend } from "./turns.ts"
 
 export const PATTERN_LENGTH_MAX = 8192
 export const PATTERN_INSTRUCTIONS_MAX = 10_000
-/** Instructions times characters, between turns of the event loop. */
+/** Instructions times characters, in one slice. */
 const SLICE_STEPS = 100_000
 
 export interface Pattern {
@@ -43,6 +44,6 @@ export const makePacer = ({ instructions, matchesWhole }: Pattern): (text: strin
       const isMatch = matchesWhole(text)
       if ((steps += instructions * text.length) < SLICE_STEPS) return Effect.succeed(isMatch)
       steps = 0
-      return Effect.as(Effect.yieldNow, isMatch)
+      return Effect.as(spend(SLICE_COST), isMatch)
     })
 }

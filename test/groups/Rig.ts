@@ -6,7 +6,6 @@ import { consumerHeartbeat } from "../../src/core/groups/consumer/heartbeat.ts"
 import { describeClassic, describeConsumer } from "../../src/core/groups/describe.ts"
 import { leaveGroup } from "../../src/core/groups/leave.ts"
 import { commitOffsets } from "../../src/core/groups/offsets/commit.ts"
-import { sweep } from "../../src/core/groups/offsets/expiry.ts"
 import { fetchOffsets } from "../../src/core/groups/offsets/fetch.ts"
 import { Shard } from "../../src/core/groups/Shard.ts"
 import { advance, finishLoading, nextDeadline, rollBack } from "../../src/core/groups/upkeep.ts"
@@ -42,6 +41,8 @@ const EPOCH_MS = 1_700_000_000_000
 export class Rig {
   log = []
   now = 0
+  /** How far the date has been set ahead. */
+  jumpMs = 0
   isDiskFull = false
   #held = []
 
@@ -52,6 +53,7 @@ export class Rig {
       topicsByName: new Map(),
       topicsById: new Map(),
       topicsVersion: 0,
+      deletions: 0,
       shards: new Set(),
       randomId: () => Uint8Array.from({ length: 16 }, () => random.below(256))
     }
@@ -72,14 +74,15 @@ export class Rig {
     this.world.topicsById.delete(this.world.topicsByName.get(name).id)
     this.world.topicsByName.delete(name)
     this.world.topicsVersion++
-    this.ask((shard) => sweep(shard, false))
+    this.world.deletions++
+    this.ask(() => {})
   }
 
   replayed() {
     const shard = new Shard(this.world)
     for (const bytes of this.log) shard.apply(decodeGroupRecord(bytes))
     shard.settle()
-    return Object.assign(shard, { now: this.now, timestamp: EPOCH_MS + this.now })
+    return Object.assign(shard, { now: this.now, timestamp: EPOCH_MS + this.now + this.jumpMs })
   }
 
   restart(servingSince = this.now) {
@@ -102,7 +105,7 @@ export class Rig {
   submit(decision) {
     const { shard } = this
     const ticket = { answer: undefined }
-    Object.assign(shard, { now: this.now, timestamp: EPOCH_MS + this.now })
+    Object.assign(shard, { now: this.now, timestamp: EPOCH_MS + this.now + this.jumpMs })
     advance(shard, this.now)
     decision(shard, (answer) => this.#held.push([ticket, answer]))
     shard.settle()

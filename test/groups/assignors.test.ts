@@ -1,6 +1,10 @@
 import { assert, it } from "@effect/vitest"
-import { range, uniform } from "../../src/core/groups/consumer/assignors.ts"
+import { assignors } from "../../src/core/groups/consumer/assignors.ts"
+import { atOnce } from "../../src/core/Steps.ts"
 import { seeded } from "./Rig.ts"
+
+const range = (...input) => atOnce(assignors.range(...input))
+const uniform = (...input) => atOnce(assignors.uniform(...input))
 
 const subscriber = (memberId, topicIds, share = new Map(), instanceId = null) => ({
   memberId,

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { type AclFilter, matcherOf, toWire } from "../../core/access/wireAcls.ts"
+import { pace } from "../../fibers/turns.ts"
 import type { Acl } from "../../schema/access/Acl.ts"
 import { DeleteAcls } from "../../schema/messages/access/DeleteAcls.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
@@ -34,7 +35,7 @@ export const deleteAcls = endpoint(
         for (const acl of found.success) doomed.add(acl)
         results.push({ matchingAcls: found.success.map(toWire) })
         // Each filter looks at every ACL.
-        yield* Effect.yieldNow
+        yield* pace(1 + acls.length / 20)
       }
       yield* authorizer.remove([...doomed])
       return { results }

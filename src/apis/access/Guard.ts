@@ -3,16 +3,20 @@
  * the rest, and keeps out of the response what the client may not see. Requests with unrestricted rights pass it by.
  */
 import * as Effect from "effect/Effect"
+import { isTagged } from "effect/Predicate"
 import type { Rights } from "../../core/access/Rights.ts"
+import { filtering, type Steps } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import type { Operation } from "../../schema/access/Acl.ts"
 import type { Api, RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../../schema/wire/types.ts"
 import type { Topics } from "../../services/log/Topics.ts"
+import { type Parked, parked } from "../../services/network/Router.ts"
 import { type Answer, type Call, isBody, mapAnswer, type Serve, type Served } from "../Endpoint.ts"
 import type { TopicRef } from "../faults/describeRequest.ts"
 import { errorAnswer, joined } from "../faults/errorAnswers.ts"
-import { sift } from "./sift.ts"
+import { type Sifted, sifting } from "./sift.ts"
 
 /** The names of a request's lists. */
 type ListIn<R> = { [Name in keyof R]: R[Name] extends ReadonlyArray<unknown> ? Name : never }[keyof R]
@@ -30,6 +34,20 @@ export const DENIED = {
 /** Changes the response, now or once it is ready. */
 export const amend = <A extends Api>(verdict: Verdict<A>, change: (body: ResponseOf<A>) => ResponseOf<A>): Verdict<A> =>
   Effect.map(verdict, (served) => mapAnswer(served, (answer): Answer<A> => isBody(answer) ? change(answer) : answer))
+
+/** For a change that asks about each item of a list, which may be as long as the broker has topics or groups. */
+export const amendInTurns = <A extends Api>(
+  verdict: Verdict<A>,
+  change: (body: ResponseOf<A>) => Steps<ResponseOf<A>>
+): Verdict<A> => {
+  const changed = (answer: Answer<A>): Effect.Effect<Answer<A>> =>
+    isBody(answer) ? inTurns(change(answer)) : Effect.succeed(answer)
+  return Effect.flatMap(verdict, (served): Verdict<A> => {
+    if (!isTagged(served, "Parked")) return changed(served as Answer<A>)
+    const { answer, hurry } = served as Parked<Answer<A>>
+    return Effect.succeed(parked(Effect.flatMap(answer, changed), hurry))
+  })
+}
 
 /** Apart from the request, so that parked work does not keep its frame. */
 const adding = <Body extends object>(refused: object) => (served: Body): Body => joined(served, refused)
@@ -68,6 +86,16 @@ export class Gate<A extends Api> {
   /** For what a response lists unasked. */
   readonly sees = (name: string): boolean => this.rights.has("Describe", "Topic", name)
 
+  /** `isAllowed` asks about one right. */
+  sift<Item>(items: Iterable<Item>, isAllowed: (item: Item) => boolean): Effect.Effect<Sifted<Item>> {
+    return inTurns(sifting(items, isAllowed, this.rights.cost))
+  }
+
+  /** Keeps the items that pass, as steps of an `amendInTurns`. */
+  keeping<Item>(items: Iterable<Item>, isSeen: (item: Item) => boolean): Steps<Array<Item>> {
+    return filtering(items, isSeen, this.rights.cost)
+  }
+
   pass(request: RequestOf<A>, call: Call = this.call): Verdict<A> {
     return this.#serve(request, call)
   }
@@ -88,12 +116,14 @@ export class Gate<A extends Api> {
     isAllowed: (item: ItemOf<RequestOf<A>[Name]>) => boolean,
     next: (allowed: RequestOf<A>) => Verdict<A> = (allowed) => this.pass(allowed)
   ): Verdict<A> {
-    const { allowed, denied } = sift(request[list] as ReadonlyArray<ItemOf<RequestOf<A>[Name]>>, isAllowed)
-    if (denied.length === 0) return next(request)
-    const refused = this.refusal({ ...request, [list]: denied }, errorCode)
-    return allowed.length === 0
-      ? Effect.succeed(refused)
-      : amend(next({ ...request, [list]: allowed }), adding(refused))
+    const items = request[list] as ReadonlyArray<ItemOf<RequestOf<A>[Name]>>
+    return Effect.flatMap(this.sift(items, isAllowed), ({ allowed, denied }) => {
+      if (denied.length === 0) return next(request)
+      const refused = this.refusal({ ...request, [list]: denied }, errorCode)
+      return allowed.length === 0
+        ? Effect.succeed(refused)
+        : amend(next({ ...request, [list]: allowed }), adding(refused))
+    })
   }
 }
 

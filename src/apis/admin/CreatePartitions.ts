@@ -1,17 +1,17 @@
 /** CreatePartitions 0-3. An assignment can only name this broker, and a cluster takes none. */
 import * as Effect from "effect/Effect"
+import { inTurns, pace } from "../../fibers/turns.ts"
 import { CreatePartitions } from "../../schema/messages/admin/CreatePartitions.ts"
 import { isClustered } from "../../schema/settings/clusterSettings.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
-import { parked } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
-import { mentionsBy } from "../repeats.ts"
+import { gathering } from "../repeats.ts"
 import { NO_ASSIGNMENTS } from "./lookup.ts"
-import { outcomeOf } from "./outcome.ts"
+import { CHANGE_COST, outcomeOf } from "./outcome.ts"
 
 type Growth = RequestOf<typeof CreatePartitions>["topics"][number]
 
@@ -53,8 +53,9 @@ export const createPartitions = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
 
-    const grow = ([growth, ...repeats]: ReadonlyArray<Growth>, validateOnly: boolean) => {
-      if (repeats.length > 0) return Effect.fail(refusal(ErrorCode.InvalidRequest, "Duplicate topic name."))
+    const grow = (mentions: ReadonlyArray<Growth>, validateOnly: boolean) => {
+      const [growth] = mentions
+      if (mentions.length > 1) return Effect.fail(refusal(ErrorCode.InvalidRequest, "Duplicate topic name."))
       const topic = topics.byName.get(growth.name)
       if (topic === undefined) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
       if (growth.assignments !== null && isClustered(settings.current)) return Effect.fail(NO_ASSIGNMENTS)
@@ -66,12 +67,13 @@ export const createPartitions = endpoint(
 
     const answer = Effect.fnUntraced(function*(request: RequestOf<typeof CreatePartitions>) {
       const results = []
-      for (const [name, mentions] of mentionsBy(request.topics, ({ name }) => name)) {
+      for (const [name, mentions] of yield* inTurns(gathering(request.topics, ({ name }) => name))) {
+        yield* pace(CHANGE_COST)
         results.push({ name, ...yield* outcomeOf(grow(mentions, request.validateOnly)) })
       }
       return { results }
     })
 
-    return (request) => Effect.succeed(parked(answer(request)))
+    return answer
   })
 )

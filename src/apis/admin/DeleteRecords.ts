@@ -1,13 +1,14 @@
 /** DeleteRecords 0-2. It answers once the new start would survive a power cut. */
 import * as Effect from "effect/Effect"
+import { forEachInTurns, SLICE_COST, spend } from "../../fibers/turns.ts"
 import { DeleteRecords } from "../../schema/messages/admin/DeleteRecords.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { type Partition, Topics } from "../../services/log/Topics.ts"
-import { parked } from "../../services/network/Router.ts"
 import { endpoint } from "../Endpoint.ts"
-import { findPartition } from "./lookup.ts"
+import { logOf } from "../openTogether.ts"
+import { findPartition, LOOKUP_COST } from "./lookup.ts"
 
 const EVERY_RECORD = -1
 
@@ -23,10 +24,11 @@ const deleteBefore = Effect.fnUntraced(
       return yield* Effect.fail(refusal(ErrorCode.PolicyViolation))
     }
 
-    const log = yield* partition.log
+    const log = yield* logOf(partition)
     const offset = asked === EVERY_RECORD ? log.endOffset : asked
     if (offset < 0 || offset > log.endOffset) return yield* Effect.fail(refusal(ErrorCode.OffsetOutOfRange))
     if (offset > log.startOffset) {
+      yield* spend(SLICE_COST)
       // With acks=1 a client knows of offsets that the high watermark has yet to reach.
       yield* partition.committed({ log, endOffset: offset })
       // A full disk refuses the snapshot, and that is when deleting matters most.
@@ -43,7 +45,7 @@ export const deleteRecords = endpoint(
     const topics = yield* Topics
 
     const answerTopic = ({ name, partitions }: Requested) =>
-      Effect.forEach(
+      forEachInTurns(
         partitions,
         ({ offset, partitionIndex }) =>
           findPartition(topics.byName.get(name), partitionIndex).pipe(
@@ -52,10 +54,10 @@ export const deleteRecords = endpoint(
               onSuccess: (lowWatermark) => ({ partitionIndex, lowWatermark }),
               onFailure: ({ errorCode }) => ({ partitionIndex, lowWatermark: -1, errorCode })
             })
-          )
+          ),
+        LOOKUP_COST
       ).pipe(Effect.map((partitions) => ({ name, partitions })))
 
-    return (request) =>
-      Effect.succeed(parked(Effect.map(Effect.forEach(request.topics, answerTopic), (topics) => ({ topics }))))
+    return (request) => Effect.map(forEachInTurns(request.topics, answerTopic, 1), (topics) => ({ topics }))
   })
 )

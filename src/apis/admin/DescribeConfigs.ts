@@ -1,13 +1,25 @@
 /** DescribeConfigs 1-4. It gives no documentation, and of a broker only the settings that have an effect. */
 import * as Effect from "effect/Effect"
+import { forEachInTurns, inTurns, pace } from "../../fibers/turns.ts"
 import { DescribeConfigs } from "../../schema/messages/admin/DescribeConfigs.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { endpoint } from "../Endpoint.ts"
-import { mentionsBy } from "../repeats.ts"
+import { gathering } from "../repeats.ts"
 import type { Description } from "./describeSettings.ts"
-import { identityOf, resources } from "./resources.ts"
+import { identityOf, type Resource, resources } from "./resources.ts"
 
 type Mention = RequestOf<typeof DescribeConfigs>["resources"][number]
+
+const RESOURCE_COST = 5
+const CONFIG_COST = 0.5
+
+/** Topics share descriptions, and whole lists of them, and a response of 50,000 must not undo that. */
+const remembering = <A extends object>(change: (shared: A) => A): (shared: A) => A => {
+  const changed = new WeakMap<A, A>()
+  return (shared) => changed.get(shared) ?? changed.set(shared, change(shared)).get(shared)!
+}
+const withoutSynonyms = remembering<Description>((config) => ({ ...config, synonyms: [] }))
+const listWithoutSynonyms = remembering<ReadonlyArray<Description>>((configs) => configs.map(withoutSynonyms))
 
 /** A mention that names no keys asks for them all. */
 const askedFor = (mentions: ReadonlyArray<Mention>, all: ReadonlyArray<Description>): ReadonlyArray<Description> => {
@@ -21,31 +33,28 @@ export const describeConfigs = endpoint(
   Effect.gen(function*() {
     const findResource = yield* resources
 
-    const answerResource = (mentions: ReadonlyArray<Mention>, includeSynonyms: boolean) => {
-      const { resourceName, resourceType } = mentions[0]
-      return Effect.match(findResource(mentions[0]), {
-        onSuccess: (resource) => ({
-          resourceType,
-          resourceName,
-          errorMessage: "",
-          configs: askedFor(mentions, resource.describe()).map((config) =>
-            includeSynonyms ? config : { ...config, synonyms: [] }
-          )
-        }),
-        onFailure: ({ errorCode, errorMessage }) => ({
-          resourceType,
-          resourceName,
-          errorCode,
-          errorMessage,
-          configs: []
-        })
-      })
-    }
+    return Effect.fnUntraced(function*({ includeSynonyms, resources: asked }) {
+      const describe = (resource: Resource) => {
+        const all = resource.describe()
+        return Effect.as(pace(CONFIG_COST * all.length), includeSynonyms ? all : listWithoutSynonyms(all))
+      }
 
-    return (request) =>
-      Effect.forEach(
-        mentionsBy(request.resources, identityOf).values(),
-        (mentions) => answerResource(mentions, request.includeSynonyms)
-      ).pipe(Effect.map((results) => ({ results })))
+      const answerResource = (mentions: ReadonlyArray<Mention>) => {
+        const { resourceName, resourceType } = mentions[0]
+        return Effect.match(Effect.flatMap(findResource(mentions[0]), describe), {
+          onSuccess: (all) => ({ resourceType, resourceName, errorMessage: "", configs: askedFor(mentions, all) }),
+          onFailure: ({ errorCode, errorMessage }) => ({
+            resourceType,
+            resourceName,
+            errorCode,
+            errorMessage,
+            configs: []
+          })
+        })
+      }
+
+      const mentions = yield* inTurns(gathering(asked, identityOf))
+      return { results: yield* forEachInTurns(mentions.values(), answerResource, RESOURCE_COST) }
+    })
   })
 )

@@ -2,14 +2,17 @@
 import * as Effect from "effect/Effect"
 import { statfs } from "node:fs/promises"
 import { resolve } from "node:path"
+import { mapping } from "../../core/Steps.ts"
+import { forEachInTurns, inTurns } from "../../fibers/turns.ts"
 import { DescribeLogDirs } from "../../schema/messages/admin/DescribeLogDirs.ts"
 import { isClustered } from "../../schema/settings/clusterSettings.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { type Partition, Topics } from "../../services/log/Topics.ts"
-import { parked } from "../../services/network/Router.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
+import { logOf } from "../openTogether.ts"
 import { distinctPartitions } from "../repeats.ts"
+import { LOOKUP_COST } from "./lookup.ts"
 
 type Request = RequestOf<typeof DescribeLogDirs>
 
@@ -22,7 +25,7 @@ const roomIn = (folder: string) =>
   })
 
 const sizeOf = (partition: Partition) =>
-  Effect.match(partition.log, {
+  Effect.match(logOf(partition), {
     onSuccess: (log) => [{ partitionIndex: partition.index, partitionSize: log.sizeBytes }],
     onFailure: () => []
   })
@@ -33,18 +36,21 @@ export const describeLogDirs = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
 
-    const select = (asked: Request["topics"]) =>
-      asked === null
-        ? [...topics.byName.values()]
-        : distinctPartitions(asked, ({ topic }) => topic, ({ partitions }) => partitions).map(({ indexes, name }) => ({
+    function* selecting(asked: NonNullable<Request["topics"]>) {
+      return yield* mapping(
+        yield* distinctPartitions(asked, ({ topic }) => topic, ({ partitions }) => partitions),
+        ({ indexes, name }) => ({
           name,
           partitions: indexes.flatMap((index) => topics.byName.get(name)?.partitions[index] ?? [])
-        }))
+        })
+      )
+    }
 
     const answer = Effect.fnUntraced(function*(request: Request) {
       const sized = []
-      for (const { name, partitions } of select(request.topics)) {
-        const sizes = (yield* Effect.forEach(partitions, sizeOf)).flat()
+      const selected = request.topics === null ? [...topics.byName.values()] : yield* inTurns(selecting(request.topics))
+      for (const { name, partitions } of selected) {
+        const sizes = (yield* forEachInTurns(partitions, sizeOf, LOOKUP_COST)).flat()
         if (sizes.length > 0) sized.push({ name, partitions: sizes })
       }
       if (isClustered(settings.current)) return { results: [{ logDir: "postgres", topics: sized }] }
@@ -53,6 +59,6 @@ export const describeLogDirs = endpoint(
       return { results: [{ logDir, topics: sized, ...yield* roomIn(logDir) }] }
     })
 
-    return (request) => Effect.succeed(parked(answer(request)))
+    return answer
   })
 )

@@ -1,12 +1,13 @@
 /** DescribeProducers 0. */
 import * as Effect from "effect/Effect"
+import { forEachInTurns, inTurns, pace, spend } from "../../fibers/turns.ts"
 import { DescribeProducers } from "../../schema/messages/admin/DescribeProducers.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { Topics } from "../../services/log/Topics.ts"
-import { parked } from "../../services/network/Router.ts"
 import { endpoint } from "../Endpoint.ts"
+import { OPEN_COST } from "../openTogether.ts"
 import { distinctPartitions } from "../repeats.ts"
-import { findPartition, findTopic } from "./lookup.ts"
+import { findPartition, findTopic, LOOKUP_COST } from "./lookup.ts"
 
 export const describeProducers = endpoint(
   DescribeProducers,
@@ -16,7 +17,9 @@ export const describeProducers = endpoint(
     const answerPartition = (name: string, partitionIndex: number) =>
       findTopic(topics, name).pipe(
         Effect.flatMap((topic) => findPartition(topic, partitionIndex)),
+        Effect.tap(({ openedLedger }) => openedLedger === undefined ? spend(OPEN_COST) : Effect.void),
         Effect.flatMap((partition) => partition.producers),
+        Effect.tap(({ length }) => pace(length)),
         Effect.match({
           onSuccess: (activeProducers) => ({ partitionIndex, activeProducers }),
           // The message would repeat the topic's name, which may be long, for each partition.
@@ -25,14 +28,19 @@ export const describeProducers = endpoint(
       )
 
     const answer = Effect.fnUntraced(function*(request: RequestOf<typeof DescribeProducers>) {
-      const asked = distinctPartitions(request.topics, ({ name }) => name, ({ partitionIndexes }) => partitionIndexes)
+      const asked = yield* inTurns(
+        distinctPartitions(request.topics, ({ name }) => name, ({ partitionIndexes }) => partitionIndexes)
+      )
       const answered = []
       for (const { indexes, name } of asked) {
-        answered.push({ name, partitions: yield* Effect.forEach(indexes, (index) => answerPartition(name, index)) })
+        answered.push({
+          name,
+          partitions: yield* forEachInTurns(indexes, (index) => answerPartition(name, index), LOOKUP_COST)
+        })
       }
       return { topics: answered }
     })
 
-    return (request) => Effect.succeed(parked(answer(request)))
+    return answer
   })
 )

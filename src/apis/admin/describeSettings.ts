@@ -1,7 +1,10 @@
 /** Settings as DescribeConfigs reports them: each with its value, its source, and the values that it outranks. */
+import { isEmptyRecord } from "effect/Record"
 import type { Overrides } from "../../schema/CatalogChange.ts"
+import { type BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
 import { brokerTable, isBrokerKey, isDynamicKey, SPELLINGS } from "../../schema/settings/brokerTable.ts"
 import { groupTable } from "../../schema/settings/GroupSettings.ts"
+import { shownValue } from "../../schema/settings/review.ts"
 import { canonicalText, LONG_MAX, type Setting, type ValueType } from "../../schema/settings/Setting.ts"
 import { topicTable } from "../../schema/settings/TopicSettings.ts"
 import type { Settings } from "../../services/Settings.ts"
@@ -56,26 +59,38 @@ const synonymsOf = (settings: Settings["Service"], key: keyof typeof brokerTable
   const all = [
     ...from(Source.Broker, (name) => settings.overrides("broker")[name]),
     ...from(Source.Cluster, (name) => settings.overrides("cluster")[name]),
-    ...from(Source.Given, (name) => settings.given[name]),
+    ...from(Source.Given, (name) => shownValue(settings.given, name)),
     ...from(Source.Default, (name) => brokerTable[name].defaultText)
   ]
   const first = all.findIndex(({ name }) => name === key)
   return first < 0 ? [] : all.slice(first)
 }
 
-/** What a topic with these overrides has. They must be valid. */
+const describeForTopic = (settings: Settings["Service"], name: string, overrides: Overrides): Description => {
+  const declared = topicTable[name as keyof typeof topicTable]
+  const overridden = own(name, declared, overrides, Source.Topic)
+  const { defaultText, inherits } = declared
+  if (inherits === undefined) return describe(name, declared, overridden, defaultText)
+  // A default given in hours or minutes is no synonym of the topic's setting, yet it decides the value.
+  const inherited = settings.current[inherits] === Number(LONG_MAX) ? LONG_MAX : String(settings.current[inherits])
+  return describe(name, declared, [...overridden, ...synonymsOf(settings, inherits)], inherited)
+}
+
+/** By the broker's settings, which are replaced whenever they change. */
+const inheritedBy = new WeakMap<BrokerSettings, ReadonlyArray<Description>>()
+
+/** What a topic with these overrides has. They must be valid. All topics share the descriptions of what they inherit. */
 export const describeTopicSettings = (
   settings: Settings["Service"],
   overrides: Overrides
-): ReadonlyArray<Description> =>
-  Object.entries(topicTable).map(([name, declared]) => {
-    const overridden = own(name, declared, overrides, Source.Topic)
-    const { defaultText, inherits } = declared
-    if (inherits === undefined) return describe(name, declared, overridden, defaultText)
-    // A default given in hours or minutes is no synonym of the topic's setting, yet it decides the value.
-    const inherited = settings.current[inherits] === Number(LONG_MAX) ? LONG_MAX : String(settings.current[inherits])
-    return describe(name, declared, [...overridden, ...synonymsOf(settings, inherits)], inherited)
-  })
+): ReadonlyArray<Description> => {
+  const inherited = inheritedBy.get(settings.current)
+    ?? Object.keys(topicTable).map((name) => describeForTopic(settings, name, {}))
+  inheritedBy.set(settings.current, inherited)
+  return isEmptyRecord(overrides)
+    ? inherited
+    : inherited.map((each) => each.name in overrides ? describeForTopic(settings, each.name, overrides) : each)
+}
 
 export const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
   Object.keys(brokerTable).filter(isBrokerKey).map((name) => ({

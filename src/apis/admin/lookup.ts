@@ -5,6 +5,9 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { LiveTopic, Partition, Topics } from "../../services/log/Topics.ts"
 
+/** To find a partition and answer for it, in the units of `Steps`. */
+export const LOOKUP_COST = 5
+
 export const NO_ASSIGNMENTS = refusal(
   ErrorCode.InvalidReplicaAssignment,
   "A cluster spreads partitions by itself: leave out the assignment"

@@ -4,6 +4,9 @@ import type { Refusal } from "../../schema/wire/Refusal.ts"
 
 export type Outcome = Pick<Refusal, "errorCode" | "errorMessage">
 
+/** To check one change of a topic or of settings, in the units of `Steps`. */
+export const CHANGE_COST = 50
+
 const DONE: Outcome = { errorCode: ErrorCode.None, errorMessage: null }
 
 /** How a change ended, as the fields of its entry in a response. */

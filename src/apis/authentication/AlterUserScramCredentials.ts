@@ -4,6 +4,7 @@ import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { credentialOf } from "../../core/authentication/scram.ts"
+import { inTurns, pace } from "../../fibers/turns.ts"
 import { whileStale } from "../../fibers/whileStale.ts"
 import { isBrokerName } from "../../schema/authentication/brokerLogin.ts"
 import { FIRST_PASSWORD, resourceOf, storedAs, usersIn } from "../../schema/authentication/Credential.ts"
@@ -21,8 +22,9 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import { parked } from "../../services/network/Router.ts"
+import { CHANGE_COST } from "../admin/outcome.ts"
 import { endpoint } from "../Endpoint.ts"
-import { mentionsBy } from "../repeats.ts"
+import { gathering } from "../repeats.ts"
 
 export const USERS_MAX = 100_000
 export const SALT_BYTES_MAX = 256
@@ -99,10 +101,11 @@ export const alterUserScramCredentials = endpoint(
 
     const alter = Effect.fnUntraced(function*({ deletions, upsertions }: Request) {
       const edits = new Map<string, Edit>()
-      for (const [user, mentions] of mentionsBy<Change, string>([...deletions, ...upsertions], ({ name }) => name)) {
+      const byUser = yield* inTurns(gathering<Change, string>([...deletions, ...upsertions], ({ name }) => name))
+      for (const [user, mentions] of byUser) {
         edits.set(user, Result.getOrElse(editFor(mentions), (refused) => () => Result.fail(refused)))
         // A request may name thousands, and each takes three hashes.
-        yield* Effect.yieldNow
+        yield* pace(CHANGE_COST)
       }
       const outcomeFor = yield* Effect.match(store(edits), {
         onSuccess: (refusals) => (user: string) => refusals.get(user),

@@ -1,12 +1,16 @@
 /** DescribeUserScramCredentials 0. The users of a JAAS line are settings, and are not among these. */
 import * as Effect from "effect/Effect"
+import { mapping } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { credentialIn, resourceOf, usersIn } from "../../schema/authentication/Credential.ts"
 import { SCRAM, SCRAM_MECHANISMS } from "../../schema/authentication/mechanisms.ts"
 import { DescribeUserScramCredentials } from "../../schema/messages/authentication/DescribeUserScramCredentials.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import { endpoint } from "../Endpoint.ts"
-import { mentionsBy } from "../repeats.ts"
+import { gathering } from "../repeats.ts"
+
+const USER_COST = 10
 
 export const describeUserScramCredentials = endpoint(
   DescribeUserScramCredentials,
@@ -27,12 +31,10 @@ export const describeUserScramCredentials = endpoint(
       }
     }
 
-    return ({ users }) =>
-      Effect.sync(() => {
-        const names = users?.length ? users.map(({ name }) => name) : usersIn(catalog.overrides)
-        return {
-          results: Array.from(mentionsBy(names, (name) => name), ([user, { length }]) => describe(user, length))
-        }
-      })
+    return Effect.fnUntraced(function*({ users }) {
+      const names = users?.length ? users.map(({ name }) => name) : usersIn(catalog.overrides)
+      const mentions = yield* inTurns(gathering(names, (name) => name))
+      return { results: yield* inTurns(mapping(mentions, ([user, { length }]) => describe(user, length), USER_COST)) }
+    })
   })
 )

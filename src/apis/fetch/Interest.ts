@@ -93,7 +93,8 @@ export class Interest {
 
   /** The partition's next change makes it due. The watch then ends, so an abandoned session costs appends nothing. */
   watch(wanted: Wanted, partition: Partition): void {
-    if (wanted.watched === partition || wanted.isForgotten) return
+    // A deleted partition will not change again, and a watch would keep its whole topic in memory.
+    if (wanted.watched === partition || wanted.isForgotten || partition.topic.isDeleted) return
     this.#unwatch(wanted)
     wanted.watched = partition
     this.#watches.set(partition, wanted)

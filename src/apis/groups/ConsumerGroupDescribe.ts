@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import { describeConsumer } from "../../core/groups/describe.ts"
 import { ConsumerGroupDescribe } from "../../schema/messages/groups/ConsumerGroupDescribe.ts"
-import { parked } from "../../services/network/Router.ts"
 import { endpoint } from "../Endpoint.ts"
 import { makeAsk } from "./ask.ts"
 import { withOperations } from "./operations.ts"
@@ -10,11 +9,11 @@ import { withOperations } from "./operations.ts"
 export const consumerGroupDescribeEndpoint = endpoint(
   ConsumerGroupDescribe,
   Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request, { rights }) {
-    const described = yield* ask.each(
+    const groups = yield* ask.each(
       request.groupIds,
       (shard, groupId) => withOperations(describeConsumer(shard, groupId), request, rights),
       ({ errorCode }, groupId) => ({ groupId, errorCode })
     )
-    return parked(Effect.map(described, (groups) => ({ groups })))
+    return { groups }
   }))
 )

@@ -1,6 +1,8 @@
 /** ConsumerGroupHeartbeat 0-1. A pattern is matched before the answer, so the first one already has its topics. */
 import * as Effect from "effect/Effect"
 import { consumerHeartbeat, type Matched } from "../../core/groups/consumer/heartbeat.ts"
+import { filtering } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { ConsumerGroupHeartbeat } from "../../schema/messages/groups/ConsumerGroupHeartbeat.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
 import { parked } from "../../services/network/Router.ts"
@@ -23,7 +25,9 @@ export const consumerGroupHeartbeatEndpoint = endpoint(
       let outcome = yield* first.answer
       while ("unmatchedPattern" in outcome) {
         const matched = yield* matchTopics(outcome.unmatchedPattern)
-        const topicNames = matched.topicNames.filter((name) => call.rights.has("Describe", "Topic", name))
+        const topicNames = yield* inTurns(
+          filtering(matched.topicNames, (name) => call.rights.has("Describe", "Topic", name))
+        )
         const again = yield* beat({ ...matched, topicNames })
         outcome = yield* again.answer
       }

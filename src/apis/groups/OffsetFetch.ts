@@ -1,12 +1,14 @@
 /** OffsetFetch 1-10. */
 import * as Effect from "effect/Effect"
 import { fetchOffsets, type GroupOffsets, type GroupQuery, noOffset } from "../../core/groups/offsets/fetch.ts"
+import { mapping } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { Cluster } from "../../services/cluster/Cluster.ts"
-import { parked } from "../../services/network/Router.ts"
 import { confirmLeadership } from "../confirmLeadership.ts"
 import { endpoint } from "../Endpoint.ts"
+import { gathering } from "../repeats.ts"
 import { makeAsk } from "./ask.ts"
 
 const GROUP_ERRORS_SINCE = 2
@@ -23,22 +25,18 @@ const refuse = ({ groupId, topics }: GroupQuery, errorCode: ErrorCode, version: 
 
 export const offsetFetchEndpoint = endpoint(
   OffsetFetch,
-  Effect.map(Effect.all([makeAsk, Cluster]), ([ask, cluster]) => (request, { version }) => {
+  Effect.map(Effect.all([makeAsk, Cluster]), ([ask, cluster]) => Effect.fnUntraced(function*(request, { version }) {
     const isList = version >= GROUP_LISTS_SINCE
     const asked = isList ? request.groups : [{ ...request, memberId: null, memberEpoch: -1 }]
-    const queries = new Map<string, GroupQuery>(asked.map((query) => [query.groupId, query]))
-    const asking = ask.each(
-      [...queries.keys()],
-      (shard, groupId) => fetchOffsets(shard, queries.get(groupId)!, version, request.requireStable),
-      ({ errorCode }, groupId) => refuse(queries.get(groupId)!, errorCode, version)
-    )
-    const answers = Effect.flatMap(
-      confirmLeadership(cluster),
-      (isConfirmed) =>
-        isConfirmed
-          ? Effect.flatten(asking)
-          : Effect.sync(() => Array.from(queries.values(), (query) => refuse(query, ErrorCode.NotCoordinator, version)))
-    )
-    return Effect.succeed(parked(Effect.map(answers, (groups) => isList ? { groups } : groups[0])))
-  })
+    const mentions = yield* inTurns(gathering<GroupQuery, string>(asked, ({ groupId }) => groupId))
+    const queryOf = (groupId: string): GroupQuery => mentions.get(groupId)!.at(-1)!
+    const groups = (yield* confirmLeadership(cluster))
+      ? yield* ask.each(
+        [...mentions.keys()],
+        (shard, groupId) => fetchOffsets(shard, queryOf(groupId), version, request.requireStable),
+        ({ errorCode }, groupId) => refuse(queryOf(groupId), errorCode, version)
+      )
+      : yield* inTurns(mapping(mentions.keys(), (id) => refuse(queryOf(id), ErrorCode.NotCoordinator, version)))
+    return isList ? { groups } : groups[0]
+  }))
 )

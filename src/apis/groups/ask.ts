@@ -34,12 +34,12 @@ export interface Ask {
     decision: Decision<A>,
     refused: (cause: Refusal) => A
   ) => Effect.Effect<Parked<A>>
-  /** For a request about many groups: one decision for each shard. A group that is named twice is answered once. */
+  /** For a request about many groups, which is decided in slices. A group that is named twice is answered once. */
   readonly each: <A>(
     groupIds: ReadonlyArray<string>,
     decide: (shard: Shard, groupId: string) => A,
     refused: (cause: Refusal, groupId: string) => NoInfer<A>
-  ) => Effect.Effect<Effect.Effect<Array<A>>>
+  ) => Effect.Effect<Array<A>>
 }
 
 export const makeAsk: Effect.Effect<Ask, never, GroupCoordinator> = GroupCoordinator.useSync((coordinator) => ({

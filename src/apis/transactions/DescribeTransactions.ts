@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import { describe } from "../../core/transactions/describe.ts"
 import { DescribeTransactions } from "../../schema/messages/transactions/DescribeTransactions.ts"
-import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { askEach } from "../askShards.ts"
 import { endpoint } from "../Endpoint.ts"
@@ -15,7 +14,7 @@ export const describeTransactions = endpoint(
         transactionalId,
         errorCode
       })),
-      (answers) => parked(Effect.map(answers, (transactions) => ({ transactions })))
+      (transactions) => ({ transactions })
     )
   )
 )

@@ -1,22 +1,24 @@
 /** ListTransactions 0-2. */
 import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
 import { isStateName, listed } from "../../core/transactions/describe.ts"
 import { compilePattern, makePacer } from "../../fibers/patterns.ts"
 import { ListTransactions } from "../../schema/messages/transactions/ListTransactions.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
-import { askAll } from "../askShards.ts"
+import { askAll, LISTINGS_AT_ONCE_MAX } from "../askShards.ts"
 import { endpoint } from "../Endpoint.ts"
 
 export const listTransactions = endpoint(
   ListTransactions,
   TransactionCoordinator.useSync((coordinator) => {
+    const turn = Semaphore.makeUnsafe(LISTINGS_AT_ONCE_MAX)
     const list = Effect.fnUntraced(
       function*({ idPattern, olderThanMs, ...request }: RequestOf<typeof ListTransactions>) {
         const pattern = idPattern ? yield* compilePattern(idPattern) : undefined
         const filter = { states: new Set(request.states), producerIds: new Set(request.producerIds), olderThanMs }
-        const found = yield* Effect.flatten(askAll(coordinator, (shard) => listed(shard, filter)))
+        const found = yield* turn.withPermit(askAll(coordinator, (shard) => listed(shard, filter)))
         const matches = pattern && makePacer(pattern)
         return {
           unknownStates: [...filter.states].filter((name) => !isStateName(name)),

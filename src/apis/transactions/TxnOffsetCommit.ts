@@ -11,6 +11,7 @@ import { Topics } from "../../services/log/Topics.ts"
 import { parked } from "../../services/network/Router.ts"
 import { endpoint } from "../Endpoint.ts"
 import { isRefusal } from "../findPartition.ts"
+import { inSlices } from "../groups/inSlices.ts"
 import { makeGetPermits } from "./permits.ts"
 
 const ABORTABLE_SINCE = 4
@@ -47,7 +48,14 @@ export const txnOffsetCommit = endpoint(
       const partition = topics.byName.get(OFFSETS_TOPIC)!.partitions[index]
       const permit = (yield* getPermits(request, [partition], version >= ADDS_SINCE)).get(partition)
       if (permit !== undefined && isRefusal(permit)) return yield* Effect.fail(permit)
-      return yield* groups.holdOffsets(index, request, permit, (shard) => proposeOffsets(shard, request, version))
+      const hold = (slice: typeof request.topics) =>
+        groups.holdOffsets(
+          index,
+          request,
+          permit,
+          (shard) => proposeOffsets(shard, { ...request, topics: slice }, version)
+        )
+      return { topics: yield* inSlices(request.topics, (slice) => Effect.map(hold(slice), (held) => held.topics)) }
     })
 
     return (request, { version }) =>

@@ -1,29 +1,30 @@
 /** WriteTxnMarkers 1-2. It answers once the markers are synced. */
 import * as Effect from "effect/Effect"
+import { inTurns, spend } from "../../fibers/turns.ts"
 import { WriteTxnMarkers } from "../../schema/messages/transactions/WriteTxnMarkers.ts"
 import { KIP_890 } from "../../schema/transactions/TransactionRecord.ts"
-import { parked } from "../../services/network/Router.ts"
 import { Markers } from "../../services/transactions/Markers.ts"
 import { endpoint } from "../Endpoint.ts"
 import { distinctPartitions } from "../repeats.ts"
 
 const TRANSACTIONS_AT_ONCE_MAX = 64
+const TRANSACTION_COST = 20
 
 export const writeTxnMarkers = endpoint(
   WriteTxnMarkers,
   Markers.useSync((markers) => (request) =>
-    Effect.forEach(request.markers, ({ topics, transactionVersion, ...marker }) => {
-      const wanted = distinctPartitions(topics, ({ name }) => name, ({ partitions }) => partitions)
-      return Effect.map(
-        markers.write(
+    Effect.forEach(
+      request.markers,
+      Effect.fnUntraced(function*({ topics, transactionVersion, ...marker }) {
+        yield* spend(TRANSACTION_COST)
+        const wanted = yield* inTurns(distinctPartitions(topics, ({ name }) => name, ({ partitions }) => partitions))
+        const outcomes = yield* markers.write(
           { ...marker, raisesEpoch: transactionVersion >= KIP_890 },
           wanted.map(({ indexes, name }) => ({ name, partitions: indexes }))
-        ),
-        (outcomes) => ({ producerId: marker.producerId, topics: outcomes })
-      )
-    }, { concurrency: TRANSACTIONS_AT_ONCE_MAX }).pipe(
-      Effect.map((answers) => ({ markers: answers })),
-      (answer) => Effect.succeed(parked(answer))
-    )
+        )
+        return { producerId: marker.producerId, topics: outcomes }
+      }),
+      { concurrency: TRANSACTIONS_AT_ONCE_MAX }
+    ).pipe(Effect.map((answers) => ({ markers: answers })))
   )
 )

@@ -60,6 +60,13 @@ export class AclIndex {
     return added
   }
 
+  /** In the units of `Steps`. */
+  get decisionCost(): number {
+    let lookups = 0
+    for (const { byPrefixLength } of this.#byType.values()) lookups = Math.max(lookups, byPrefixLength.size)
+    return 1 + lookups / 4
+  }
+
   add(acl: Acl): void {
     const { [acl.patternType]: patterns, byPrefixLength, byPrincipal } = this.#ofType(acl.resourceType)
     const rule = { operations: operationsOf(acl), coversHost: hostTest(acl.host) ?? NO_HOST }

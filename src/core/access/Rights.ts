@@ -20,6 +20,8 @@ export interface Rights {
   hasOnSome(operation: Operation, type: ResourceType): boolean
   /** As a response's authorised operations. */
   operationsOn(type: keyof typeof APPLICABLE, name?: string): number
+  /** Of one such question, in the units of `Steps`. */
+  readonly cost: number
   /** The first that `may` gave. */
   readonly denial: Denial | undefined
 }
@@ -30,6 +32,7 @@ export const UNRESTRICTED: Rights = {
   has: () => true,
   hasOnSome: () => true,
   operationsOn: (type) => APPLICABLE[type],
+  cost: 0.1,
   denial: undefined
 }
 
@@ -41,6 +44,10 @@ export class RightsByAcl implements Rights {
   constructor(acls: AclIndex, subject: Subject) {
     this.#acls = acls
     this.#subject = subject
+  }
+
+  get cost(): number {
+    return this.#acls.decisionCost
   }
 
   may(operation: Operation, ...resource: Resource): boolean {

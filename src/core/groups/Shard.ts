@@ -5,6 +5,7 @@
 import type { GroupRecord } from "../../schema/groups/GroupRecord.ts"
 import type { BrokerSettings } from "../../schema/settings/BrokerSettings.ts"
 import type { GroupSettings } from "../../schema/settings/GroupSettings.ts"
+import { type Steps } from "../Steps.ts"
 import { classicGroupBytes, recordBytes } from "./footprint.ts"
 import { type Caller, type Group, isVacant, newGroup, type Session } from "./Group.ts"
 import { STATE_BYTES_MAX } from "./limits.ts"
@@ -25,6 +26,8 @@ export interface World {
   readonly topicsById: ReadonlyMap<string, KnownTopic>
   /** Rises whenever a topic is created, changed or deleted. */
   readonly topicsVersion: number
+  /** Rises whenever one is deleted. */
+  readonly deletions: number
   /** Every loaded shard, since limits hold for all of them together. */
   readonly shards: ReadonlySet<Shard>
   /** Sixteen random bytes. */
@@ -47,6 +50,9 @@ export interface Rebalance {
 /** The log would leave out more than this anyway. */
 const REBALANCES_KEPT_MAX = 1000
 
+const RECORD_COST = 10
+const BYTES_PER_COST = 64
+
 export class Shard {
   readonly world: World
   readonly groups: Map<string, Group> = new Map()
@@ -61,6 +67,18 @@ export class Shard {
   firstAlarm = Infinity
   /** When next to look for offsets and groups that have expired. */
   sweepAt = Infinity
+  /** The world's `deletions` when a sweep was last asked for. */
+  deletionsSwept = 0
+  /** A sweep that has been asked for and has yet to begin. */
+  wantedSweep: { readonly isTidying: boolean } | undefined
+  /** Work too long for one decision, by name. It goes on between others, and must look again at what they may change. */
+  readonly chores: Map<string, Steps<void>> = new Map()
+  /** How many decisions have ended. */
+  decisions = 0
+  /** What they have cost, in the units of `Steps`. */
+  cost = 0
+  /** The groups in which each connection has had a session. Kept only under `group.leave.on.disconnect`. */
+  readonly groupsByConnection: WeakMap<object, Set<string>> = new WeakMap()
   #bytes = 0
   #changes: Array<Change> = []
   readonly #rebalances: Array<Rebalance> = []
@@ -89,7 +107,9 @@ export class Shard {
   apply(record: GroupRecord): GroupRecord {
     const isNewOffset = record._tag === "Offset" && record.value !== null
     const displaced = replay(isNewOffset ? this.#obtain(record.groupId) : this.touch(record.groupId), record)
-    this.#bytes += recordBytes(record) - recordBytes(displaced)
+    const [gained, lost] = [recordBytes(record), recordBytes(displaced)]
+    this.#bytes += gained - lost
+    this.cost += RECORD_COST + (gained + lost) / BYTES_PER_COST
     return displaced
   }
 
@@ -107,9 +127,21 @@ export class Shard {
     this.sweepAt = Math.min(this.sweepAt, this.now + this.world.settings["offsets.retention.check.interval.ms"])
   }
 
+  /** Does a chore until it has cost this much, and keeps the rest of it for later, behind the others. */
+  work(name: string, chore: Steps<void>, costMax: number): void {
+    this.chores.delete(name)
+    const costBefore = this.cost
+    // Its records add to the cost too.
+    for (let step = chore.next(); !step.done; step = chore.next()) {
+      if ((this.cost += step.value) - costBefore >= costMax) return void this.chores.set(name, chore)
+    }
+  }
+
   /** Ends a decision. */
   settle(): void {
+    this.decisions++
     for (const group of this.#touched) {
+      this.cost += 1 + group.classic.members.size
       const classicBytes = classicGroupBytes(group.classic)
       this.#bytes += classicBytes - group.classicBytes
       group.classicBytes = classicBytes
@@ -153,6 +185,8 @@ export class Shard {
     if (caller !== undefined && this.world.settings["group.leave.on.disconnect"]) {
       session.connections = (session.connections ?? new Set()).add(caller.connection)
       session.isAbandoned = false
+      const groupIds = this.groupsByConnection.get(caller.connection) ?? new Set<string>()
+      this.groupsByConnection.set(caller.connection, groupIds.add(group.id))
     }
     if (!session.isAbandoned) session.deadline = this.alarm(group, this.now + timeoutMs)
     return session

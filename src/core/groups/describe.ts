@@ -45,6 +45,7 @@ export const describeClassic = (shard: Shard, groupId: string, version: number):
     return version < NOT_FOUND_SINCE ? dead : { ...dead, ...notFound(groupId, group, "classic") }
   }
   const { members, protocolName, protocolType, state } = group.classic
+  shard.cost += members.size
   const isStable = state === "Stable"
   return {
     errorCode: ErrorCode.None,
@@ -63,11 +64,13 @@ export const describeClassic = (shard: Shard, groupId: string, version: number):
   }
 }
 
-export const describeConsumer = ({ groups, world }: Shard, groupId: string): ConsumerDescription => {
+export const describeConsumer = (shard: Shard, groupId: string): ConsumerDescription => {
+  const { groups, world } = shard
   if (groupId === "") return { groupId, errorCode: ErrorCode.InvalidGroupId }
   const group = groups.get(groupId)
   const consumer = group?.consumer
   if (consumer === undefined) return notFound(groupId, group, "consumer")
+  shard.cost += 2 * (consumer.members.size + consumer.owners.size)
   const named = (topics: TopicPartitions = []) => ({
     topicPartitions: topics.flatMap(({ partitions, topicId }) => {
       const topic = world.topicsById.get(topicId)

@@ -8,6 +8,9 @@ import { sweep } from "./offsets/expiry.ts"
 import { replay } from "./replay.ts"
 import type { Change, Shard } from "./Shard.ts"
 
+const ALARMS_AT_ONCE_MAX = 32
+const CHORE_SLICE_COST = 1000
+
 function* sessionsOf({ classic, consumer }: Group): Generator<Session> {
   for (const member of classic.members.values()) yield member.session
   yield* classic.pending.values()
@@ -41,35 +44,54 @@ export const finishLoading = (shard: Shard, servingSince: number): void => {
   sweep(shard, false)
 }
 
-export const nextDeadline = (shard: Shard): number => Math.min(shard.firstAlarm, shard.sweepAt)
+export const nextDeadline = (shard: Shard): number =>
+  shard.chores.size > 0 || shard.deletionsSwept !== shard.world.deletions
+    ? -Infinity
+    : Math.min(shard.firstAlarm, shard.sweepAt)
 
-/** Acts on every deadline up to `due`, which may lag the shard's time: a request is judged by when it arrived. */
-export const advance = (shard: Shard, due: number): void => {
-  if (shard.firstAlarm <= due) {
-    const ringing: Array<string> = []
-    shard.firstAlarm = Infinity
-    for (const [groupId, deadline] of shard.alarms) {
-      if (deadline <= due) ringing.push(groupId)
-      else shard.firstAlarm = Math.min(shard.firstAlarm, deadline)
-    }
-    for (const groupId of ringing) {
-      shard.alarms.delete(groupId)
-      const group = shard.touch(groupId)
-      if (group.consumer === undefined) expireClassic(shard, group, due)
-      else expireConsumers(shard, group, group.consumer, due)
-    }
-    shard.settle()
+const ringAlarms = (shard: Shard, due: number): void => {
+  const ringing: Array<string> = []
+  shard.firstAlarm = Infinity
+  for (const [groupId, deadline] of shard.alarms) {
+    if (deadline <= due && ringing.length < ALARMS_AT_ONCE_MAX) ringing.push(groupId)
+    else shard.firstAlarm = Math.min(shard.firstAlarm, deadline)
   }
-  if (shard.sweepAt <= due) sweep(shard, true)
+  for (const groupId of ringing) {
+    shard.alarms.delete(groupId)
+    const group = shard.touch(groupId)
+    if (group.consumer === undefined) expireClassic(shard, group, due)
+    else expireConsumers(shard, group, group.consumer, due)
+  }
+  shard.settle()
+}
+
+/** A slice of the one that has waited longest. */
+export const doChore = (shard: Shard): void => {
+  const [[name, chore]] = shard.chores
+  shard.work(name, chore, CHORE_SLICE_COST)
+  shard.settle()
+}
+
+/**
+ * Acts on the deadlines up to `due`, which may lag the shard's time: a request is judged by when it arrived. Of many it
+ * does a slice, and of a chore too, and then the next deadline has passed already.
+ */
+export const advance = (shard: Shard, due: number): void => {
+  if (shard.firstAlarm <= due) ringAlarms(shard, due)
+  if (shard.chores.size > 0) doChore(shard)
+  if (shard.sweepAt <= due || shard.deletionsSwept !== shard.world.deletions) sweep(shard, shard.sweepAt <= due)
 }
 
 /** Ends each session that had no other connection. */
 export const hangUp = (shard: Shard, connection: object): void => {
-  for (const group of shard.groups.values()) {
+  for (const groupId of shard.groupsByConnection.get(connection) ?? []) {
+    const group = shard.groups.get(groupId)
+    if (group === undefined) continue
     for (const session of sessionsOf(group)) {
       if (session.connections?.delete(connection) && session.connections.size === 0) abandon(shard, group, session)
     }
   }
+  shard.groupsByConnection.delete(connection)
 }
 
 /**
@@ -89,6 +111,8 @@ export const rollBack = (shard: Shard, changes: ReadonlyArray<Change>): void => 
     if (stored !== null) replay(group, { _tag: "ClassicGroup", groupId: group.id, value: stored })
     resume(shard, group, shard.now)
   }
+  // They may rest on what was taken back. The next sweep, and the next heartbeat, begin them again.
+  shard.chores.clear()
   shard.planSweep()
   shard.settle()
 }

@@ -10,6 +10,10 @@ export const ID_LENGTH_MAX = 1024
 /** The partitions of all unfinished transactions together. */
 export const ENLISTED_PARTITIONS_MAX = 1_000_000
 
+/** Ids expire by the date, which may be set anew while a deadline runs on. Kafka looks as often. */
+export const SWEEP_GAP_MS_MAX = 3_600_000
+const RECORD_COST = 10
+
 /** What a shard is told of the rest of the broker, as it is now. */
 export interface World {
   readonly settings: BrokerSettings
@@ -48,6 +52,8 @@ export class TransactionShard {
   /** Nothing is done unasked before then, since the log has just refused a write. */
   restsUntil = -Infinity
   partitionCount = 0
+  /** What its decisions have cost so far, in the units of `Steps`. */
+  cost = 0
   /** The ids whose transactions have timed out, until their owner has logged them. */
   readonly timedOut: Array<string> = []
   #changes: Array<Change> = []
@@ -61,6 +67,7 @@ export class TransactionShard {
   apply({ id, value }: TransactionRecord): TransactionRecord {
     const displaced = this.transactions.get(id) ?? null
     this.partitionCount += partitionCountOf(value) - partitionCountOf(displaced)
+    this.cost += RECORD_COST + (value?.topics.length ?? 0)
     if (value === null) this.transactions.delete(id)
     else this.transactions.set(id, value)
 
@@ -75,7 +82,8 @@ export class TransactionShard {
     else this.#newlyDecided.delete(id)
     if (value !== null) {
       const idleMs = this.timestamp - value.updatedAtMs
-      this.sweepAt = Math.min(this.sweepAt, this.now + this.world.settings["transactional.id.expiration.ms"] - idleMs)
+      const leftMs = this.world.settings["transactional.id.expiration.ms"] - idleMs
+      this.sweepAt = Math.min(this.sweepAt, this.now + Math.min(leftMs, SWEEP_GAP_MS_MAX))
     }
     return { id, value: displaced }
   }

@@ -1,18 +1,21 @@
 /** What happens to a shard with no request: a transaction times out, an id expires, a write fails. */
 import { abortUnasked } from "./end.ts"
-import { type Change, isUnfinished, type TransactionShard } from "./TransactionShard.ts"
+import { type Change, isUnfinished, SWEEP_GAP_MS_MAX, type TransactionShard } from "./TransactionShard.ts"
 
 /** A sweep looks at every id, so ids that expire close together go together. */
 const SWEEP_GAP_MS = 10_000
 const REST_MS = 1000
+/** Of more, the rest stay due. */
+const AT_ONCE_MAX = { aborts: 16, expiries: 128 }
 
 export const nextDeadline = ({ firstDeadline, restsUntil, sweepAt }: TransactionShard): number =>
   Math.max(restsUntil, Math.min(firstDeadline, sweepAt))
 
 const abortTimedOut = (shard: TransactionShard, due: number): void => {
   shard.firstDeadline = Infinity
+  let count = 0
   for (const [id, deadline] of shard.deadlines) {
-    if (deadline > due) shard.firstDeadline = Math.min(shard.firstDeadline, deadline)
+    if (deadline > due || count++ >= AT_ONCE_MAX.aborts) shard.firstDeadline = Math.min(shard.firstDeadline, deadline)
     else {
       abortUnasked(shard, id, shard.transactions.get(id)!, true)
       shard.timedOut.push(id)
@@ -24,17 +27,19 @@ const abortTimedOut = (shard: TransactionShard, due: number): void => {
 export const expireIds = (shard: TransactionShard): void => {
   const expirationMs = shard.world.settings["transactional.id.expiration.ms"]
   let firstLeftMs = Infinity
+  let count = 0
   for (const [id, transaction] of shard.transactions) {
     // Its next record plans another sweep.
     if (isUnfinished(transaction)) continue
     const leftMs = transaction.updatedAtMs + expirationMs - shard.timestamp
-    if (leftMs <= 0) shard.record(id, null)
-    else firstLeftMs = Math.min(firstLeftMs, leftMs)
+    if (leftMs > 0) firstLeftMs = Math.min(firstLeftMs, leftMs, SWEEP_GAP_MS_MAX)
+    else if (count++ < AT_ONCE_MAX.expiries) shard.record(id, null)
+    else return void (shard.sweepAt = Math.min(shard.sweepAt, shard.now))
   }
   shard.sweepAt = shard.now + Math.max(firstLeftMs, SWEEP_GAP_MS)
 }
 
-/** Acts on every deadline up to `due`, which may lag the shard's time: a request is judged by when it arrived. */
+/** Acts on the deadlines up to `due`, which may lag the shard's time: a request is judged by when it arrived. */
 export const advance = (shard: TransactionShard, due: number): void => {
   if (due < shard.restsUntil) return
   if (shard.firstDeadline <= due) abortTimedOut(shard, due)

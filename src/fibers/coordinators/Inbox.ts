@@ -36,6 +36,8 @@ export interface Inbox<Shard> {
   readonly submitErrand: <A>(errand: Errand<Shard, A>) => Ticket<A>
   /** For work that needs no answer. A full inbox drops it, so a deadline must stand behind it. */
   readonly notify: (decide: (shard: Shard) => void) => void
+  /** Sees to it that a round begins after now. */
+  readonly wake: () => void
   readonly takeRound: Effect.Effect<ReadonlyArray<Command<Shard>>>
   /** Lets out the answers that decisions have given so far, or refuses them if their records were not stored. */
   readonly release: (isStored: boolean) => void
@@ -70,6 +72,9 @@ export const makeInbox = Effect.fnUntraced(function*<Shard>(now: () => number): 
     submit: (decision) => enqueue((begin) => ({ decide: (shard) => decision(shard, begin()) })),
     submitErrand: (errand) => enqueue((begin) => ({ errand: (shard, log) => Effect.map(errand(shard, log), begin()) })),
     notify: (decide) => void Queue.offerUnsafe(commands, { arrivedAt: now(), decide }),
+    wake: () => {
+      if (Queue.sizeUnsafe(commands) === 0) Queue.offerUnsafe(commands, { arrivedAt: now(), decide: () => {} })
+    },
     takeRound: Queue.takeBetween(commands, 1, ROUND_COMMANDS_MAX),
     release: (isStored) => {
       const answers = held

@@ -13,11 +13,17 @@ export interface Times {
   timestamp: number
 }
 
+export interface ShardState extends Times {
+  /** What its decisions have cost so far, in the units of `Steps`. */
+  cost: number
+}
+
 /** A shard that has been loaded. */
 export interface Running<Shard> {
   readonly shard: Shard
-  /** Acts on the deadlines up to `arrivedAt`, and then runs the decision. */
-  readonly decide: (arrivedAt: number, decision: (shard: Shard) => void) => void
+  /** Acts on the deadlines up to `due`, or on a slice of them if they are many. */
+  readonly advance: (due: number) => void
+  readonly decide: (decision: (shard: Shard) => void) => void
   /** Appends what has been decided. What the log refuses is taken back, and the refusal is the result. */
   readonly store: Effect.Effect<Refusal | undefined, Refusal>
   readonly nextDeadline: () => number
@@ -33,7 +39,7 @@ export interface Seat<Shard> {
   readonly servingSince: () => number
 }
 
-export interface Machine<Shard extends Times> {
+export interface Machine<Shard extends ShardState> {
   /** What its shards hold, for the log. */
   readonly subject: string
   readonly topic: () => InternalTopic

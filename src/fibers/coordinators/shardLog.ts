@@ -11,12 +11,17 @@ import { Malformed } from "../../schema/wire/Reader.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Ledger, Partition } from "../../services/log/Topics.ts"
 import { readJudged } from "../storage/aborts.ts"
+import { SLICE_COST, spend } from "../turns.ts"
 
-/** What is read, or written, between turns of the event loop. Records that are tied together may exceed it. */
+/** What is read, or written, at once. Records that are tied together may exceed it. */
 const STEP_BYTES = 256 * 1024
+const READ_COST = 2000
+/** The shard waits while its records do, so those of an ordinary round go without a pause. */
+const STORE_SLICE_COST = 4 * SLICE_COST
 /** What a load reads before it applies the last record of each key, and so what it keeps in memory. */
 export const WINDOW_BYTES = 32 * 2 ** 20
-const STEP_RECORDS = 2000
+/** To decode and apply a record, or to encode one. */
+const costOf = ({ key, value }: RecordBytes): number => 5 + (key.length + (value?.length ?? 0)) / 50
 
 /** `heldBy` is the producer in whose open transaction the record was written, if any. It may throw `Malformed`. */
 export type Replay = (record: RecordBytes, heldBy: number | undefined) => void
@@ -24,10 +29,12 @@ export type Replay = (record: RecordBytes, heldBy: number | undefined) => void
 const unreadable = (reason: string): Refusal => refusal(ErrorCode.KafkaStorageError, reason)
 
 const replayAll = Effect.fnUntraced(function*(latest: LatestRecords, replay: Replay, heldBy?: number) {
-  let count = 0
+  let cost = 0
   for (const record of latest) {
     replay(record, heldBy)
-    if (++count % STEP_RECORDS === 0) yield* Effect.yieldNow
+    if ((cost += costOf(record)) < SLICE_COST) continue
+    yield* spend(cost)
+    cost = 0
   }
 })
 
@@ -35,6 +42,7 @@ const replayAll = Effect.fnUntraced(function*(latest: LatestRecords, replay: Rep
 const loadWindow = Effect.fnUntraced(function*(ledger: Ledger, offset: number, replay: Replay) {
   let latest = new LatestRecords()
   while (offset < ledger.log.endOffset && latest.bytesRead < WINDOW_BYTES) {
+    yield* spend(READ_COST)
     const read = yield* Effect.mapError(readJudged(ledger, offset, STEP_BYTES), ({ message }) => unreadable(message))
     for (const { batch, fate } of read) {
       if (fate === "Committed") latest.add(batch)
@@ -45,7 +53,6 @@ const loadWindow = Effect.fnUntraced(function*(ledger: Ledger, offset: number, r
       latest = new LatestRecords()
     }
     offset = read.length === 0 ? ledger.log.endOffset : BatchHeader.lastOffset(read.at(-1)!.batch) + 1
-    yield* Effect.yieldNow
   }
   yield* replayAll(latest, replay)
   return offset
@@ -126,11 +133,17 @@ export const storeRecords = Effect.fnUntraced(function*<R>(
   encode: (record: R) => RecordBytes,
   timestamp: number
 ): Effect.fn.Return<Stored, Refusal> {
+  let cost = 0
   for (let count = 0; count < changes.length;) {
-    if (count > 0) yield* Effect.yieldNow
     const records: Array<NewRecord> = []
     for (let at = count, bytes = 0; at < changes.length && (bytes < STEP_BYTES || changes[at].isTied); at++) {
-      const { key, value } = encode(changes[at].record)
+      if (cost >= STORE_SLICE_COST) {
+        yield* spend(cost)
+        cost = 0
+      }
+      const encoded = encode(changes[at].record)
+      const { key, value } = encoded
+      cost += costOf(encoded)
       records.push({ key, value, timestamp })
       bytes += key.length + (value?.length ?? 0)
     }

@@ -10,8 +10,9 @@ import { errorName } from "../../schema/observability/errorName.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Partition } from "../../services/log/Topics.ts"
+import { SLICE_COST, spend } from "../turns.ts"
 import { type Command, type Inbox, UNAVAILABLE } from "./Inbox.ts"
-import type { Machine, Running, Times } from "./Machine.ts"
+import type { Machine, Running, ShardState, Times } from "./Machine.ts"
 import { ShardLog } from "./shardLog.ts"
 
 /** Clients retry at once, and a load may read a long way before it fails. */
@@ -19,9 +20,12 @@ const RELOAD_BACKOFF_MS = 1000
 /** With no client asking, an eager shard waits as long again as it has been failing, up to this. */
 const UNASKED_RELOAD_MS_MAX = 60_000
 
+/** A round that costs less, as nearly all do, is decided without a pause. */
+const ROUND_SLICE_COST = 4 * SLICE_COST
+
 const NOT_COORDINATOR = refusal(ErrorCode.NotCoordinator)
 
-export interface ShardHost<Shard extends Times> {
+export interface ShardHost<Shard extends ShardState> {
   readonly machine: Machine<Shard>
   /** Creates the topic if it must. */
   readonly partition: (index: number) => Effect.Effect<Partition, Refusal>
@@ -31,13 +35,16 @@ export interface ShardHost<Shard extends Times> {
   readonly startedAt: number | undefined
 }
 
-/** Wakes the loop at a deadline. One that has moved later is left to ring early, which costs only an empty round. */
+/**
+ * Wakes the loop at a deadline. One that has moved later is left to ring early, which costs only an empty round. It waits
+ * for its turn outside the loop, so that requests do not wait with it.
+ */
 const makeAlarm = Effect.fnUntraced(function*<Shard>(now: () => number, inbox: Inbox<Shard>) {
   const timer = yield* FiberHandle.make<void, never>()
   let setFor = Infinity
-  const ring = Effect.sync(() => {
+  const ring = Effect.map(spend(SLICE_COST), () => {
     setFor = Infinity
-    inbox.notify(() => {})
+    inbox.wake()
   })
   return (deadline: number): Effect.Effect<unknown> => {
     if (deadline >= setFor) return Effect.void
@@ -47,7 +54,7 @@ const makeAlarm = Effect.fnUntraced(function*<Shard>(now: () => number, inbox: I
   }
 })
 
-export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
+export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
   host: ShardHost<Shard>,
   index: number,
   inbox: Inbox<Shard>
@@ -87,13 +94,24 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends Times>(
   })
 
   const playRound = Effect.fnUntraced(function*(round: ReadonlyArray<Command<Shard>>) {
-    const { afterRound, decide, log, nextDeadline, shard, store } = loaded ?? (yield* load)
+    const { advance, afterRound, decide, log, nextDeadline, shard, store } = loaded ?? (yield* load)
     const endBefore = log.endOffset
     Object.assign(shard, times())
     let refused: Refusal | undefined
+    let isBehind = false
+    let paidUpTo = shard.cost
     for (const command of round) {
-      decide(command.arrivedAt, "decide" in command ? command.decide : () => {})
-      if ("decide" in command) continue
+      if (shard.cost - paidUpTo >= ROUND_SLICE_COST) {
+        yield* spend(shard.cost - paidUpTo)
+        paidUpTo = shard.cost
+      }
+      // A round does one slice of what is overdue, and the alarm brings the next.
+      if (!isBehind) advance(command.arrivedAt)
+      isBehind ||= nextDeadline() <= command.arrivedAt
+      if ("decide" in command) {
+        decide(command.decide)
+        continue
+      }
       // An errand's batch must follow the records of the decisions before it.
       refused = (yield* store) ?? refused
       yield* command.errand(shard, log)

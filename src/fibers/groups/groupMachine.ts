@@ -39,8 +39,8 @@ export const groupMachine = (
     )
     return {
       shard,
-      decide: (arrivedAt, decision) => {
-        advance(shard, arrivedAt)
+      advance: (due) => advance(shard, due),
+      decide: (decision) => {
         decision(shard)
         shard.settle()
       },

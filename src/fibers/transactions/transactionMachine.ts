@@ -88,10 +88,8 @@ export const transactionMachine = (
 
     return {
       shard,
-      decide: (arrivedAt, decision) => {
-        advance(shard, arrivedAt)
-        decision(shard)
-      },
+      advance: (due) => advance(shard, due),
+      decide: (decision) => decision(shard),
       store: Effect.suspend(() => shard.hasChanges ? storeChanges(shard, log) : Effect.undefined),
       nextDeadline: () => nextDeadline(shard),
       afterRound: Effect.fnUntraced(function*(isStored) {

@@ -5,7 +5,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/coordinators/Inbox.ts"
-import type { Machine, Times } from "../../fibers/coordinators/Machine.ts"
+import type { Machine, ShardState } from "../../fibers/coordinators/Machine.ts"
 import { type ShardHost, shardLoop } from "../../fibers/coordinators/shardLoop.ts"
 import { partitionOfId } from "../../schema/coordinators/internalTopic.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
@@ -23,7 +23,7 @@ export interface RunningShards<Shard> extends Shards<Shard> {
   readonly inboxes: ReadonlyMap<number, Inbox<Shard>>
 }
 
-export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
+export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
   machine: Machine<Shard>
 ): Effect.fn.Return<RunningShards<Shard>, never, Topics | Cluster | LogStore | Supervision | Scope.Scope> {
   const [topics, store, clock, { supervise }] = yield* Effect.all([Topics, LogStore, Clock.Clock, Supervision])
@@ -79,7 +79,7 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends Times>(
   const wakeAll = Effect.gen(function*() {
     for (const { index, topic: { id } } of partitions()) {
       const isDue = inboxes.has(index) || machine.isEager && store.holds({ topic: name, topicId: id, index })
-      if (isDue) (yield* inboxOf(index)).notify(() => {})
+      if (isDue) (yield* inboxOf(index)).wake()
     }
   })
   yield* wakeAll

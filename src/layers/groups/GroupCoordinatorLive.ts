@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
-import { sweep } from "../../core/groups/offsets/expiry.ts"
 import type { Shard } from "../../core/groups/Shard.ts"
 import { hangUp } from "../../core/groups/upkeep.ts"
 import type { Inbox } from "../../fibers/coordinators/Inbox.ts"
@@ -25,7 +24,11 @@ import { makeTopicMatcher } from "./topicMatcher.ts"
 const makeWorld = Effect.gen(function*() {
   const [topics, catalog, settings, random] = yield* Effect.all([Topics, Catalog, Settings, Random.Random])
   let topicsVersion = 0
-  topics.onChange(() => topicsVersion++)
+  let deletions = 0
+  topics.onChange(({ isDeleted }) => {
+    topicsVersion++
+    if (isDeleted) deletions++
+  })
   // A pattern matches only the topics that its subscriber may see.
   catalog.onChange((change) =>
     change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++
@@ -36,6 +39,9 @@ const makeWorld = Effect.gen(function*() {
     },
     get topicsVersion() {
       return topicsVersion
+    },
+    get deletions() {
+      return deletions
     },
     settingsOf: settings.ofGroup,
     topicsByName: topics.byName,
@@ -62,12 +68,9 @@ const make = Effect.gen(function*() {
     })
   }
 
-  let deletions = 0
+  // A shard that is woken sweeps away the offsets of the topics that are gone.
   topics.onChange((topic) => {
-    if (!topic.isDeleted) return
-    const deletion = ++deletions
-    // The sweep for the last of many deletions serves them all.
-    for (const inbox of shards.inboxes.values()) inbox.notify((shard) => deletion === deletions && sweep(shard, false))
+    if (topic.isDeleted) { for (const inbox of shards.inboxes.values()) inbox.wake() }
   })
 
   return GroupCoordinator.of({

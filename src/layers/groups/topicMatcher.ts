@@ -4,9 +4,11 @@ import * as Effect from "effect/Effect"
 import type { Matched } from "../../core/groups/consumer/heartbeat.ts"
 import type { KnownTopic, World } from "../../core/groups/Shard.ts"
 import { compilePattern, makePacer } from "../../fibers/patterns.ts"
+import { pace, SLICE_COST, spend } from "../../fibers/turns.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 
 const PATTERNS_CACHED_MAX = 32
+const LOOKS_PER_SLICE = 2000
 
 /** With the verdicts kept, a new topic costs one match rather than one for every topic. */
 const lookup = (pattern: string) =>
@@ -22,9 +24,14 @@ export const makeTopicMatcher = (world: World): Effect.Effect<(pattern: string) 
       Effect.fnUntraced(function*(pattern: string) {
         const { matches, verdicts } = yield* Cache.get(compiled, pattern)
         const { topicsVersion } = world
-        const topics = [...world.topicsByName.values()]
-        for (const topic of topics) if (!verdicts.has(topic)) verdicts.set(topic, yield* matches(topic.name))
-        const topicNames = topics.filter((topic) => verdicts.get(topic)).map(({ name }) => name).sort()
+        const topicNames: Array<string> = []
+        for (const [at, topic] of Array.from(world.topicsByName.values()).entries()) {
+          if (at % LOOKS_PER_SLICE === 0) yield* spend(Math.min(SLICE_COST, world.topicsByName.size))
+          if (!verdicts.has(topic)) verdicts.set(topic, yield* matches(topic.name))
+          if (verdicts.get(topic)) topicNames.push(topic.name)
+        }
+        yield* pace(topicNames.length)
+        topicNames.sort()
         return { pattern, topicNames, topicsVersion }
       })
   )

@@ -6,6 +6,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { askAll } from "../../apis/askShards.ts"
 import { sweep } from "../../core/groups/offsets/expiry.ts"
+import { doChore } from "../../core/groups/upkeep.ts"
 import { isUpkeepDue, progressOf, topicsOfGroup, unstable } from "../../core/testing/obstacles.ts"
 import { expireIds } from "../../core/transactions/upkeep.ts"
 import { plannable } from "../../fibers/storage/plannable.ts"
@@ -78,8 +79,17 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
 
   const expire = Effect.gen(function*() {
     const services = yield* running
-    const offsets = yield* askAll(Context.get(services, GroupCoordinator), (shard) => [sweep(shard, true)])
-    const ids = yield* askAll(Context.get(services, TransactionCoordinator), (shard) => [expireIds(shard)])
+    // Both work in slices, and a test is to see the end of them.
+    const offsets = askAll(Context.get(services, GroupCoordinator), (shard) => {
+      sweep(shard, true)
+      while (shard.chores.size > 0) doChore(shard)
+      return []
+    })
+    const ids = askAll(Context.get(services, TransactionCoordinator), (shard) => {
+      do expireIds(shard)
+      while (shard.sweepAt <= shard.now)
+      return []
+    })
     yield* cannot("expire offsets and transactional ids")(Effect.andThen(offsets, ids))
   })
 

@@ -15,7 +15,7 @@ import { ListPartitionReassignments } from "../../../schema/messages/admin/ListP
 import { ApiVersions } from "../../../schema/messages/ApiVersions.ts"
 import { DescribeCluster } from "../../../schema/messages/DescribeCluster.ts"
 import { type ResourceName, ResourceType } from "../../admin/resources.ts"
-import { amend, DENIED, type Guard, guard, guardedWithin, onCluster, open } from "../Guard.ts"
+import { amendInTurns, DENIED, type Guard, guard, guardedWithin, onCluster, open } from "../Guard.ts"
 
 type Owner = "Topic" | "Group" | "Cluster"
 
@@ -54,9 +54,9 @@ export const clusterGuards: ReadonlyArray<Guard> = [
 
   guard(DescribeLogDirs, (request, gate) => {
     if (!gate.rights.may("Describe", "Cluster")) return Effect.succeed({ errorCode: DENIED.Cluster, results: [] })
-    return amend(gate.pass(request), ({ results }) => ({
-      results: results.map((folder) => ({ ...folder, topics: folder.topics.filter(({ name }) => gate.sees(name)) }))
-    }))
+    return amendInTurns(gate.pass(request), function*({ results: [folder] }) {
+      return { results: [{ ...folder, topics: yield* gate.keeping(folder.topics, ({ name }) => gate.sees(name)) }] }
+    })
   }),
 
   onSettings(DescribeConfigs, "DescribeConfigs"),
@@ -69,7 +69,9 @@ export const clusterGuards: ReadonlyArray<Guard> = [
     const isSeen = (listed: ResourceName): boolean =>
       ownerOf(listed) !== "Topic" || gate.sees(listed.resourceName)
       || rights.has("DescribeConfigs", "Topic", listed.resourceName)
-    return amend(gate.pass(request), (body) => ({ ...body, configResources: body.configResources.filter(isSeen) }))
+    return amendInTurns(gate.pass(request), function*(body) {
+      return { ...body, configResources: yield* gate.keeping(body.configResources, isSeen) }
+    })
   }),
 
   onCluster(DescribeAcls, "Describe"),

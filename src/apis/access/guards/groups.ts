@@ -1,4 +1,6 @@
 /** Who may join, describe and delete groups. */
+import * as Effect from "effect/Effect"
+import { mapping, type Steps } from "../../../core/Steps.ts"
 import { CONSUMER_PROTOCOL_TYPE, topicsOfSubscription } from "../../../schema/groups/subscription.ts"
 import { ConsumerGroupDescribe } from "../../../schema/messages/groups/ConsumerGroupDescribe.ts"
 import { ConsumerGroupHeartbeat } from "../../../schema/messages/groups/ConsumerGroupHeartbeat.ts"
@@ -11,8 +13,8 @@ import { LeaveGroup } from "../../../schema/messages/groups/LeaveGroup.ts"
 import { ListGroups } from "../../../schema/messages/groups/ListGroups.ts"
 import { SyncGroup } from "../../../schema/messages/groups/SyncGroup.ts"
 import { sharesOf } from "../../../schema/observability/assignment.ts"
-import type { ResponseOf } from "../../../schema/wire/Api.ts"
-import { amend, DENIED, type Guard, guard } from "../Guard.ts"
+import type { Api, ResponseOf } from "../../../schema/wire/Api.ts"
+import { amendInTurns, DENIED, type Gate, type Guard, guard } from "../Guard.ts"
 
 type ClassicGroup = ResponseOf<typeof DescribeGroups>["groups"][number]
 type ConsumerGroup = ResponseOf<typeof ConsumerGroupDescribe>["groups"][number]
@@ -61,6 +63,25 @@ const consumerAsSeen = (group: ConsumerGroup, sees: Sees): ConsumerGroup => {
   }
 }
 
+/** Members mostly read the same topics, so each is asked about once. */
+const asSeen = <G>(
+  groups: ReadonlyArray<G>,
+  redact: (group: G, sees: Sees) => G,
+  { rights, sees }: Pick<Gate<Api>, "rights" | "sees">
+): Steps<Array<G>> => {
+  const verdicts = new Map<string, boolean>()
+  let cost = 0
+  const seesAgain: Sees = (topic) => {
+    cost += verdicts.has(topic) ? 1 : rights.cost
+    if (!verdicts.has(topic)) verdicts.set(topic, sees(topic))
+    return verdicts.get(topic)!
+  }
+  return mapping(groups, (group) => {
+    cost = 1
+    return redact(group, seesAgain)
+  }, () => cost)
+}
+
 export const groupGuards: ReadonlyArray<Guard> = [
   findCoordinator,
   forMembers(JoinGroup),
@@ -71,29 +92,35 @@ export const groupGuards: ReadonlyArray<Guard> = [
   // Its endpoint leaves unseen topics out of what a pattern matches.
   guard(ConsumerGroupHeartbeat, (request, gate) => {
     if (!gate.rights.may("Read", "Group", request.groupId)) return gate.refuse(request, DENIED.Group)
-    const seesAll = (request.subscribedTopicNames ?? []).every((name) => gate.mayOnTopic("Describe", { name }))
-    return seesAll ? gate.pass(request) : gate.refuse(request, DENIED.Topic)
+    return Effect.flatMap(
+      gate.sift(request.subscribedTopicNames ?? [], (name) => gate.mayOnTopic("Describe", { name })),
+      ({ denied }) => denied.length === 0 ? gate.pass(request) : gate.refuse(request, DENIED.Topic)
+    )
   }),
 
   guard(DescribeGroups, (request, gate) =>
-    amend(
+    amendInTurns(
       gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Describe", "Group", id)),
-      ({ groups }) => ({ groups: groups.map((group) => classicAsSeen(group, gate.sees)) })
+      function*({ groups }) {
+        return { groups: yield* asSeen(groups, classicAsSeen, gate) }
+      }
     )),
 
   guard(ConsumerGroupDescribe, (request, gate) =>
-    amend(
+    amendInTurns(
       gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Describe", "Group", id)),
-      ({ groups }) => ({ groups: groups.map((group) => consumerAsSeen(group, gate.sees)) })
+      function*({ groups }) {
+        return { groups: yield* asSeen(groups, consumerAsSeen, gate) }
+      }
     )),
 
   guard(ListGroups, (request, gate) => {
     const { rights } = gate
     if (rights.has("Describe", "Cluster")) return gate.pass(request)
-    return amend(gate.pass(request), (body) => ({
-      ...body,
-      groups: body.groups.filter(({ groupId }) => rights.has("Describe", "Group", groupId))
-    }))
+    return amendInTurns(gate.pass(request), function*(body) {
+      const groups = yield* gate.keeping(body.groups, ({ groupId }) => rights.has("Describe", "Group", groupId))
+      return { ...body, groups }
+    })
   }),
 
   guard(

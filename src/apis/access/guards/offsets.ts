@@ -1,34 +1,53 @@
 /** Who may commit, read and delete a group's offsets. Each needs a right on the group and one on the topic. */
+import * as Effect from "effect/Effect"
 import { noOffset } from "../../../core/groups/offsets/fetch.ts"
+import { mapping, type Steps } from "../../../core/Steps.ts"
+import { inTurns } from "../../../fibers/turns.ts"
 import { OffsetCommit } from "../../../schema/messages/groups/OffsetCommit.ts"
 import { OffsetDelete } from "../../../schema/messages/groups/OffsetDelete.ts"
 import { OffsetFetch } from "../../../schema/messages/groups/OffsetFetch.ts"
 import type { RequestOf, ResponseOf } from "../../../schema/wire/Api.ts"
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
-import { amend, DENIED, type Gate, type Guard, guard } from "../Guard.ts"
-import { sift } from "../sift.ts"
+import { amendInTurns, DENIED, type Gate, type Guard, guard } from "../Guard.ts"
+import { sifting } from "../sift.ts"
 
 type Query = Pick<RequestOf<typeof OffsetFetch>, "groupId" | "topics">
 type Found = Pick<ResponseOf<typeof OffsetFetch>, "errorCode" | "topics">
+
+interface Narrowed<Q> {
+  readonly query: Q
+  readonly completing: <F extends Found>(found: F) => Steps<F>
+}
 
 const GROUP_ERRORS_SINCE = 2
 const GROUP_LISTS_SINCE = 8
 
 /** Takes the unseen topics out of a query, and gives the way to complete its answer. */
-const narrow = <Q extends Query>(query: Q, gate: Gate<typeof OffsetFetch>) => {
-  const { allowed, denied } = sift(query.topics ?? [], (topic) => gate.mayOnTopic("Describe", topic))
-  const refused = denied.map((topic) => ({
+function* narrowing<Q extends Query>(query: Q, gate: Gate<typeof OffsetFetch>): Steps<Narrowed<Q>> {
+  const isAllowed = (topic: NonNullable<Query["topics"]>[number]): boolean => gate.mayOnTopic("Describe", topic)
+  const { allowed, denied } = yield* sifting(query.topics ?? [], isAllowed, gate.rights.cost)
+  const refused = yield* mapping(denied, (topic) => ({
     ...topic,
     partitions: topic.partitionIndexes.map((index) => noOffset(index, DENIED.Topic))
   }))
+  yield 1
   return {
     query: { ...query, topics: query.topics && allowed },
-    complete: <F extends Found>(found: F): F => {
+    *completing<F extends Found>(found: F): Steps<F> {
       const { errorCode = ErrorCode.None, topics = [] } = found
-      if (query.topics === null) return { ...found, topics: topics.filter(({ name = "" }) => gate.sees(name)) }
+      yield 1
+      if (query.topics === null) {
+        return { ...found, topics: yield* gate.keeping(topics, ({ name = "" }) => gate.sees(name)) }
+      }
       return errorCode === ErrorCode.None ? { ...found, topics: [...topics, ...refused] } : found
     }
   }
+}
+
+function* narrowingEach<Q extends Query>(queries: ReadonlyArray<Q>, gate: Gate<typeof OffsetFetch>) {
+  const byGroup = new Map<string, Narrowed<Q>>()
+  for (const query of queries) byGroup.set(query.groupId, yield* narrowing(query, gate))
+  return byGroup
 }
 
 const offsetFetch = guard(OffsetFetch, (request, gate) => {
@@ -37,16 +56,27 @@ const offsetFetch = guard(OffsetFetch, (request, gate) => {
     if (!isAllowed(request)) {
       return gate.refuse(gate.call.version < GROUP_ERRORS_SINCE ? request : { ...request, topics: [] }, DENIED.Group)
     }
-    const { complete, query } = narrow(request, gate)
-    return amend(gate.pass(query), complete)
-  }
-  return gate.passAllowed(request, "groups", DENIED.Group, isAllowed, (rest) => {
-    const byGroup = new Map(rest.groups.map((query) => [query.groupId, narrow(query, gate)]))
-    return amend(
-      gate.pass({ ...rest, groups: Array.from(byGroup.values(), ({ query }) => query) }),
-      ({ groups = [] }) => ({ groups: groups.map((found) => byGroup.get(found.groupId)!.complete(found)) })
+    return Effect.flatMap(
+      inTurns(narrowing(request, gate)),
+      ({ completing, query }) => amendInTurns(gate.pass(query), completing)
     )
-  })
+  }
+  return gate.passAllowed(
+    request,
+    "groups",
+    DENIED.Group,
+    isAllowed,
+    (rest) =>
+      Effect.flatMap(inTurns(narrowingEach(rest.groups, gate)), (byGroup) =>
+        amendInTurns(
+          gate.pass({ ...rest, groups: Array.from(byGroup.values(), ({ query }) => query) }),
+          function*(body) {
+            const groups = []
+            for (const found of body.groups ?? []) groups.push(yield* byGroup.get(found.groupId)!.completing(found))
+            return { groups }
+          }
+        ))
+  )
 })
 
 export const offsetGuards: ReadonlyArray<Guard> = [

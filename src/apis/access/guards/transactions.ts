@@ -9,8 +9,7 @@ import { TxnOffsetCommit } from "../../../schema/messages/transactions/TxnOffset
 import { WriteTxnMarkers } from "../../../schema/messages/transactions/WriteTxnMarkers.ts"
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { joined } from "../../faults/errorAnswers.ts"
-import { amend, DENIED, type Guard, guard } from "../Guard.ts"
-import { sift } from "../sift.ts"
+import { amendInTurns, DENIED, type Guard, guard } from "../Guard.ts"
 
 const addPartitions = guard(AddPartitionsToTxn, (request, gate) => {
   const { rights } = gate
@@ -20,13 +19,17 @@ const addPartitions = guard(AddPartitionsToTxn, (request, gate) => {
   if (!rights.may("Write", "TransactionalId", request.transactionalId)) {
     return gate.refuse(request, DENIED.TransactionalId)
   }
-  const { allowed, denied } = sift(request.topics, (topic) => gate.mayOnTopic("Write", topic))
-  if (denied.length === 0) return gate.pass(request)
-  // They are added all together or not at all.
-  return Effect.succeed(joined(
-    gate.refusal({ ...request, topics: allowed }, ErrorCode.OperationNotAttempted),
-    gate.refusal({ ...request, topics: denied }, DENIED.Topic)
-  ))
+  return Effect.flatMap(
+    gate.sift(request.topics, (topic) => gate.mayOnTopic("Write", topic)),
+    ({ allowed, denied }) => {
+      if (denied.length === 0) return gate.pass(request)
+      // They are added all together or not at all.
+      return Effect.succeed(joined(
+        gate.refusal({ ...request, topics: allowed }, ErrorCode.OperationNotAttempted),
+        gate.refusal({ ...request, topics: denied }, DENIED.Topic)
+      ))
+    }
+  )
 })
 
 export const transactionGuards: ReadonlyArray<Guard> = [
@@ -64,19 +67,24 @@ export const transactionGuards: ReadonlyArray<Guard> = [
 
   guard(DescribeTransactions, (request, gate) => {
     const isAllowed = (id: string): boolean => gate.rights.may("Describe", "TransactionalId", id)
-    return amend(gate.passAllowed(request, "transactionalIds", DENIED.TransactionalId, isAllowed), (body) => ({
-      transactions: body.transactions.map((each) => ({
-        ...each,
-        topics: each.topics?.filter(({ name }) => gate.sees(name))
-      }))
-    }))
+    const verdict = gate.passAllowed(request, "transactionalIds", DENIED.TransactionalId, isAllowed)
+    return amendInTurns(verdict, function*(body) {
+      const transactions = []
+      for (const each of body.transactions) {
+        const topics = each.topics && (yield* gate.keeping(each.topics, ({ name }) => gate.sees(name)))
+        transactions.push(topics === undefined ? each : { ...each, topics })
+        yield 1
+      }
+      return { transactions }
+    })
   }),
 
   guard(ListTransactions, (request, gate) =>
-    amend(gate.pass(request), (body) => ({
-      ...body,
-      transactions: body.transactions?.filter((each) =>
-        gate.rights.has("Describe", "TransactionalId", each.transactionalId)
+    amendInTurns(gate.pass(request), function*(body) {
+      const transactions = yield* gate.keeping(
+        body.transactions ?? [],
+        ({ transactionalId }) => gate.rights.has("Describe", "TransactionalId", transactionalId)
       )
-    })))
+      return { ...body, transactions }
+    }))
 ]

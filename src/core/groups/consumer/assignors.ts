@@ -1,4 +1,5 @@
 /** The broker's assignors. Each gives every partition of every subscribed topic to exactly one subscriber. */
+import { mapping, type Steps } from "../../Steps.ts"
 import type { TopicPartitions } from "./reconcile.ts"
 
 export interface Subscriber {
@@ -17,13 +18,16 @@ export type Share = Map<string, Array<number>>
 export type Assignor = (
   subscribers: ReadonlyArray<Subscriber>,
   partitionCounts: ReadonlyMap<string, number>
-) => ReadonlyArray<Share>
+) => Steps<ReadonlyArray<Share>>
+
+/** To look at one member, or at one of its topics. */
+const LOOK_COST = 0.05
 
 /** Static members sort first and by instance id, so that one that restarts keeps its range. */
 const rankOf = ({ instanceId, memberId }: Subscriber): string => instanceId === null ? `1${memberId}` : `0${instanceId}`
 
 /** Cuts each topic into runs, so that topics of one size and one set of subscribers are divided alike. */
-export const range: Assignor = (subscribers, partitionCounts) => {
+export const range: Assignor = function*(subscribers, partitionCounts) {
   const seats = subscribers.map((subscriber) => ({
     ...subscriber,
     rank: rankOf(subscriber),
@@ -37,6 +41,7 @@ export const range: Assignor = (subscribers, partitionCounts) => {
       const length = Math.ceil((count - next) / (readers.length - at))
       readers[at].share.set(topicId, Array.from({ length }, () => next++))
     }
+    yield 1 + LOOK_COST * (ranked.length + count)
   }
   return seats.map(({ share }) => share)
 }
@@ -77,7 +82,7 @@ const shiftLoad = (byLoad: Array<Seat>, at: number, change: 1 | -1): void => {
 }
 
 /** Moves a partition from this seat to the lightest one that can take it, if that narrows the gap. */
-const shed = (byLoad: Array<Seat>, from: number): boolean => {
+function* shed(byLoad: Array<Seat>, from: number): Steps<boolean> {
   const { load, share } = byLoad[from]
   for (let to = 0; byLoad[to].load < load - 1; to++) {
     for (const [topicId, partitions] of share) {
@@ -90,27 +95,32 @@ const shed = (byLoad: Array<Seat>, from: number): boolean => {
       shiftLoad(byLoad, from, -1)
       return true
     }
+    yield LOOK_COST * (1 + share.size)
   }
   return false
 }
 
 /** Always takes from the heaviest seat that can give, so that no partition moves without need. */
-const balance = (byLoad: Array<Seat>): boolean => {
+function* balance(byLoad: Array<Seat>): Steps<boolean> {
   const stuck = new Set<Seat>()
   let hasMoved = false
   for (let from = byLoad.length - 1; from > 0; from = byLoad.findLastIndex((seat) => !stuck.has(seat))) {
-    if (shed(byLoad, from)) hasMoved = true
+    if (yield* shed(byLoad, from)) hasMoved = true
     else stuck.add(byLoad[from])
+    yield 1 + LOOK_COST * stuck.size
   }
   return hasMoved
 }
 
 /** Evens out the number of partitions for each member, and leaves as many as it can where they were. */
-export const uniform: Assignor = (subscribers, partitionCounts) => {
+export const uniform: Assignor = function*(subscribers, partitionCounts) {
   const topics = new Map(
-    Array.from(partitionCounts, ([id, count]) => [id, { taken: new Uint8Array(count), readers: 0 }])
+    yield* mapping(
+      partitionCounts,
+      ([id, count]) => [id, { taken: new Uint8Array(count), readers: 0 }] satisfies [string, unknown]
+    )
   )
-  const seats = subscribers.map(({ previous, topicIds }) => {
+  const seats = yield* mapping(subscribers, ({ previous, topicIds }) => {
     const seat: Seat = { topicIds, share: new Map(), load: 0 }
     for (const topicId of topicIds) topics.get(topicId)!.readers++
     for (const { partitions, topicId } of previous.filter((topic) => topicIds.has(topic.topicId))) {
@@ -122,7 +132,7 @@ export const uniform: Assignor = (subscribers, partitionCounts) => {
       }
     }
     return seat
-  })
+  }, ({ load, topicIds }) => 1 + LOOK_COST * (load + topicIds.size))
 
   const byLoad = seats.toSorted((left, right) => left.load - right.load)
   // Topics with few readers have the least choice, so they choose first.
@@ -132,9 +142,10 @@ export const uniform: Assignor = (subscribers, partitionCounts) => {
       const lightest = byLoad.findIndex(({ topicIds }) => topicIds.has(topicId))
       give(byLoad[lightest], topicId, partition)
       shiftLoad(byLoad, lightest, 1)
+      yield LOOK_COST * (5 + lightest)
     }
   }
-  for (let pass = 0; pass < BALANCING_PASSES_MAX; pass++) if (!balance(byLoad)) break
+  for (let pass = 0; pass < BALANCING_PASSES_MAX; pass++) if (!(yield* balance(byLoad))) break
   return seats.map(({ share }) => share)
 }
 

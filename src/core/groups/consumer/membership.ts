@@ -3,7 +3,7 @@ import { createHash } from "node:crypto"
 import type { Stored } from "../../../schema/groups/GroupRecord.ts"
 import type { ConsumerGroup, Group } from "../Group.ts"
 import { because, howSessionEnded } from "../reasons.ts"
-import type { Shard, World } from "../Shard.ts"
+import type { Shard } from "../Shard.ts"
 
 /** A new group's epoch, before its first member raises it. */
 export const FIRST_EPOCH = 1
@@ -25,9 +25,11 @@ export const subscribedTopicNames = (consumer: ConsumerGroup): ReadonlySet<strin
 }
 
 /** Changes when a topic that the group reads is created, grows or is deleted. */
-const hashTopics = ({ topicsByName }: World, consumer: ConsumerGroup): number => {
-  const lines = [...subscribedTopicNames(consumer)].flatMap((name) => {
-    const topic = topicsByName.get(name)
+const hashTopics = (shard: Shard, consumer: ConsumerGroup): number => {
+  const names = subscribedTopicNames(consumer)
+  shard.cost += 2 * names.size
+  const lines = [...names].flatMap((name) => {
+    const topic = shard.world.topicsByName.get(name)
     return topic === undefined ? [] : `${topic.id}:${topic.partitions.length}`
   })
   return createHash("sha256").update(lines.sort().join()).digest().readUIntBE(0, HASH_BYTES)
@@ -42,7 +44,7 @@ export const reviseEpoch = (shard: Shard, groupId: string, consumer: ConsumerGro
     consumer.patternVersions.delete(pattern)
   }
   consumer.topicsVersion = shard.world.topicsVersion
-  const topicsHash = hashTopics(shard.world, consumer)
+  const topicsHash = hashTopics(shard, consumer)
   if (isChanged || topicsHash !== consumer.epoch?.topicsHash) {
     if (!isChanged) shard.explain(groupId, "a topic that it reads was created, deleted or given more partitions")
     shard.record({ _tag: "GroupEpoch", groupId, value: { epoch: epochOf(consumer) + 1, topicsHash } })

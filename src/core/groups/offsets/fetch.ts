@@ -39,6 +39,7 @@ type IsUnstable = (topic: string, partition: number) => boolean
 const everyOffset = (shard: Shard, group: Group | undefined, isUnstable: IsUnstable): GroupOffsets["topics"] =>
   [...group?.offsets ?? []].flatMap(([name, offsets]) => {
     const topic = shard.world.topicsByName.get(name)
+    shard.cost += 1 + offsets.size
     const partitions = [...offsets].filter(([, offset]) => isOfLiveTopic(topic, offset)).map(([index, offset]) =>
       isUnstable(name, index) ? noOffset(index, ErrorCode.UnstableOffsetCommit) : found(index, offset)
     )
@@ -63,6 +64,7 @@ export const fetchOffsets = (
   const answered = new Set<Stored<"Offset">>()
   const topics = query.topics.map((wanted) => {
     const topic = findTopic(shard.world, wanted, version)
+    shard.cost += 1 + wanted.partitionIndexes.length
     const offsets = topic && group?.offsets.get(topic.name)
     const absence = topic === undefined && version >= TOPIC_IDS_SINCE ? ErrorCode.UnknownTopicId : ErrorCode.None
     const partitions = wanted.partitionIndexes.flatMap((index) => {
