@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
-import type { SharedSegment } from "../../core/cluster/SharedSegment.ts"
+import { emptySegment, type SharedSegment } from "../../core/cluster/SharedSegment.ts"
 import type { View } from "../../fibers/cluster/View.ts"
 import { failed, within } from "../../fibers/cluster/within.ts"
 import { Head, SegmentRow } from "../../schema/cluster/rows.ts"
@@ -64,7 +64,10 @@ export const makeLoadLog = (
         fenced.segments ?? (yield* readPage(key, fenced, segments.at(-1)?.id ?? BEFORE_ALL_IDS))
       )
       if (Result.isFailure(page)) return yield* damaged("one of its rows of segments is unreadable")
-      for (const { id, summary } of page.success) segments.push({ id, ...id === latest?.id ? latest.summary : summary })
+      for (const { id, summary } of page.success) {
+        // A spread would make a larger object, and there may be millions.
+        segments.push(Object.assign(emptySegment(id, 0), id === latest?.id ? latest.summary : summary))
+      }
       hasMore = fenced.segments === null && page.success.length === SEGMENTS_PER_PAGE_MAX
     }
     segments.sort((a, b) => a.baseOffset - b.baseOffset)

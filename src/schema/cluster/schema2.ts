@@ -112,19 +112,21 @@ update cluster set listed_up_to = '';
 
 const LEASES = `
 -- Whoever holds a member's row holds up its renewals, and so must not wait long for a table that someone has locked.
-create function be_impatient() returns void language sql as $$ select set_config('lock_timeout', '400ms', true) $$;
+create function be_impatient(_ms int) returns void language sql as $$
+  select set_config('lock_timeout', _ms::text, true)
+$$;
 
 create or replace function lock_everyone() returns void language plpgsql as $$ begin
   perform be_durable();
   perform from cluster for update;
   perform from members order by node_id for update;
-  perform be_impatient();
+  perform be_impatient(2000);
 end $$;
 
 create or replace function holds_lease(_session bigint) returns boolean language plpgsql as $$ begin
   perform be_durable();
   perform from members where session = _session for update;
-  perform be_impatient();
+  perform be_impatient(500);
   return exists (select from terms where session = _session and expires_at > clock_timestamp());
 end $$;
 
@@ -179,7 +181,7 @@ create or replace function commit_catalog(_decided_on bigint, _token uuid, _entr
 returns boolean language plpgsql as $$ declare _version bigint := _decided_on + 1; _layout bigint; begin
   perform be_durable();
   perform from cluster for update;
-  perform set_config('lock_timeout', '2s', true);
+  perform be_impatient(2000);
   if (select catalog_version from cluster) <> _decided_on then
     return exists (select from catalog_commits where version = _version and token = _token);
   end if;
