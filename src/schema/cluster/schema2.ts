@@ -142,7 +142,7 @@ create function settle_leases() returns void language plpgsql as $$ declare _end
   perform next_layout();
   -- With no live member as witness this may be a restored copy, which has missed commits.
   if exists (select from members) then
-    insert into abandoned values (name_at(greatest(_granted_ms, cluster_ms() - 120000)), name_at(cluster_ms() + 1))
+    insert into abandoned values (name_at(greatest(_granted_ms, cluster_ms() - 240000)), name_at(cluster_ms() + 1))
       on conflict do nothing;
   end if;
 end $$;
