@@ -103,3 +103,22 @@ it.effect("two workers share each budget, also when one stalls or dies", () =>
     killer.send("die")
     expect(yield* waiter.next).toBe("served")
   }))
+
+it.effect("refuses a wide request while too many are unanswered, and no other request", () =>
+  Effect.gen(function*() {
+    const { connect, release, seen } = yield* startTiny()
+    const [answered, gone, refused, other] = yield* Effect.replicateEffect(connect, 4)
+    const padded = (line, bytes = 2_000_000) => `${line} ${"x".repeat(bytes)}`
+    answered.send(padded("park a"))
+    gone.send(padded("park b"))
+    yield* until(() => seen.routed.length === 2)
+    refused.send(padded("echo refused"))
+    yield* refused.closed
+    expect([yield* other.ask(padded("run batch")), yield* other.ask("echo small")]).toEqual(["batch", "small"])
+    expect(seen.log).toEqual([expect.stringContaining("its request was wide")])
+
+    yield* Effect.andThen(release("a"), answered.next)
+    gone.socket.resetAndDestroy()
+    yield* until(() => seen.freed.length === 1)
+    expect(yield* other.ask(padded("echo alone", 6_000_000))).toBe("alone")
+  }))

@@ -30,6 +30,7 @@ export default ({ thaw }) => ({
   },
   joinsRun: (frame) => Buffer.from(frame.subarray(0, 4)).toString() === "run ",
   weigh: () => 1,
+  wideBytesMax: 5_000_000,
   nameOf: ({ verb }) => verb,
   encode: ({ argument, verb }) => [
     verb === "fill" ? Buffer.alloc(Number(argument), "x") : Buffer.from(verb === "thread" ? String(threadId) : argument)

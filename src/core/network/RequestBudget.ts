@@ -4,7 +4,7 @@
  * up an ordinary one. Each lane has a third, but the ordinary two make way for a frame that needs more than that.
  */
 import type { Charge } from "../../schema/network/Mail.ts"
-import { NO_TICKET, type Tally } from "./Tally.ts"
+import { NO_TICKET, type Tally, WIDE_ACCOUNT } from "./Tally.ts"
 
 const LANE_FRAME_BYTES_MAX = [128 * 1024, 2 * 1024 * 1024, Infinity]
 const ORDINARY = [0, 1]
@@ -30,6 +30,7 @@ export class RequestBudget {
   readonly #bytes: number
   readonly #laneBytes: number
   readonly #tally: Tally
+  #wideBytes = 0
 
   constructor(bytes: number, tally: Tally) {
     this.#bytes = bytes
@@ -118,6 +119,19 @@ export class RequestBudget {
     if (!this.isUnderPressure) return
     this.#tally.ring()
     this.grantWaiting()
+  }
+
+  /** A parked request has given its frame back, and keeps what was read from it. So wide ones count until answered. */
+  tryKeepWide(bytes: number, bytesMax: number): boolean {
+    this.#tally.setHeld(WIDE_ACCOUNT, this.#wideBytes += bytes)
+    const keptBytes = this.#wideBytes + this.#tally.heldByOthers(WIDE_ACCOUNT)
+    if (keptBytes <= Math.max(bytes, bytesMax)) return true
+    this.releaseWide(bytes)
+    return false
+  }
+
+  releaseWide(bytes: number): void {
+    this.#tally.setHeld(WIDE_ACCOUNT, this.#wideBytes -= bytes)
   }
 
   #isWanted(lane: number): boolean {

@@ -4,9 +4,10 @@
  * what it holds, what it wants next, and its place in line. A bell tells the others to look again.
  */
 
-/** The lanes of the request budget, and then the response budget. */
-const ACCOUNTS = 4
-export const RESPONSE_ACCOUNT = ACCOUNTS - 1
+/** The first three accounts are the lanes of the request budget. */
+export const RESPONSE_ACCOUNT = 3
+export const WIDE_ACCOUNT = 4
+const ACCOUNTS = 5
 
 const Head = { bell: 0, lastTicket: 1, cells: 2 } as const
 const Column = { held: 0, wanted: 1, ticket: 2, cells: 3 } as const

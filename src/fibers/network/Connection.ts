@@ -65,6 +65,7 @@ export class Connection implements WireEvents {
   /** The request in hand joins no run, so its client may have chosen how long it waits. */
   #mayWaitByChoice = false
   #pipelinedRuns = 0
+  #keptWideBytes = 0
   #wasRunWide = false
   #wasAnswerWide = false
   /** Set when the connection is to close as soon as it has nothing in hand. */
@@ -201,9 +202,25 @@ export class Connection implements WireEvents {
     this.#host.partingDeadlines.restart(this)
   }
 
+  /** Yields whether there is room for the first frame. */
+  #keepIfWide(): boolean {
+    const { protocol: { wideBytesMax = Infinity }, requestBudget } = this.#host
+    const bytes = this.#mayWaitByChoice ? this.#intake.inbox.lengthAt(0) ?? 0 : 0
+    if (bytes <= PROMPT_FRAME_BYTES_MAX) return true
+    if (!requestBudget.tryKeepWide(bytes, wideBytesMax)) return false
+    this.#keptWideBytes = bytes
+    return true
+  }
+
+  #releaseWide(): void {
+    if (this.#keptWideBytes > 0) this.#host.requestBudget.releaseWide(this.#keptWideBytes)
+    this.#keptWideBytes = 0
+  }
+
   /** Decodes the next run. Its requests are views of `buffer`, which now belongs to the caller. */
   takeRun(): { readonly mail: Requests; readonly buffer: Buffer } | void {
     if (this.#state === "Closed") return
+    if (!this.#keepIfWide()) return this.close("its request was wide, and too many such were waiting for their answers")
     const { credits, frameBytesMax, phases, protocol, traffic } = this.#host
     const weightMax = Math.min(credits, this.#intake.runFramesMax)
     const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, weightMax)
@@ -229,6 +246,7 @@ export class Connection implements WireEvents {
     this.#state = next(this.#state, "Answered")
     this.#mustConfirm = confirm
     this.#wasAnswerWide = isWide
+    this.#releaseWide()
     if (closeReason !== undefined) this.#closing = { reason: closeReason }
     this.#isThrottled = throttleMs > 0 && this.#closing === undefined
     if (this.#isThrottled) {
@@ -307,6 +325,7 @@ export class Connection implements WireEvents {
     this.#host.tasks.cancel(this.id)
     this.#host.reception.forget(this)
     this.#host.responseBudget.release(this)
+    this.#releaseWide()
     this.#host.onClosed(this)
     this.#host.post({ _tag: "Closed", connectionId: this.id, reason })
     this.#intake.close()

@@ -24,6 +24,9 @@ export interface KafkaProtocolOptions {
 const FIELD_BYTES_PER_CREDIT = 2048
 const EXPANDED_BYTES_PER_CREDIT = 1024 * 1024
 
+/** Once they are read, fields take many times their bytes. */
+export const WIDE_BYTES_MAX = 32 * 1024 * 1024
+
 const batchesOf = ({ apiKey, body }: KafkaRequest): Array<Uint8Array | null> => {
   const batches: Array<Uint8Array | null> = []
   if (apiKey !== Produce.key) return batches
@@ -82,6 +85,8 @@ export default ({ expandedBytesMax }: KafkaProtocolOptions): Protocol<KafkaReque
     const expandedBytes = request.inspections?.reduce((sum, each) => sum + each.expandedBytes, 0) ?? 0
     return 1 + Math.floor(fieldBytes / FIELD_BYTES_PER_CREDIT + expandedBytes / EXPANDED_BYTES_PER_CREDIT)
   },
+
+  wideBytesMax: WIDE_BYTES_MAX,
 
   nameOf: ({ apiKey }) => servedApi(apiKey).name,
 

@@ -32,6 +32,8 @@ export interface Protocol<Request = unknown, Response = unknown> {
   joinsRun(frame: Uint8Array): boolean
   /** The places in the requestQueue that a request is worth: one, or more if it is large or was slow to decode. */
   weigh(request: Request, frameBytes: number): number
+  /** For all unanswered requests that are large and join no run. One that would pass it closes its connection. */
+  readonly wideBytesMax?: number
   /** The kind of a request, for statistics. It must be one of a few names that no client can choose. */
   nameOf?(request: Request): string
   /** Without the length prefix. */
