@@ -99,7 +99,10 @@ export class LogStore extends Context.Service<LogStore, {
   readonly open: (key: PartitionKey, settings: () => TopicSettings) => Effect.Effect<PartitionLog, StorageError>
   /** False if nothing was ever stored for the partition, which then need not be opened to find that out. */
   readonly holds: (key: PartitionKey) => boolean
-  /** Closes and deletes every partition whose topic id fails `keep`, opened or not. In a cluster it only closes. */
+  /**
+   * Closes and deletes every partition whose topic id fails `keep`, opened or not. In a cluster it only closes. On a disk
+   * it sets aside a folder whose topic's deletion is not on record. It may overlap with opens, and with itself.
+   */
   readonly prune: (keep: (topicId: string) => boolean) => Effect.Effect<void, StorageError>
   /** Only a store that brokers share has it. A wrapper must pass it on. */
   readonly cluster?: Cluster["Service"] | undefined
