@@ -1,7 +1,6 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
-import { chunksOf } from "effect/Array"
 import * as Effect from "effect/Effect"
-import { mapping } from "../core/Steps.ts"
+import { inChunks, mapping } from "../core/Steps.ts"
 import { forEachInTurns, inTurns } from "../fibers/turns.ts"
 import { DeleteTopics } from "../schema/messages/DeleteTopics.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
@@ -71,7 +70,7 @@ export const deleteTopics = endpoint(
           ? refusal(ErrorCode.InvalidRequest, "The request names this topic twice")
           : choose(asked, version)
       })))
-      const deleted = yield* forEachInTurns(chunksOf(choices, TOPICS_PER_COMMIT), deleteTogether, TOPICS_PER_COMMIT)
+      const deleted = yield* forEachInTurns(inChunks(choices, TOPICS_PER_COMMIT), deleteTogether, TOPICS_PER_COMMIT)
       return { responses: deleted.flat() }
     })
   })

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { monotonicMs } from "../fibers/monotonicMs.ts"
+import { inTurns } from "../fibers/turns.ts"
 import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/Fetch.ts"
 import { Cluster } from "../services/cluster/Cluster.ts"
 import { Topics } from "../services/log/Topics.ts"
@@ -15,7 +16,7 @@ import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
 import type { Interest } from "./fetch/Interest.ts"
 import { LongPoll } from "./fetch/LongPoll.ts"
 import { isUnknown, type Pass, type Reader, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
-import { respond } from "./fetch/respond.ts"
+import { responding } from "./fetch/respond.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
 
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
@@ -55,7 +56,7 @@ export const fetch = endpoint(
       })
 
     const serve: Serve<typeof Fetch> = Effect.fnUntraced(function*(request, { client, rights, scope, version }) {
-      const fetching = sessions.enter(request, version, monotonicMs(clock), client.principal)
+      const fetching = yield* inTurns(sessions.entering(request, version, monotonicMs(clock), client.principal))
       if (isRefusal(fetching)) return { errorCode: fetching.errorCode }
       const { interest } = fetching
       const isCommittedOnly = request.isolationLevel === READ_COMMITTED
@@ -76,7 +77,7 @@ export const fetch = endpoint(
       const mayPark = hasSession || interest.size <= NARROW_PARTITIONS_MAX
         || parkedPartitions + interest.size <= PARKED_PARTITIONS_MAX
       if (waitMs <= 0 || !mayPark || !isWorthWaiting(interest, first, minBytes)) {
-        return respond(fetching, first, isCommittedOnly)
+        return yield* inTurns(responding(fetching, first, isCommittedOnly))
       }
 
       yield* Scope.close(firstLeases, Exit.void)
@@ -88,7 +89,7 @@ export const fetch = endpoint(
         const isStillTrue = !poll.sawChange && first.bytes === 0 && !first.results.some(isRefusal)
         return isStillTrue ? Effect.succeed(first) : readInto(scope)
       })
-      const answer = Effect.map(last, (pass) => respond(fetching, pass, isCommittedOnly))
+      const answer = Effect.flatMap(last, (pass) => inTurns(responding(fetching, pass, isCommittedOnly)))
       return parked(hasSession ? answer : whileParked(interest, answer), poll.hurry)
     })
     return serve

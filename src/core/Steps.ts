@@ -44,6 +44,10 @@ export function* mapping<A, B>(
   return changed
 }
 
+/** Effect's `chunksOf` copies all that is left for each chunk. */
+export const inChunks = <A>(items: ReadonlyArray<A>, size: number): Array<Array<A>> =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size))
+
 export function* filtering<A>(items: Iterable<A>, isKept: (item: A) => boolean, cost: number = 1): Steps<Array<A>> {
   const kept: Array<A> = []
   for (const item of items) {
@@ -51,4 +55,19 @@ export function* filtering<A>(items: Iterable<A>, isKept: (item: A) => boolean, 
     yield cost
   }
   return kept
+}
+
+const SORTED_AT_ONCE_MAX = 8192
+
+/** In the order of `Array.prototype.sort`. */
+export function* sorting(texts: ReadonlyArray<string>): Steps<Array<string>> {
+  if (texts.length <= SORTED_AT_ONCE_MAX) {
+    yield texts.length / 2
+    return texts.toSorted()
+  }
+  const left = yield* sorting(texts.slice(0, texts.length >> 1))
+  const right = yield* sorting(texts.slice(left.length))
+  yield texts.length / 10
+  // The built-in sort finds the two runs, and only merges them.
+  return left.concat(right).sort()
 }

@@ -12,6 +12,9 @@ export const TURN_COST_MAX = 4000
 /** What a fiber may do before it first gives way, and then between one time and the next. */
 export const SLICE_COST = 1000
 
+/** Not worth noting, which keeps an ordinary request cheap. */
+const TRIFLING_COST = 50
+
 interface Waiter {
   readonly cost: number
   readonly resume: (effect: Effect.Effect<void>) => void
@@ -70,6 +73,7 @@ export const pace = (cost: number): Effect.Effect<void> =>
 export const inTurns = <A>(steps: Steps<A>): Effect.Effect<A> =>
   Effect.suspend(() => {
     const progress = runFor(steps, SLICE_COST)
+    if (progress.isDone && progress.cost < TRIFLING_COST) return Effect.succeed(progress.value)
     return Effect.andThen(pace(progress.cost), progress.isDone ? Effect.succeed(progress.value) : inTurns(steps))
   })
 

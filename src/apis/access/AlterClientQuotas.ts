@@ -1,6 +1,8 @@
 /** AlterClientQuotas 0-1. Quotas on addresses and on `controller_mutation_rate` are refused, since none is enforced. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import { inChunks } from "../../core/Steps.ts"
+import { forEachInTurns } from "../../fibers/turns.ts"
 import { type Entity, ENTITY_TYPES, QUOTA_KEYS, type QuotaKey } from "../../schema/access/Quota.ts"
 import { STORED_TEXT_LENGTH_MAX } from "../../schema/access/stored.ts"
 import { AlterClientQuotas } from "../../schema/messages/access/AlterClientQuotas.ts"
@@ -8,11 +10,12 @@ import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { type QuotaEdit, Quotas, QUOTAS_MAX } from "../../services/access/Quotas.ts"
-import { parked } from "../../services/network/Router.ts"
-import { outcomeOf } from "../admin/outcome.ts"
+import { CHANGE_COST, outcomeOf } from "../admin/outcome.ts"
 import { endpoint } from "../Endpoint.ts"
 
 type Entry = RequestOf<typeof AlterClientQuotas>["entries"][number]
+
+const ENTRIES_PER_COMMIT = 500
 
 const invalid = (message: string) => Result.fail(refusal(ErrorCode.InvalidRequest, message))
 
@@ -52,13 +55,19 @@ export const alterClientQuotas = endpoint(
         entries: entries.map(({ entity }) => ({ entity, errorCode: ErrorCode.PolicyViolation }))
       })
     }
-    const checked = entries.map(({ entity, ops }) => Result.all({ entity: entityOf(entity), values: valuesOf(ops) }))
-    const editing = quotas.edit(checked.filter(Result.isSuccess).map(({ success }) => success), { validateOnly })
-    return Effect.succeed(parked(Effect.map(outcomeOf(editing), (outcome) => ({
-      entries: checked.map((each, at) => ({
-        ...Result.isSuccess(each) ? outcome : each.failure,
-        entity: entries[at].entity
-      }))
-    }))))
+    const alterTogether = (some: ReadonlyArray<Entry>) => {
+      const checked = some.map(({ entity, ops }) => Result.all({ entity: entityOf(entity), values: valuesOf(ops) }))
+      const editing = quotas.edit(checked.filter(Result.isSuccess).map(({ success }) => success), { validateOnly })
+      return Effect.map(
+        outcomeOf(editing),
+        (outcome) =>
+          checked.map((each, at) => ({ ...Result.isSuccess(each) ? outcome : each.failure, entity: some[at].entity }))
+      )
+    }
+    const cost = CHANGE_COST * Math.min(entries.length, ENTRIES_PER_COMMIT)
+    return Effect.map(
+      forEachInTurns(inChunks(entries, ENTRIES_PER_COMMIT), alterTogether, cost),
+      (outcomes) => ({ entries: outcomes.flat() })
+    )
   })
 )

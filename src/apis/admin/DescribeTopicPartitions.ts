@@ -1,6 +1,8 @@
 /** DescribeTopicPartitions 0. Topics come in the order of their names, a page of partitions at a time. */
 import * as Effect from "effect/Effect"
 import type { Rights } from "../../core/access/Rights.ts"
+import { mapping, sorting, type Steps } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { DescribeTopicPartitions } from "../../schema/messages/admin/DescribeTopicPartitions.ts"
 import { OPERATIONS_NOT_ASKED } from "../../schema/messages/Metadata.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
@@ -10,6 +12,7 @@ import { type LiveTopic, Topics } from "../../services/log/Topics.ts"
 import { Settings } from "../../services/Settings.ts"
 import { endpoint } from "../Endpoint.ts"
 import { leadershipOf } from "../nodes.ts"
+import { gathering } from "../repeats.ts"
 import { missingTopic } from "./lookup.ts"
 
 type Request = RequestOf<typeof DescribeTopicPartitions>
@@ -43,21 +46,24 @@ export const describeTopicPartitions = endpoint(
     const topics = yield* Topics
     const settings = yield* Settings
 
-    const page = (request: Request, rights: Rights): Response => {
-      const asked = new Set(request.topics.map(({ name }) => name))
+    function* paging(request: Request, rights: Rights): Steps<Response> {
+      const asked = yield* gathering(request.topics, ({ name }) => name)
       const { cursor } = request
       if (cursor !== null && (cursor.partitionIndex < 0 || (asked.size > 0 && !asked.has(cursor.topicName)))) {
-        return { topics: Array.from(asked, (name) => refused(name, ErrorCode.InvalidRequest)) }
+        return { topics: yield* mapping(asked.keys(), (name) => refused(name, ErrorCode.InvalidRequest)) }
       }
 
-      const visible = () => [...topics.byName.keys()].filter((name) => rights.has("Describe", "Topic", name))
-      const names = [...asked.size > 0 ? asked : visible()].filter((name) => name >= (cursor?.topicName ?? ""))
+      const names = [...(asked.size > 0 ? asked : topics.byName).keys()].filter((name) =>
+        name >= (cursor?.topicName ?? "")
+      )
       const entries: Array<Entry> = []
       let room = Math.max(
         1,
         Math.min(request.responsePartitionLimit, settings.current["max.request.partition.size.limit"])
       )
-      for (const topicName of names.toSorted()) {
+      for (const topicName of yield* sorting(names)) {
+        yield 2 + 2 * rights.cost
+        if (asked.size === 0 && !(topics.byName.has(topicName) && rights.has("Describe", "Topic", topicName))) continue
         if (room === 0) return { topics: entries, nextCursor: { topicName, partitionIndex: 0 } }
         if (!rights.may("Describe", "Topic", topicName)) {
           entries.push(refused(topicName, ErrorCode.TopicAuthorizationFailed))
@@ -78,6 +84,6 @@ export const describeTopicPartitions = endpoint(
       return { topics: entries }
     }
 
-    return (request, { rights }) => Effect.sync(() => page(request, rights))
+    return (request, { rights }) => inTurns(paging(request, rights))
   })
 )

@@ -2,6 +2,7 @@
 import { randomInt } from "node:crypto"
 import { TOPIC_NAME_LENGTH_MAX } from "../../core/log/topicNames.ts"
 import { RecencyMap } from "../../core/RecencyMap.ts"
+import { type Steps } from "../../core/Steps.ts"
 import { type Fetch, FETCH_BY_ID_SINCE } from "../../schema/messages/Fetch.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
@@ -43,7 +44,12 @@ export class FetchSessions {
     this.#slots = slots
   }
 
-  enter(request: RequestOf<typeof Fetch>, version: number, nowMs: number, principal: string): Fetching | Refusal {
+  *entering(
+    request: RequestOf<typeof Fetch>,
+    version: number,
+    nowMs: number,
+    principal: string
+  ): Steps<Fetching | Refusal> {
     const { sessionEpoch, sessionId } = request
     const usesIds = version >= FETCH_BY_ID_SINCE
     // A session outlives its request, so it keeps no name that is longer than a topic's can be.
@@ -52,8 +58,7 @@ export class FetchSessions {
     const session = named?.principal === principal ? named : undefined
     if (sessionEpoch === Epoch.Opening || sessionEpoch === Epoch.Sessionless) {
       if (session !== undefined) this.#close(sessionId)
-      const interest = new Interest()
-      interest.update({ ...request, forgottenTopicsData: [] })
+      const interest = yield* Interest.of(request)
       const isKept = sessionEpoch === Epoch.Opening && isKeepable && interest.size > 0 &&
         this.#makeRoom(interest.size, nowMs)
       const newId = isKept ? this.#open({ interest, principal, usesIds, nextEpoch: 1, lastUsedMs: nowMs }) : NO_SESSION

@@ -2,6 +2,7 @@
  * The partitions that a consumer fetches, and which of them are due: those that may have something to tell it.
  * A session keeps one between requests, so a fetch costs as much as what has changed, however many partitions it has.
  */
+import { type Steps } from "../../core/Steps.ts"
 import type { Fetch } from "../../schema/messages/Fetch.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import type { Partition } from "../../services/log/Topics.ts"
@@ -45,16 +46,29 @@ export class Interest {
 
   /** Takes in the partitions that a request adds, moves or forgets. */
   update({ forgottenTopicsData, topics }: Request): void {
-    for (const ref of topics) if (ref.partitions.length > 0) this.#want(ref)
+    for (const ref of topics) for (const asked of ref.partitions) this.#want(ref, asked)
     for (const ref of forgottenTopicsData) this.#forget(ref, ref.partitions)
   }
 
-  #want(ref: Request["topics"][number]): void {
-    const ofTopic = this.#all.get(keyOf(ref)) ?? new Map<number, Wanted>()
-    this.#all.set(keyOf(ref), ofTopic)
-    this.#size -= ofTopic.size
-    for (const { currentLeaderEpoch, fetchOffset, partition: index, partitionMaxBytes } of ref.partitions) {
-      const wanted = ofTopic.get(index) ?? {
+  /** For a request that names all of its partitions. */
+  static *of({ topics }: Request): Steps<Interest> {
+    const interest = new Interest()
+    for (const ref of topics) {
+      for (const asked of ref.partitions) {
+        interest.#want(ref, asked)
+        yield 1
+      }
+    }
+    return interest
+  }
+
+  #want(ref: TopicRef, asked: Request["topics"][number]["partitions"][number]): void {
+    const { currentLeaderEpoch, fetchOffset, partition: index, partitionMaxBytes } = asked
+    let ofTopic = this.#all.get(keyOf(ref))
+    if (ofTopic === undefined) this.#all.set(keyOf(ref), ofTopic = new Map<number, Wanted>())
+    let wanted = ofTopic.get(index)
+    if (wanted === undefined) {
+      wanted = {
         topic: ref.topic,
         topicId: ref.topicId,
         index,
@@ -67,13 +81,13 @@ export class Interest {
         isForgotten: false,
         watched: undefined
       }
-      wanted.fetchOffset = fetchOffset
-      wanted.bytesMax = Math.max(0, partitionMaxBytes)
-      wanted.leaderEpoch = currentLeaderEpoch
       ofTopic.set(index, wanted)
-      this.due.add(wanted)
+      this.#size++
     }
-    this.#size += ofTopic.size
+    wanted.fetchOffset = fetchOffset
+    wanted.bytesMax = Math.max(0, partitionMaxBytes)
+    wanted.leaderEpoch = currentLeaderEpoch
+    this.due.add(wanted)
   }
 
   #forget(ref: TopicRef, indexes: ReadonlyArray<number>): void {

@@ -1,4 +1,5 @@
 /** Words a pass as a response, and notes in the session what the consumer now knows. */
+import { type Steps } from "../../core/Steps.ts"
 import type { Fetch } from "../../schema/messages/Fetch.ts"
 import { byteLengthOf } from "../../schema/Slice.ts"
 import type { ResponseOf } from "../../schema/wire/Api.ts"
@@ -37,11 +38,11 @@ const remember = (interest: Interest, result: Read | Unread, isCommittedOnly: bo
   if (slices.length > 0) interest.due.add(wanted)
 }
 
-export const respond = (
+export function* responding(
   { interest, isIncremental, sessionId }: Fetching,
   pass: Pass,
   isCommittedOnly: boolean
-): Response => {
+): Steps<Response> {
   const responses: Array<TopicRef & { readonly partitions: Array<PartitionData> }> = []
   for (const result of pass.results) {
     if (!isIncremental || "errorCode" in result || hasNews(result)) {
@@ -53,6 +54,7 @@ export const respond = (
     }
     if ("slices" in result) result.partition.traffic.bytesOutTotal += byteLengthOf(result.slices)
     if (sessionId !== NO_SESSION) remember(interest, result, isCommittedOnly)
+    yield 1
   }
   return { sessionId, responses }
 }

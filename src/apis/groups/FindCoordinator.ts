@@ -1,11 +1,13 @@
 /** FindCoordinator 0-6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
 import * as Effect from "effect/Effect"
+import { mapping } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { FindCoordinator } from "../../schema/messages/groups/FindCoordinator.ts"
+import { type ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Cluster } from "../../services/cluster/Cluster.ts"
 import { GroupCoordinator } from "../../services/groups/GroupCoordinator.ts"
-import { parked } from "../../services/network/Router.ts"
 import { TransactionCoordinator } from "../../services/transactions/TransactionCoordinator.ts"
 import { endpoint } from "../Endpoint.ts"
 import { makeNodesFor } from "../nodes.ts"
@@ -42,11 +44,15 @@ export const findCoordinatorEndpoint = endpoint(
           }
         }
       })
-      return Effect.succeed(
-        parked(Effect.map(finding, (find) =>
+      return Effect.flatMap(
+        finding,
+        (find): Effect.Effect<ResponseOf<typeof FindCoordinator>> =>
           version < KEY_LISTS_SINCE
-            ? find(key)
-            : { coordinators: coordinatorKeys.map((each) => ({ key: each, ...find(each) })) }))
+            ? Effect.succeed(find(key))
+            : Effect.map(
+              inTurns(mapping(coordinatorKeys, (each) => ({ key: each, ...find(each) }))),
+              (coordinators) => ({ coordinators })
+            )
       )
     }
   })

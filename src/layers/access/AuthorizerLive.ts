@@ -4,6 +4,8 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { AclIndex } from "../../core/access/AclIndex.ts"
 import { RightsByAcl, UNRESTRICTED } from "../../core/access/Rights.ts"
+import { mapping } from "../../core/Steps.ts"
+import { inTurns } from "../../fibers/turns.ts"
 import { removal, storedAcl } from "../../schema/access/stored.ts"
 import { isBroker } from "../../schema/authentication/brokerLogin.ts"
 import { splitPrincipals, STANDARD_AUTHORIZER } from "../../schema/settings/accessTable.ts"
@@ -14,6 +16,8 @@ import type { Catalog } from "../../services/log/Catalog.ts"
 import { Settings } from "../../services/Settings.ts"
 import { catalogView } from "./catalogView.ts"
 
+/** To hash and encode an ACL. */
+const ENTRY_COST = 20
 const TOO_MANY = refusal(ErrorCode.PolicyViolation, `The broker keeps ${ACLS_MAX} ACLs at most`)
 
 const make = Effect.gen(function*() {
@@ -33,13 +37,19 @@ const make = Effect.gen(function*() {
         ? UNRESTRICTED
         : new RightsByAcl(index, subject),
     acls: () => entries.values(),
-    add: (acls) =>
-      change(() => {
-        const distinct = new Map(acls.map((acl) => [storedAcl.resourceOf(acl), acl]))
-        const changes = [...distinct].flatMap(([resource, acl]) => entries.has(resource) ? [] : storedAcl.put(acl))
+    add: Effect.fnUntraced(function*(acls) {
+      const distinct = new Map(
+        yield* inTurns(mapping(acls, (acl) => [storedAcl.resourceOf(acl), storedAcl.put(acl)] as const, ENTRY_COST))
+      )
+      yield* change(() => {
+        const changes = [...distinct].flatMap(([resource, put]) => entries.has(resource) ? [] : put)
         return entries.size + changes.length > ACLS_MAX ? Result.fail(TOO_MANY) : Result.succeed(changes)
-      }),
-    remove: (acls) => change(() => Result.succeed(acls.map((acl) => removal(storedAcl.resourceOf(acl)))))
+      })
+    }),
+    remove: Effect.fnUntraced(function*(acls) {
+      const changes = yield* inTurns(mapping(acls, (acl) => removal(storedAcl.resourceOf(acl)), ENTRY_COST))
+      yield* change(() => Result.succeed(changes))
+    })
   })
 })
 

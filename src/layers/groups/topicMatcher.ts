@@ -3,8 +3,9 @@ import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import type { Matched } from "../../core/groups/consumer/heartbeat.ts"
 import type { KnownTopic, World } from "../../core/groups/Shard.ts"
+import { sorting } from "../../core/Steps.ts"
 import { compilePattern, makePacer } from "../../fibers/patterns.ts"
-import { pace, SLICE_COST, spend } from "../../fibers/turns.ts"
+import { inTurns, SLICE_COST, spend } from "../../fibers/turns.ts"
 import type { Refusal } from "../../schema/wire/Refusal.ts"
 
 const PATTERNS_CACHED_MAX = 32
@@ -30,8 +31,6 @@ export const makeTopicMatcher = (world: World): Effect.Effect<(pattern: string) 
           if (!verdicts.has(topic)) verdicts.set(topic, yield* matches(topic.name))
           if (verdicts.get(topic)) topicNames.push(topic.name)
         }
-        yield* pace(topicNames.length)
-        topicNames.sort()
-        return { pattern, topicNames, topicsVersion }
+        return { pattern, topicNames: yield* inTurns(sorting(topicNames)), topicsVersion }
       })
   )

@@ -122,7 +122,8 @@ const step = (
   const isFullRequest = request.rebalanceTimeoutMs >= 0 && request.topicPartitions !== null
     && (request.subscribedTopicNames !== null || request.subscribedTopicRegex !== null)
   const isUnchanged = after === before
-    || isSubset(before.assigned, after.assigned) && isSubset(after.assigned, before.assigned)
+    || before.assigned.length === after.assigned.length && isSubset(before.assigned, after.assigned) &&
+      isSubset(after.assigned, before.assigned)
   const isKnown = isUnchanged && !isFullRequest && request.memberEpoch === before.epoch
   return { memberEpoch: after.epoch, assignment: isKnown ? null : { topicPartitions: after.assigned } }
 }

@@ -23,20 +23,31 @@ export const NO_PROGRESS: Progress = {
 
 type Test = (topicId: string, partition: number) => boolean
 
+/** A member may have 50,000 topics of a partition each, and a Set or a Map for each would cost far more than a search. */
+const SEARCHED_PARTITIONS_MAX = 16
+
 const within = (topics: TopicPartitions): Test => {
-  const sets = new Map<string, Set<number>>()
+  const byTopic = new Map<string, ReadonlyArray<number> | Set<number>>()
   for (const { partitions, topicId } of topics) {
-    const set = sets.get(topicId) ?? new Set()
-    for (const partition of partitions) set.add(partition)
-    sets.set(topicId, set)
+    const earlier = byTopic.get(topicId)
+    if (earlier === undefined && partitions.length <= SEARCHED_PARTITIONS_MAX) byTopic.set(topicId, partitions)
+    else {
+      const set = earlier instanceof Set ? earlier : new Set(earlier)
+      for (const partition of partitions) set.add(partition)
+      byTopic.set(topicId, set)
+    }
   }
-  return (topicId, partition) => sets.get(topicId)?.has(partition) ?? false
+  return (topicId, partition) => {
+    const partitions = byTopic.get(topicId)
+    return partitions instanceof Set ? partitions.has(partition) : partitions?.includes(partition) ?? false
+  }
 }
 
 const some = (topics: TopicPartitions, test: Test): boolean =>
   topics.some(({ partitions, topicId }) => partitions.some((partition) => test(topicId, partition)))
 
 export const isSubset = (part: TopicPartitions, whole: TopicPartitions): boolean => {
+  if (part.length === 0) return true
   const isInWhole = within(whole)
   return !some(part, (topicId, partition) => !isInWhole(topicId, partition))
 }
@@ -46,9 +57,10 @@ const select = (topics: TopicPartitions, test: Test, before: Progress, epoch: nu
   const heldBefore = new Map(before.assigned.map((held) => [held.topicId, held]))
   return topics.flatMap(({ partitions: all, topicId }) => {
     const partitions = all.filter((partition) => test(topicId, partition))
-    const held = heldBefore.get(topicId)
-    const epochs = new Map(held?.partitions.map((partition, at) => [partition, held.epochs?.[at] ?? before.epoch]))
     if (partitions.length === 0) return []
+    const held = heldBefore.get(topicId)
+    if (held === undefined) return { topicId, partitions, epochs: partitions.map(() => epoch) }
+    const epochs = new Map(held.partitions.map((partition, at) => [partition, held.epochs?.[at] ?? before.epoch]))
     return { topicId, partitions, epochs: partitions.map((partition) => epochs.get(partition) ?? epoch) }
   })
 }
