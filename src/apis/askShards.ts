@@ -21,7 +21,7 @@ export const askEach = Effect.fnUntraced(function*<Shard extends ShardState, A>(
   const places = new Map<string, number>()
   yield* inTurns(mapping(ids, (id) => places.has(id) || places.set(id, places.size)))
   const byShard = yield* inTurns(gathering(places.keys(), shardOf))
-  const answers = new Array<A>(places.size)
+  const answers = Array.from<A>({ length: places.size })
 
   const askShard = Effect.fnUntraced(function*([index, ofShard]: readonly [number, ReadonlyArray<string>]) {
     let done = 0

@@ -3,8 +3,10 @@
  * rotation: fifty fibers that each yielded by themselves would still make a turn fifty slices long. Short work never
  * stands in that line. Costs are in the units of `Steps`.
  */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import type * as Scheduler from "effect/Scheduler"
 import { runFor, type Steps } from "../core/Steps.ts"
 
@@ -53,11 +55,19 @@ class Line {
 /** Brokers that share a thread share its line. */
 const lines = new WeakMap<Scheduler.Scheduler, Line>()
 
+/** Hears of each slice that a request's work takes in the line, since no Handler's time shows those. */
+export const Payer: Context.Reference<(cost: number) => void> = Context.Reference("effect-broker/Payer", {
+  defaultValue: (): (cost: number) => void => constVoid
+})
+
 /** Waits for a turn that has room for this much work. */
 export const spend = (cost: number): Effect.Effect<void> =>
-  Effect.callback(function(resume) {
-    if (!lines.has(this)) lines.set(this, new Line(this))
-    lines.get(this)!.join({ cost, resume })
+  Effect.withFiber((fiber) => {
+    fiber.getRef(Payer)(cost)
+    return Effect.callback(function(resume) {
+      if (!lines.has(this)) lines.set(this, new Line(this))
+      lines.get(this)!.join({ cost, resume })
+    })
   })
 
 const unpaid = new WeakMap<Fiber.Fiber<unknown, unknown>, number>()

@@ -139,17 +139,27 @@ describe("a quota on bytes fetched", () => {
 
 it.effect("a quota on request time charges for the time that a request holds its Handler, and not for a long poll", () =>
   Effect.gen(function*() {
-    const { alice, topic, topics, write } = yield* start(quota({ user: "alice" }, { request_percentage: 10 }))
+    const { alice, client, topic, topics, write } = yield* start(quota({ user: "alice" }, { request_percentage: 10 }))
     const [partition] = topics.byName.get("t").partitions
     const poll = alice.send(Fetch, fetchRequest([wanting(topic)], { maxWaitMs: 5000 }))
     yield* until(() => partition.watchers.size > 0)
     yield* TestClock.adjust(5000)
     expect((yield* Effect.promise(() => poll)).throttleTimeMs).toBe(0)
 
+    // A first write is parked.
+    yield* write(client)
     const append = partition.append
     partition.append = (...batch) => Effect.andThen(TestClock.adjust(300), append.apply(partition, batch))
     // At a tenth of a Handler, 300 ms take three seconds to earn, and one of them was saved up.
     expect(yield* write(alice)).toBe(2000)
+  }))
+
+it.effect("a quota on request time charges a wide request for the slices that it takes", () =>
+  Effect.gen(function*() {
+    const { alice } = yield* start(quota({ user: "alice" }, { request_percentage: 1 }))
+    const topics = range(20_000).map((index) => ({ name: `unknown-${index}` }))
+    const { throttleTimeMs } = yield* alice.call(Metadata, { topics, allowAutoTopicCreation: false })
+    expect(throttleTimeMs).toBeGreaterThan(1000)
   }))
 
 it("chooses among quotas in Kafka's order, and shares an account as the chosen one says", () => {

@@ -1,6 +1,7 @@
 /** Holds a client to its quotas. A request is charged once it is served, and its reply says how long to wait. */
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { Payer } from "../../fibers/turns.ts"
 import type { KafkaRequest, KafkaResponse } from "../../schema/messages/envelope.ts"
 import { Fetch } from "../../schema/messages/Fetch.ts"
 import { Produce } from "../../schema/messages/Produce.ts"
@@ -15,6 +16,7 @@ import { type KafkaReply, mapReply, type Outcome, type Route } from "../faults/o
 export const THROTTLE_MS_MAX = 30_000
 /** How much of its quota one Fetch may take. More makes for long waits, and less for more batches that are cut short. */
 const FETCH_SECONDS_MAX = 3
+const COST_PER_MS = 1000
 /** Every producer retries this code, and knows that nothing was written. */
 const OVERDRAWN = { errorCode: ErrorCode.NotEnoughReplicas, errorMessage: "Far over producer_byte_rate" }
 
@@ -98,7 +100,10 @@ export const metered = (
 
   const startedAt = clock.monotonicTimeNanosUnsafe()
   const routing = bytes === undefined ? route(request) : (isFetch ? routeFetch : routeProduce)(request, bytes, route)
-  return Effect.map(routing, (outcome) => {
+  const paying = time === undefined
+    ? routing
+    : Effect.provideService(routing, Payer, (cost) => void time.charge(cost / COST_PER_MS))
+  return Effect.map(paying, (outcome) => {
     time?.charge(Number(clock.monotonicTimeNanosUnsafe() - startedAt) / 1e6)
     return mapReply(outcome, settle(isFetch, bytes, time))
   })

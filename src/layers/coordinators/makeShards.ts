@@ -1,12 +1,15 @@
 /** The shards of one coordinator. Each gets its fiber when it is first asked for, or if it is eager, as soon as this broker leads it. */
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type Inbox, makeInbox, UNAVAILABLE } from "../../fibers/coordinators/Inbox.ts"
 import type { Machine, ShardState } from "../../fibers/coordinators/Machine.ts"
 import { type ShardHost, shardLoop } from "../../fibers/coordinators/shardLoop.ts"
+import { Payer } from "../../fibers/turns.ts"
 import { partitionOfId } from "../../schema/coordinators/internalTopic.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import { Cluster } from "../../services/cluster/Cluster.ts"
@@ -67,7 +70,8 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
       return inboxes.get(index)!
     },
     (effect) => starting.withPermit(effect),
-    Effect.provideContext(context),
+    // Nor does that request pay for it.
+    Effect.provideContext(Context.add(context, Payer, constVoid)),
     Effect.uninterruptible
   )
   const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>

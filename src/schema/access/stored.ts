@@ -26,13 +26,19 @@ const storedKind = <A>(
 ): StoredKind<A> => {
   const entry = Schema.Struct({ version: Schema.Literal("1"), value: Schema.fromJsonString(schema) })
   const [encode, decode] = [Schema.encodeSync(entry), Schema.decodeUnknownSync(entry)]
+  /** All the entries of a commit are put in force in one turn, so those that were made here are not decoded again. */
+  const encoded = new WeakMap<Overrides, A>()
   const resourceOf = (value: A): string =>
     prefix + createHash("sha256").update(JSON.stringify(identityOf(value))).digest("base64url")
   return {
     prefix,
     resourceOf,
-    put: (value) => ({ _tag: "PutOverrides", resource: resourceOf(value), overrides: encode({ version: "1", value }) }),
-    read: (overrides) => decode(overrides).value
+    put: (value) => {
+      const overrides = encode({ version: "1", value })
+      encoded.set(overrides, value)
+      return { _tag: "PutOverrides", resource: resourceOf(value), overrides }
+    },
+    read: (overrides) => encoded.get(overrides) ?? decode(overrides).value
   }
 }
 
