@@ -28,6 +28,8 @@ export class TransactionIndex {
   completeFrom = 0
   /** Set while a transactional batch is on its way into the log, where a reader could meet it before it is noted here. */
   appendingAt = Infinity
+  /** Records before this may have been judged by a later transaction's marker, their own being lost. It is not stored. */
+  doubtfulBefore = 0
   /** The first offset of each producer's open transaction, lowest first. */
   readonly #open = new Map<number, number>()
   /** Transactions whose markers the high watermark may not have passed. */
@@ -103,6 +105,11 @@ export class TransactionIndex {
     if (this.#aborts.length > 0 && this.#aborts[0].markerOffset < offset) {
       this.#aborts.splice(0, this.#countBefore(offset))
     }
+  }
+
+  /** Batches from `offset` on could not be read, and may have ended a transaction. */
+  noteGap(offset: number): void {
+    if (this.#open.size > 0) this.doubtfulBefore = offset
   }
 
   /** For when the batches that would have ended them are gone. Any that is still open is met again at its next batch. */

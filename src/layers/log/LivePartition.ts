@@ -11,6 +11,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../../schema/wire/Refusal.ts"
 import type { Cluster, Leader } from "../../services/cluster/Cluster.ts"
 import type { LogStore, PartitionLog } from "../../services/log/LogStore.ts"
+import { StorageError } from "../../services/log/StorageError.ts"
 import { type Appended, type Ledger, type LiveTopic, type Partition, type Traffic } from "../../services/log/Topics.ts"
 import type { Settings } from "../../services/Settings.ts"
 import { replayLedger } from "./replayLedger.ts"
@@ -135,6 +136,13 @@ export class LivePartition implements Partition {
   get snapshot(): Effect.Effect<void, Refusal> {
     // The state is taken under the lock, and stored outside it, so that appends go on meanwhile.
     return Effect.flatten(this.#withLedger(({ log, producers }) => {
+      const { doubtfulBefore } = producers.transactions
+      // A snapshot would outlast the repair of the file. Compaction needs one, and so drops nothing on a guess.
+      if (log.startOffset < doubtfulBefore) {
+        const message = `Partition ${this.topic.name}-${this.index} may have lost a transaction's marker at offset `
+          + `${doubtfulBefore}, and is not compacted: restore that segment, and restart`
+        return Effect.succeed(this.#host.refuse(new StorageError({ reason: "Damaged", message })))
+      }
       producers.transactions.prune(log)
       const snapshot = { offset: log.endOffset, bytes: producers.toSnapshot() }
       this.#bytesSinceSnapshot = this.#batchesSinceSnapshot = 0

@@ -23,16 +23,23 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
   if (knownUpTo < log.startOffset) producers.transactions.forgetOpen()
 
   let [batchesReplayed, bytesReplayed] = [0, 0]
-  for (let offset = Math.max(log.startOffset, knownUpTo); offset < log.endOffset;) {
+  let offset = Math.max(log.startOffset, knownUpTo)
+  /** Compaction leaves gaps too, but never takes a marker that is needed. */
+  const passOver = (upTo: number) => {
+    if (offset < upTo && offset >= log.cleaned.upTo) producers.transactions.noteGap(offset)
+  }
+  while (offset < log.endOffset) {
     const read = yield* Effect.result(log.readBatches(offset, STEP_BYTES))
     if (read._tag === "Failure") {
       // Damage costs its own records, and must not end all writing to the partition.
+      producers.transactions.noteGap(offset)
       offset = read.failure.resumeOffset ?? (yield* refuse(read.failure))
       yield* Effect.ignore(refuse(read.failure))
       continue
     }
     if (read.success.length === 0) break
     for (const batch of read.success) {
+      passOver(BatchHeader.baseOffset(batch))
       producers.record(batch, BatchHeader.baseOffset(batch), nowMs, log.highWatermark)
       batchesReplayed++
       bytesReplayed += batch.length
@@ -40,5 +47,6 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
     }
     if (offset < log.endOffset) yield* Effect.yieldNow
   }
+  passOver(log.endOffset)
   return { ledger: ledgerOf(log, producers), batchesReplayed, bytesReplayed }
 })
