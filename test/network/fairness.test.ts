@@ -1,14 +1,17 @@
 /** A client that asks for one small thing gets past those that ask for much. It shows in the order of events. */
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { closeSync, openSync, statSync } from "node:fs"
+import { join } from "node:path"
 import { Framing } from "../../src/core/network/frameResponses.ts"
 import { BULK_ROUND_MAX } from "../../src/fibers/network/Forwarder.ts"
 import { makeOutbox } from "../../src/fibers/network/Outbox.ts"
+import { Outflow, TURN_BYTES_MAX } from "../../src/layers/network/Outflow.ts"
 import { beginResponse, encodeResponse } from "../../src/schema/messages/envelope.ts"
 import makeKafkaProtocol from "../../src/schema/messages/kafkaProtocol.ts"
 import { Metadata } from "../../src/schema/messages/Metadata.ts"
 import { noResponses } from "../../src/schema/network/Mail.ts"
-import { range } from "../log/support.ts"
+import { range, temporaryFolder } from "../log/support.ts"
 import { startBroker, until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { settle, startTiny } from "./tinyServer.ts"
@@ -52,6 +55,22 @@ it.effect("a client that leaves work behind which cannot be interrupted holds up
     yield* settle
     expect(yield* healthy.ask("echo served")).toBe("served")
     expect((yield* stats).handlers.parkedRuns).toBe(1)
+  }))
+
+it.effect("a response gives way, though all of it would be taken at once", () =>
+  Effect.gen(function*() {
+    const path = join(yield* temporaryFolder, "sink")
+    const fd = yield* Effect.acquireRelease(
+      Effect.sync(() => openSync(path, "w")),
+      (fd) => Effect.sync(() => closeSync(fd))
+    )
+    const outflow = new Outflow([Buffer.alloc(2.5 * TURN_BYTES_MAX)])
+    const turns = []
+    const pump = () =>
+      turns.push([outflow.pump({ writable: true, writableLength: 0 }, fd, pump), statSync(path).size / TURN_BYTES_MAX])
+    pump()
+    yield* settle
+    expect(turns).toEqual([[false, 1], [false, 2], [true, 2.5]])
   }))
 
 const partitionsOf = (count) =>

@@ -9,6 +9,8 @@ const DIRECT_BYTES_MIN = 16 * 1024
 const GATHER_BYTES_MAX = 64 * 1024
 /** Node waits for a socket only when it has bytes of its own to write, so after a refused `sendfile` it gets a few. */
 const PROBE_BYTES = 1024
+/** A client that reads as fast as it is written to would otherwise keep the thread for the whole of a response. */
+export const TURN_BYTES_MAX = 2 * 1024 * 1024
 /** What a slice costs beside its bytes. */
 const SLICE_OVERHEAD_BYTES = 100
 
@@ -31,6 +33,8 @@ export class Outflow {
   #offset = 0
   /** `sendfile` has stopped short, so the socket is most likely full. To try it again would cost an exception. */
   #isFull = false
+  #turnBytes = 0
+  #isGivingWay = false
 
   constructor(slices: ReadonlyArray<Slice>) {
     this.#slices = slices
@@ -46,10 +50,22 @@ export class Outflow {
     return this.ownBytes + GATHER_BYTES_MAX
   }
 
+  /** Yields whether it has had its turn. Then `onNextTurn` is called once the event loop has seen to others. */
+  givesWay(onNextTurn: () => void): boolean {
+    if (this.#isGivingWay || this.#turnBytes < TURN_BYTES_MAX) return this.#isGivingWay
+    setImmediate(() => {
+      this.#isGivingWay = false
+      this.#turnBytes = 0
+      onNextTurn()
+    })
+    return this.#isGivingWay = true
+  }
+
   /** Yields whether the system has taken everything. If not, call it again when `onFlushed` is called. */
   pump(socket: Socket, fd: number | undefined, onFlushed: () => void): boolean {
     while (socket.writableLength === 0 && socket.writable) {
       if (this.#index === this.#slices.length) return true
+      if (this.givesWay(onFlushed)) break
       const piece = this.#nextPiece(fd)
       if (piece === undefined) continue
       const written = this.#isFull ? 0 : tryWrite(fd, piece)
@@ -60,6 +76,7 @@ export class Outflow {
   }
 
   #advance(bytes: number): void {
+    this.#turnBytes += bytes
     this.#offset += bytes
     if (this.#offset < this.#slices[this.#index].byteLength) return
     this.#index++
@@ -70,12 +87,12 @@ export class Outflow {
   #nextPiece(fd: number | undefined): Uint8Array | undefined {
     const slice = this.#slices[this.#index]
     const offset = this.#offset
-    const leftBytes = slice.byteLength - offset
+    const leftBytes = Math.min(slice.byteLength - offset, TURN_BYTES_MAX)
     const needsNoCopy = slice instanceof Uint8Array && this.#index === this.#slices.length - 1
     if (leftBytes < DIRECT_BYTES_MIN && !needsNoCopy) return this.#gather(this.#smallBytesAhead())
     if (slice instanceof Uint8Array) {
       this.#advance(leftBytes)
-      return offset === 0 ? slice : slice.subarray(offset)
+      return leftBytes === slice.length ? slice : slice.subarray(offset, offset + leftBytes)
     }
     if (this.#isFull) return this.#gather(PROBE_BYTES)
     const sent = fd === undefined ? -1 : loadSyscalls()?.sendfile?.(fd, slice.fd, slice.position + offset, leftBytes)

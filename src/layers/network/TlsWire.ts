@@ -90,6 +90,7 @@ class TlsWire implements Wire {
       this.#outflow = undefined
       return this.#events.onWritten()
     }
+    if (this.#outflow.givesWay(() => this.#writeOn())) return
     try {
       this.#writePiece(this.#outflow)
     } catch (defect) {
