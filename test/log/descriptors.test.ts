@@ -154,4 +154,23 @@ describe.runIf(process.platform === "linux")("under a hard ulimit", () => {
     assert.include(await large, { errorCode: 0, baseOffset: 1 })
     assert.include(await other.produce(S.batchOf(["x"])), { errorCode: 0, baseOffset: 0 })
   })
+
+  it("a codec that was first needed with no descriptor free works once there is one", async (test) => {
+    const program = await startProgram({ descriptorsMax: LIMIT })
+    test.onTestFinished(program.close)
+    const setLimit = (soft) => execFileSync("prlimit", [`--pid=${program.pid}`, `--nofile=${soft}:`])
+    const connect = async () => new WireTopic(await WireClient.open(program.port))
+    const batches = ["snappy", "lz4", "zstd"].map((codec) => S.keyedBatch([["k", "v"]], 0, { codec }))
+    const early = await Promise.all(batches.map(connect))
+    await early[0].create()
+    for (const topic of early) await topic.fetch()
+
+    setLimit(3)
+    const results = await Promise.allSettled(early.map((topic, at) => topic.produce(batches[at])))
+    // A closed connection is tried again, where a batch that is called invalid is not.
+    assert.deepEqual(results.map(({ status }) => status), ["rejected", "rejected", "rejected"])
+    setLimit(LIMIT)
+    const topic = await connect()
+    for (const batch of batches) assert.equal((await topic.produce(batch)).errorCode, 0)
+  })
 })

@@ -4,6 +4,7 @@
  * instantiated here. Its symbols are minified, which is why package.json pins the version.
  */
 import type * as Fs from "node:fs"
+import type * as Os from "node:os"
 import { pathToFileURL } from "node:url"
 import { copyBytes } from "../../copyBytes.ts"
 import { Malformed } from "../../wire/Reader.ts"
@@ -74,7 +75,9 @@ const instantiate = (module: object) => {
 }
 
 export const zstd = (): Codec => {
-  const { readFileSync } = load("node:fs") as typeof Fs
+  const { closeSync, openSync, readFileSync } = load("node:fs") as typeof Fs
+  // With no descriptor free, this must fail first: Node would remember for good that the package has no package.json.
+  closeSync(openSync((load("node:os") as typeof Os).devNull, "r"))
   const file = new URL("zstd.wasm", pathToFileURL(load.resolve("@bokuweb/zstd-wasm")))
   const module = new WebAssembly.Module(readFileSync(file))
   const shared = instantiate(module)
