@@ -14,8 +14,8 @@ import { openClient } from "../support/WireClient.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"
 
 const onLinux = it.effect.runIf(process.platform === "linux")
-/** The last write may pass the limit by a packet, and another may be on its way. */
-const QUEUED_BYTES_MAX = UNSENT_BYTES_MAX + 2 * 64 * 1024
+/** Linux also counts what is on its way, and the last write may pass the limit. Without a limit it takes about 3 MB. */
+const QUEUED_BYTES_MAX = 8 * UNSENT_BYTES_MAX
 
 /** The queues of the broker's end of a client's socket, for as long as the kernel has it. */
 const queuesFor = ({ localPort, remotePort }) => {
