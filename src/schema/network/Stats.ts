@@ -30,7 +30,7 @@ export interface PhaseStats {
 export interface ProcessorReport {
   readonly connections: number
   readonly mutedConnections: number
-  /** Connections with a whole frame that has not yet been forwarded. They pile up while the requestQueue is full. */
+  /** Connections with a whole frame that has not yet been forwarded. They wait for the requestQueue, or for their turn. */
   readonly heldBackConnections: number
   readonly requestBudgetUsedBytes: number
   readonly responseBudgetUsedBytes: number
