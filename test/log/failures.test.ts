@@ -6,6 +6,7 @@ import * as Latch from "effect/Latch"
 import * as TestClock from "effect/testing/TestClock"
 import { setFlagsFromString } from "node:v8"
 import { runInNewContext } from "node:vm"
+import { repairFolder } from "../../src/layers/storage/disk/repairFolder.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
 
@@ -201,6 +202,19 @@ describe("a full disk", () => {
       disk.capacityBytes = 0
       const { open } = yield* S.start(S.onFakeDisk(disk))
       assert.deepEqual(yield* numbersOf(yield* open()), range(21))
+    }))
+
+  it.effect("can be repaired, and then freed by a deletion", () =>
+    Effect.gen(function*() {
+      const disk = (yield* full).disk.afterKill()
+      disk.damage("/data/catalog.log", (bytes) => void bytes.fill(0, 20))
+      disk.capacityBytes = disk.usedBytes
+      yield* repairFolder({ directory: "/data", nodeId: 1 }, []).pipe(Effect.scoped, Effect.provide(disk.layer))
+      disk.capacityBytes = disk.usedBytes
+      const storage = yield* S.start(S.onFakeDisk(disk))
+      assert.deepEqual(yield* numbersOf(yield* storage.open()), range(21))
+      yield* cures["a topic is deleted"](storage)
+      assert.notInclude(disk.list("/data"), "t-0")
     }))
 })
 

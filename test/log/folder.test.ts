@@ -18,7 +18,8 @@ const REFUSALS = {
   "belongs to node 9, not 1: set node.id=9, or choose another folder": identity(
     `{"format":1,"clusterId":"c","nodeId":9}`
   ),
-  "has partitions but no catalog.log: restore that file, or choose an empty folder": without("catalog.log"),
+  "has partitions but no catalog.log: restore that file, run \"effect-broker repair\", or choose an empty folder":
+    without("catalog.log"),
   "has partitions but no effect-broker.json: restore that file, or choose an empty folder": without(
     "effect-broker.json"
   ),

@@ -112,7 +112,11 @@ export const claimFolder = Effect.fnUntraced(function*(
   if (hasPartitions || (yield* has(FileName.journals[0]))) {
     const sign = hasPartitions ? "partitions" : "a journal"
     const missing = hasCatalog ? FileName.identity : FileName.catalog
-    return yield* refuse(directory, `has ${sign} but no ${missing}: restore that file, or choose an empty folder`)
+    const repair = known === undefined ? "" : `run "effect-broker repair", `
+    return yield* refuse(
+      directory,
+      `has ${sign} but no ${missing}: restore that file, ${repair}or choose an empty folder`
+    )
   }
   const clusterId = known?.clusterId ?? claim.clusterId ?? (yield* newClusterId)
   // The parent need not be ours to read. It comes first, since no start syncs it once these files exist.

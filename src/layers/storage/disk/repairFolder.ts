@@ -128,9 +128,11 @@ export const repairFolder = Effect.fnUntraced(function*(
 
   // A crash before the catalog is written leaves folders that the next start sets aside again.
   yield* upgradeFolder(claim, claimed, data.reserve)
+  // Only a broker that starts can delete anything, so a full disk must not stand in the way.
+  const write = (path: string, bytes: Uint8Array) => replace(disk, path, bytes, data.reserve.withRoom)
   if (!isSound) {
     const keptPath = yield* strayPath(disk, pathOf(FileName.catalog))
-    yield* replace(disk, keptPath, stored.bytes)
+    yield* write(keptPath, stored.bytes)
     report.push(
       `Accepted what can be read of ${FileName.catalog}, and kept it as ${keptPath}. `
         + "Check settings, users, ACLs and quotas: their latest changes may be lost"
@@ -147,7 +149,7 @@ export const repairFolder = Effect.fnUntraced(function*(
   yield* disk.syncDirectory(directory)
   register.applyRecord({ cleared: register.superseded() })
   const { end, line } = rewritten(stored, Math.max(stored.end.generation, stored.mark?.generation ?? 0) + 1)
-  yield* replace(disk, pathOf(FileName.catalog), line)
-  yield* replace(disk, pathOf(FileName.catalogMark), Format.catalogMarkLine.encode(end))
+  yield* write(pathOf(FileName.catalog), line)
+  yield* write(pathOf(FileName.catalogMark), Format.catalogMarkLine.encode(end))
   return [...report, ...left]
 })
