@@ -84,8 +84,9 @@ test("appends that wait for a silent object store fail together", function*() {
   const [moved] = yield* partitionsOf(heir, "t")
   heir.toObjects.silence()
   const before = heir.cluster.traffic.objectRequestsTotal
-  yield* Effect.forEach(S.range(3), () => Effect.flip(moved.append(S.batchOf(["y"]))), { concurrency: "unbounded" })
-  assert.equal(heir.cluster.traffic.objectRequestsTotal - before, 1)
+  yield* Effect.forEach(S.range(5), () => Effect.flip(moved.append(S.batchOf(["y"]))), { concurrency: "unbounded" })
+  // These are the three tries of one download.
+  assert.equal(heir.cluster.traffic.objectRequestsTotal - before, 3)
   heir.toObjects.restore()
   yield* persistently(write(moved, S.batchOf(["y"])))
 })

@@ -2,6 +2,7 @@ import { assert, it } from "@effect/vitest"
 import { CatalogCopy, isRemoval, keyOf } from "../../src/core/cluster/CatalogCopy.ts"
 import { Layout } from "../../src/core/cluster/Layout.ts"
 import { NewsPages } from "../../src/core/cluster/NewsPages.ts"
+import { groupSegments } from "../../src/core/storage/compaction.ts"
 import { range, seeded } from "../log/support.ts"
 
 const [ROWS_PER_PAGE, VERSIONS_REMEMBERED] = [2, 4]
@@ -57,4 +58,9 @@ it("pages that are read while topics come, change and go add up to the tables as
     assert.sameDeepMembers([...copy.state.topics.values()], tables.catalog.flatMap((row) => row.change.topic ?? []))
     assert.sameDeepMembers(layout.placements(), tables.placements)
   }
+})
+
+it("compaction replaces a page of segments at a time, however small they are", () => {
+  const segments = range(2501).map((n) => ({ baseOffset: n, endOffset: n + 1, sizeBytes: 1 }))
+  assert.deepEqual(groupSegments(segments, Infinity, 2 ** 30).map(({ upTo }) => upTo), [1000, 2000, 2500])
 })
