@@ -1,14 +1,16 @@
 /** The web console, in Chromium, against the built program. `CONSOLE_SHOTS=DIR` keeps a picture of each page. */
+import { Latch, ManagedRuntime } from "effect"
 import { Kafka, logLevel, Partitioners } from "kafkajs"
 import { randomBytes } from "node:crypto"
 import { join } from "node:path"
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { Broker } from "../src/effect.ts"
 import { Produce } from "../src/schema/messages/Produce.ts"
 import { buildBatch } from "../src/schema/records/buildBatch.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { startEffectBroker } from "./support/broker.ts"
 import { launchChromium } from "./support/chromium.ts"
-import { freePort } from "./support/scratch.ts"
+import { freePort, scratchFolder } from "./support/scratch.ts"
 
 const MARKUP = `<img src=x onerror="document.title='ran'"><b>bold</b>`
 
@@ -17,10 +19,10 @@ beforeAll(async () => void (browser = await launchChromium()))
 afterAll(() => browser?.close())
 
 /** A broker, a client and a page. The test fails if the page throws, breaks its policy or asks anything of another site. */
-const open = async (overrides = {}) => {
+const open = async (overrides = {}, start = startEffectBroker) => {
   const httpPort = await freePort()
   const url = `http://127.0.0.1:${httpPort}/`
-  const broker = await startEffectBroker({
+  const broker = await start({
     overrides: { "http.port": httpPort, "group.initial.rebalance.delay.ms": 0, ...overrides }
   })
   const kafka = new Kafka({ brokers: [broker.bootstrap], clientId: "shop", logLevel: logLevel.NOTHING })
@@ -52,45 +54,47 @@ const open = async (overrides = {}) => {
 
 const soon = <A>(probe: () => Promise<A>) => expect.poll(probe, { timeout: 30_000 })
 
-it("draws backpressure while it lasts, and says when the broker has gone", async () => {
-  const { admin, broker, page, region, rows, shoot } = await open({
-    "queued.max.requests": 16,
-    "num.io.threads": 4,
-    "num.network.threads": 2
-  })
+it("draws backpressure while it lasts", async () => {
+  // Nothing in the broker holds a Handler for long, but a host's middleware may.
+  const writes = Latch.makeUnsafe()
+  const middleware = ({ api }, next) => api === "Produce" ? writes.whenOpen(next) : next
+  const { admin, broker, page, region, rows, shoot } = await open(
+    { "queued.max.requests": 16, "num.io.threads": 4, "num.network.threads": 2 },
+    async ({ overrides: settings }) => {
+      const runtime = ManagedRuntime.make(Broker.layer({ port: 0, directory: scratchFolder(), settings, middleware }))
+      const { bootstrap } = await runtime.runPromise(Broker)
+      return { bootstrap, port: Number(bootstrap.split(":")[1]), stop: () => runtime.dispose() }
+    }
+  )
+  onTestFinished(() => void writes.openUnsafe())
   await page.getByText("Keeping up").waitFor()
   expect(await region("Processors").getByRole("heading", { level: 4 }).allTextContents())
     .toEqual(["Processor 0", "Processor 1"])
 
-  // A Handler is held while a batch is compressed again, so these producers outrun the Handlers.
-  await admin.createTopics({
-    topics: [{ topic: "slow", configEntries: [{ name: "compression.type", value: "gzip" }] }]
-  })
-  const records = buildBatch([{ timestamp: Date.now(), key: null, value: randomBytes(400_000) }], { codec: "lz4" })
+  await admin.createTopics({ topics: [{ topic: "slow" }] })
+  const records = buildBatch([{ timestamp: Date.now(), key: null, value: randomBytes(100) }])
   const request = { acks: 1, timeoutMs: 0, topicData: [{ name: "slow", partitionData: [{ index: 0, records }] }] }
-  let batchesLeft = 2000
   const producers = Array.from({ length: 40 }, async () => {
     const client = await WireClient.open(broker.port)
-    while (batchesLeft-- > 0) await client.send(Produce, request, 9)
+    await client.send(Produce, request, 9)
     client.close()
   })
-
-  const stopProducers = () => {
-    batchesLeft = 0
-    return Promise.all(producers)
-  }
-  onTestFinished(stopProducers)
 
   await page.getByText(/the requestQueue is full, and holds back [1-9]\d* connections/).waitFor()
   await soon(() => region("requestQueue").textContent()).toContain("16 of 16")
   await soon(() => region("Handlers").textContent()).toContain("4 of 4")
-  await soon(async () => (await rows("Where requests spend their time")).map(([name]) => name)).toContain("Produce")
   await shoot("backpressure")
 
-  await stopProducers()
+  writes.openUnsafe()
+  await Promise.all(producers)
+  await soon(async () => (await rows("Where requests spend their time")).map(([name]) => name)).toContain("Produce")
   await page.getByText("Keeping up").waitFor()
   await soon(() => region("requestQueue").textContent()).toContain("0 of 16")
+})
 
+it("says when the broker has gone", async () => {
+  const { broker, page } = await open()
+  await page.getByText("Keeping up").waitFor()
   await broker.stop()
   await page.getByRole("alert").getByText("The broker does not answer").waitFor()
   expect(await page.getByText("Keeping up").count()).toBe(0)

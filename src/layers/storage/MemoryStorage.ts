@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { CatalogState } from "../../core/storage/CatalogState.ts"
+import { forEachInTurns } from "../../fibers/turns.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import { Catalog } from "../../services/log/Catalog.ts"
 import { LogStore, type PartitionKey, type Snapshot } from "../../services/log/LogStore.ts"
@@ -19,6 +20,8 @@ export interface MemoryStorageOptions {
   readonly bytesMax: number
   readonly clusterId?: string | undefined
 }
+
+const ERASE_COST = 30
 
 interface Budget {
   usedBytes: number
@@ -149,12 +152,10 @@ export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogSto
     const holds = (key: PartitionKey) => (logs.get(nameOf(key))?.endOffset ?? 0) > 0
 
     const prune = (keep: (topicId: string) => boolean) =>
-      Effect.sync(() => {
-        for (const [name, log] of logs) {
-          if (keep(log.key.topicId)) continue
-          logs.delete(name)
-          log.erase()
-        }
+      Effect.suspend(() => {
+        const unwanted = [...logs.values()].filter(({ key }) => !keep(key.topicId))
+        for (const { key } of unwanted) logs.delete(nameOf(key))
+        return Effect.asVoid(forEachInTurns(unwanted, (log) => Effect.sync(() => log.erase()), ERASE_COST))
       })
 
     yield* Effect.addFinalizer(() =>
