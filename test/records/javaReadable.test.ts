@@ -38,6 +38,14 @@ const words = Array.from({ length: 80_000 }, (_, index) => (Math.imul(index, ind
 const twice = compress(CodecId.zstd, recordOf(Buffer.from(words.join().repeat(2))))
 const twiceWithin = (power: number) => joined(twice.subarray(0, 4), windowOf(power), twice.subarray(9))
 
+/** Each frame is its own window, and ends as it began. */
+const inSmallFrames = () => {
+  const text = Buffer.from(words.join().slice(-2000))
+  const parts = [100, 120, 200, 250].map((size) => joined(text.subarray(0, size - 30), text.subarray(0, 30)))
+  const start = recordOf(joined(...parts)).subarray(0, -joined(...parts, [0]).length)
+  return joined(...[start, ...parts, joined([0])].map((part) => compress(CodecId.zstd, part)))
+}
+
 /** One block: literals, a match that repeats the last of them, and more literals. */
 const lz4 = (matched: number, last: number) => {
   const more = (length: number) => length < 15 ? [] : [...Array((length - 15) / 255 | 0).fill(255), (length - 15) % 255]
@@ -60,6 +68,7 @@ const READABLE = [
     "several frames, some to skip",
     joined(skippable, frame(windowOf(10), raw(before(9))), frame([0x20, 9], zeros(9)))
   ],
+  ["zstd", "several frames of under 256 bytes, with matches from far back in each", inSmallFrames()],
   ["zstd", "a dictionary id of 0", frame([2, 0, 0, 0], raw(small))],
   ["zstd", "a compressed block of 128 KiB", frame(windowOf(20), raw(before(128 * KIB)), match(128 * KIB))],
   [

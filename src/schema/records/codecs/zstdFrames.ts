@@ -62,6 +62,9 @@ const bitsAt = (view: DataView, bit: number, count: number): number => {
   return (view.getInt32(at, true) >> (bit - at * 8)) & ((1 << count) - 1)
 }
 
+const manyBitsAt = (view: DataView, bit: number, count: number): number =>
+  count <= 16 ? bitsAt(view, bit, count) : bitsAt(view, bit + 16, count - 16) * 2 ** 16 + bitsAt(view, bit, 16)
+
 /** Yields where the description ends. */
 const readTable = (view: DataView, at: number, tables: Array<Table>, index: number): number => {
   const accuracy = bitsAt(view, at * 8, 4) + 5
@@ -102,9 +105,7 @@ const measureMatches = (
     const code = distance & 0xff
     bit -= code
     // The three lowest values stand for earlier distances.
-    if (
-      code >= nearCodes && 2 ** code + bitsAt(view, bit + 8, code - 8) * 256 + bitsAt(view, bit, 8) - 3 > windowBytes
-    ) {
+    if (code >= nearCodes && 2 ** code + manyBitsAt(view, bit, code) - 3 > windowBytes) {
       throw new Malformed("a match lies outside its frame's window")
     }
     const matchBits = MATCH_BITS[match & 0xff]
