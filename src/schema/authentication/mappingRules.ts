@@ -36,7 +36,12 @@ const readReplacement = (text: string, { groups }: JavaPattern): Result.Result<M
       parts.push(escaped ?? plain)
     }
   }
-  return Result.succeed(parts)
+  if (groups.length === 0 || parts.some((part) => typeof part === "number")) return Result.succeed(parts)
+  // A group was meant. Kafka takes these for text, and so gives one name to every certificate.
+  if (strays.length > 0) return noSuchGroup
+  return [...text.matchAll(REPLACEMENT_PART)].some(([whole]) => /^\\\d/.test(whole))
+    ? Result.fail("the replacement would give one name to all: write a group as $1, with no backslash")
+    : Result.succeed(parts)
 }
 
 const readRule = ([, isDefault, source, replacement, casing]: RegExpMatchArray): Result.Result<MappingRule, string> =>
