@@ -4,7 +4,6 @@
  * client that asks for one small thing at a time then finds the requestQueue short, whatever the others do.
  */
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import { type FromProcessor, GATHERED_BYTES_MAX, type Requests } from "../../schema/network/Mail.ts"
 
@@ -36,16 +35,18 @@ export const makeForwarder = Effect.fnUntraced(function*(
     Bulk: yield* Queue.unbounded<Sender>(),
     Wide: yield* Queue.unbounded<Sender>()
   }
-  const returned = yield* Latch.make()
+  /** One for each line at most. */
+  const waiters: Array<() => void> = []
   // Both only grow. Handlers take runs in order, so the second also tells which runs they have taken.
   let spentCredits = 0
   let takenCredits = 0
   let gatheredBytes = 0
 
+  /** It looks and begins to wait in one step: between two, its fiber may yield and miss the last credits. */
   const untilTaken = (credits: number): Effect.Effect<void> =>
-    takenCredits >= credits ? Effect.void : Effect.suspend(() => {
-      returned.closeUnsafe()
-      return Effect.flatMap(returned.await, () => untilTaken(credits))
+    takenCredits >= credits ? Effect.void : Effect.callback((resume) => {
+      const look = (): void => takenCredits >= credits ? resume(Effect.void) : void waiters.push(look)
+      look()
     })
 
   /** Yields the credits of the run. While the requestQueue is full it suspends, and other fibers go on writing responses. */
@@ -95,7 +96,7 @@ export const makeForwarder = Effect.fnUntraced(function*(
     },
     onTaken: (credits) => {
       takenCredits += credits
-      returned.openUnsafe()
+      for (const look of waiters.splice(0)) look()
     },
     loop: Effect.raceAllFirst([prompt, bulk, wide])
   }
