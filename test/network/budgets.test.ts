@@ -122,3 +122,16 @@ it.effect("refuses a wide request while too many are unanswered, and no other re
     yield* until(() => seen.freed.length === 1)
     expect(yield* other.ask(padded("echo alone", 6_000_000))).toBe("alone")
   }))
+
+it.effect("a wide request that waits shuts out none of another size", () =>
+  Effect.gen(function*() {
+    const { connect, seen } = yield* startTiny()
+    const [huge, small, other] = yield* Effect.replicateEffect(connect, 3)
+    const padded = (line, bytes) => `${line} ${"x".repeat(bytes)}`
+    small.send(padded("park a", 40_000))
+    yield* until(() => seen.routed.length === 1)
+    huge.send(padded("park b", 6_000_000))
+    yield* until(() => seen.routed.length === 2 || seen.log.length > 0)
+    expect(seen.log).toEqual([])
+    for (const bytes of [40_000, 1_000_000]) expect(yield* other.ask(padded("echo served", bytes))).toBe("served")
+  }))

@@ -4,11 +4,13 @@
  * up an ordinary one. Each lane has a third, but the ordinary two make way for a frame that needs more than that.
  */
 import type { Charge } from "../../schema/network/Mail.ts"
-import { NO_TICKET, type Tally, WIDE_ACCOUNT } from "./Tally.ts"
+import { NO_TICKET, type Tally, WIDE_ACCOUNTS } from "./Tally.ts"
 
 const LANE_FRAME_BYTES_MAX = [128 * 1024, 2 * 1024 * 1024, Infinity]
 const ORDINARY = [0, 1]
 const HUGE = 2
+/** Of the limit on wide requests, what each lane may keep whatever the others do. */
+const WIDE_RESERVE = 1 / 4
 
 export interface Claim extends Charge {
   readonly grant: () => void
@@ -30,7 +32,7 @@ export class RequestBudget {
   readonly #bytes: number
   readonly #laneBytes: number
   readonly #tally: Tally
-  #wideBytes = 0
+  readonly #wideBytes = WIDE_ACCOUNTS.map(() => 0)
 
   constructor(bytes: number, tally: Tally) {
     this.#bytes = bytes
@@ -123,15 +125,20 @@ export class RequestBudget {
 
   /** A parked request has given its frame back, and keeps what was read from it. So wide ones count until answered. */
   tryKeepWide(bytes: number, bytesMax: number): boolean {
-    this.#tally.setHeld(WIDE_ACCOUNT, this.#wideBytes += bytes)
-    const keptBytes = this.#wideBytes + this.#tally.heldByOthers(WIDE_ACCOUNT)
-    if (keptBytes <= Math.max(bytes, bytesMax)) return true
+    this.#addWide(laneFor(bytes), bytes)
+    const kept = WIDE_ACCOUNTS.map((account, lane) => this.#wideBytes[lane] + this.#tally.heldByOthers(account))
+    if (kept.reduce((sum, each) => sum + each) <= bytesMax) return true
+    if (kept[laneFor(bytes)] <= Math.max(bytes, WIDE_RESERVE * bytesMax)) return true
     this.releaseWide(bytes)
     return false
   }
 
   releaseWide(bytes: number): void {
-    this.#tally.setHeld(WIDE_ACCOUNT, this.#wideBytes -= bytes)
+    this.#addWide(laneFor(bytes), -bytes)
+  }
+
+  #addWide(lane: number, bytes: number): void {
+    this.#tally.setHeld(WIDE_ACCOUNTS[lane], this.#wideBytes[lane] += bytes)
   }
 
   #isWanted(lane: number): boolean {

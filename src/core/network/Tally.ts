@@ -6,8 +6,9 @@
 
 /** The first three accounts are the lanes of the request budget. */
 export const RESPONSE_ACCOUNT = 3
-export const WIDE_ACCOUNT = 4
-const ACCOUNTS = 5
+/** For unanswered wide requests, by lane. */
+export const WIDE_ACCOUNTS: ReadonlyArray<number> = [4, 5, 6]
+const ACCOUNTS = 7
 
 const Head = { bell: 0, lastTicket: 1, cells: 2 } as const
 const Column = { held: 0, wanted: 1, ticket: 2, cells: 3 } as const
