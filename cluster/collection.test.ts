@@ -24,10 +24,11 @@ import {
 
 const { keyOf, numbered, numbersOf, range, reasonOf, write } = S
 const HASTY = { hasObjects: true, cacheBytes: 0, leaseMs: 1500, graceMs: 1500 }
+const QUICK = { ...HASTY, graceMs: 800 }
 const SMALL_SEGMENTS = { "segment.bytes": 1000 }
 
 test("an object goes when the last partition has let go of it", function*() {
-  const { log, node, site } = yield* newLeader(HASTY)
+  const { log, node, site } = yield* newLeader(QUICK)
   yield* node.catalog.commit([putTopic("other")])
   const other = yield* node.open(keyOf("other"))
   yield* Effect.all([write(log, numbered([0])), write(other, numbered([5]))], { concurrency: 2 })
@@ -106,8 +107,6 @@ test("a draft that the collector may have touched is not installed", function*()
   assert.equal(yield* reasonOf(log.rewrite(0, 1, Stream.concat(Stream.make(batches[0]), expire))), "Fenced")
   assert.deepEqual(yield* numbersOf(yield* node.open()), [0, 1])
 })
-
-const QUICK = { hasObjects: true, cacheBytes: 0, leaseMs: 1500, graceMs: 800 }
 
 test("objects whose rows are missing are kept and named, until an operator gives them up", function*() {
   const { log, node, site } = yield* newLeader(QUICK)

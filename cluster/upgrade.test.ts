@@ -3,12 +3,14 @@ import { PutObjectCommand } from "@aws-sdk/client-s3"
 import { assert } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Redacted from "effect/Redacted"
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { ProducerState } from "../src/core/log/ProducerState.ts"
+import { connect } from "../src/layers/cluster/postgres.ts"
 import { MIGRATIONS } from "../src/schema/cluster/migrations.ts"
 import * as S from "../test/log/support.ts"
-import { newSite, objectsBecome, putTopic, rowsBecome, sessionOn, test } from "./support/site.ts"
+import { newSite, objectsBecome, putTopic, rowsBecome, sessionOn, test, untilEffect } from "./support/site.ts"
 
 const { numbered, numbersOf, range, recordsOf, write } = S
 const FIXTURE = join(import.meta.dirname, "fixtures", "schema-1")
@@ -90,6 +92,24 @@ test("a migration that meets pg_dump gives up, says why, and changes nothing", f
   yield* Effect.forEach(["begin", "lock table members, extents in access share mode"], dump)
   assert.include((yield* Effect.flip(site.observer(1))).message, "such as pg_dump")
   assert.deepEqual(yield* site.sql("select version from schema_version"), [{ version: 1 }])
+})
+
+test("a migration that is slow or waits its turn outlasts the timeouts that the database has set", function*() {
+  const site = yield* releasedSite()
+  const [slow, watcher] = [yield* sessionOn(site), yield* sessionOn(site)]
+  for (const name of ["statement", "lock", "transaction"]) {
+    yield* slow(`alter database ${site.name} set ${name}_timeout = '500ms'`)
+  }
+  yield* Effect.forEach(["begin", "select from members"], slow)
+  const migrate = connect(Redacted.make(site.url), { sqlStatementsTotal: 0 })
+  const starting = yield* Effect.forkChild(Effect.all([migrate, migrate], { concurrency: 2 }))
+  const waiting = watcher(`select from pg_locks join pg_stat_activity using (pid)
+    where datname = current_database() and not granted and xact_start < now() - interval '600 ms'`)
+  const bothWait = untilEffect(Effect.map(waiting, ({ length }) => length >= 2))
+  yield* Effect.raceFirst(bothWait, Fiber.join(starting))
+  yield* slow("commit")
+  yield* Fiber.join(starting)
+  assert.deepEqual(yield* watcher("select version from schema_version"), [{ version: MIGRATIONS.length }])
 })
 
 test("a cluster is founded in a database that publishes all tables, and each can be changed", function*() {

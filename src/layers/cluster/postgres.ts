@@ -168,7 +168,9 @@ export const connect = Effect.fnUntraced(function*(
       return Effect.map(use(lane, (connection) => connection.query(sql, values), timeoutMs), ({ rows }) => decode(rows))
     })
 
-  const untimed = "select set_config('statement_timeout', '0', true)"
+  // A role's limits are meant for ordinary work. The last of these came with PostgreSQL 17.
+  const untimed = `select set_config(name, '0', true) from pg_settings
+    where name in ('statement_timeout', 'lock_timeout', 'transaction_timeout')`
   const migration = [untimed, ...migrationOf(MIGRATIONS)].map((sql) => ({ sql }))
   yield* use("urgent", (connection) => connection.batch(migration), MIGRATION_TIMEOUT_MS)
   const [{ version }] = yield* run(Sql.readSchemaVersion, [])
