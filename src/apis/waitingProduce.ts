@@ -13,6 +13,7 @@ import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
 import type { PartitionLog } from "../services/log/LogStore.ts"
 import type { Partition } from "../services/log/Topics.ts"
+import { backlogs } from "../services/network/Router.ts"
 import type { Call, Served } from "./Endpoint.ts"
 import { isRefusal } from "./findPartition.ts"
 import { parkFiber } from "./parking.ts"
@@ -43,11 +44,15 @@ export interface WaitingRoom {
   ) => Outcome
 }
 
+/** The copies of all batches that wait. Past it, a producer is told to try again. */
+export const WAITING_BYTES_MAX = 192 * 2 ** 20
+/** The last of that is only for partitions that nobody waits for yet, so that a stuck one cannot shut out the others. */
+export const RESERVED_BYTES = 32 * 2 ** 20
 /**
- * The copies of all batches that wait. Past it, a producer is told to try again. The second half is only for
- * partitions that nobody waits for yet, so that one which is stuck cannot shut out the others.
+ * Past this, the broker is behind, and slows its producers down through the request budget. Not those of a log that has
+ * yet to open, which may take any time: they would fill the budget, and keep everyone else from being read.
  */
-export const WAITING_BYTES_MAX = 128 * 2 ** 20
+export const BACKLOG_BYTES_MIN = 16 * 2 ** 20
 /** What a request that waits, and each of its batches, takes beside the records. */
 const OVERHEAD_BYTES = { request: 4096, batch: 200 }
 
@@ -100,7 +105,7 @@ export const makeWaitingRoom = Effect.fnUntraced(function*(
   }
 
   const hasRoom = (partitions: ReadonlyArray<Partition | Refusal>, bytes: number): boolean =>
-    waitingBytes === 0 || waitingBytes + bytes <= WAITING_BYTES_MAX / 2
+    waitingBytes === 0 || waitingBytes + bytes <= WAITING_BYTES_MAX - RESERVED_BYTES
     || waitingBytes + bytes <= WAITING_BYTES_MAX && !partitions.some((each) => !isRefusal(each) && waitersAt.has(each))
 
   const enter: WaitingRoom["enter"] = (request, call, partitions, preparing) =>
@@ -118,6 +123,8 @@ export const makeWaitingRoom = Effect.fnUntraced(function*(
       count(partitions, bytes, 1)
       fiber.addObserver(() => count(partitions, bytes, -1))
       lastOf.set(call.scope, Fiber.runIn(fiber, lifetime))
+      const isOpen = partitions.every((each) => isRefusal(each) || each.openedLedger !== undefined)
+      if (waitingBytes > BACKLOG_BYTES_MIN && isOpen) backlogs.set(call.scope, fiber)
       return Effect.succeed(parkFiber(fiber))
     })
 

@@ -4,7 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
-import { WAITING_BYTES_MAX } from "../../src/apis/waitingProduce.ts"
+import { BACKLOG_BYTES_MIN, RESERVED_BYTES, WAITING_BYTES_MAX } from "../../src/apis/waitingProduce.ts"
 import { DeleteRecords } from "../../src/schema/messages/admin/DeleteRecords.ts"
 import { DescribeLogDirs } from "../../src/schema/messages/admin/DescribeLogDirs.ts"
 import { DescribeProducers } from "../../src/schema/messages/admin/DescribeProducers.ts"
@@ -39,7 +39,7 @@ const withAppend = (log, append) =>
   })
 
 /** The topic "t" waits for `gate`, to be opened or for each append. The topic "healthy" never does. */
-const startSlowTo = Effect.fnUntraced(function*(step) {
+const startSlowTo = Effect.fnUntraced(function*(step, settings = {}) {
   const gate = yield* Latch.make(true)
   const passing = ({ topic }, at) => topic === "t" && at === step ? gate.await : Effect.void
   const slow = Layer.effect(
@@ -56,7 +56,7 @@ const startSlowTo = Effect.fnUntraced(function*(step) {
   const storage = Layer.provideMerge(slow, onFakeDisk(new FakeDisk()))
   const broker = yield* startWithTopic({
     storage,
-    settings: { "num.io.threads": 1, "message.max.bytes": WAITING_BYTES_MAX }
+    settings: { "num.io.threads": 1, "message.max.bytes": WAITING_BYTES_MAX, ...settings }
   })
   yield* Effect.addFinalizer(() => gate.open)
   const healthy = yield* createTopic(broker.client, "healthy")
@@ -127,15 +127,40 @@ for (const step of ["open", "append"]) {
     }))
 }
 
-it.effect("a partition that is stuck fills only half of the room for batches that wait", () =>
+it.effect("a partition that is stuck cannot fill the room for batches that wait", () =>
   Effect.gen(function*() {
     const { client, connect, healthy, topic, untilParked } = yield* startSlowTo("open")
-    const records = batchOf(["x".repeat(WAITING_BYTES_MAX / 2)])
-    void (yield* connect).send(Produce, produceRequest(topic, records))
-    yield* untilParked(1)
-    const refused = yield* client.call(Produce, produceRequest(topic, batchOf(["one too many"])))
+    const records = batchOf([Buffer.alloc((WAITING_BYTES_MAX - RESERVED_BYTES) / 4 - 10_000)])
+    for (const count of range(4, 1)) {
+      void (yield* connect).send(Produce, produceRequest(topic, records))
+      yield* untilParked(count)
+    }
+    const large = batchOf([Buffer.alloc(100_000)])
+    const refused = yield* client.call(Produce, produceRequest(topic, large))
     expect(resultOf(refused).errorCode).toBe(ErrorCode.NotEnoughReplicas)
-    expect(yield* produce(client, healthy, batchOf(["prompt"]))).toMatchObject({ errorCode: 0 })
+    expect(yield* produce(client, healthy, large)).toMatchObject({ errorCode: 0 })
+  }))
+
+it.effect("producers that outrun an open log are read no faster than it appends, and lose nothing", () =>
+  Effect.gen(function*() {
+    const MIB = 2 ** 20
+    const { client, connect, gate, healthy, services, topic, topics } = yield* startSlowTo("append", {
+      "queued.max.request.bytes": 12 * MIB,
+      "socket.request.max.bytes": 2 * MIB
+    })
+    const request = produceRequest(topic, batchOf([Buffer.alloc(MIB)]), { acks: 1 })
+    const answers = []
+    for (const _ of range(30)) answers.push((yield* connect).send(Produce, request))
+    const parkedRuns = () => Effect.runSync(Context.get(services, Handler).stats).parkedRuns
+    // A lane of the budget holds three of these frames.
+    const takenMax = BACKLOG_BYTES_MIN / MIB - 1 + 3
+    yield* until(() => parkedRuns() >= takenMax)
+    for (const _ of range(100)) expect((yield* produce(client, healthy, batchOf(["prompt"]))).errorCode).toBe(0)
+    expect(parkedRuns()).toBe(takenMax)
+    yield* gate.open
+    const results = (yield* Effect.promise(() => Promise.all(answers))).map(resultOf)
+    expect(results.map(({ errorCode }) => errorCode)).toEqual(Array(30).fill(0))
+    expect(topics.byName.get("t").partitions[0].openedLog.endOffset).toBe(31)
   }))
 
 it.effect("a warm write to the broker's own storage is made from its frame, with no copy", () =>

@@ -15,7 +15,7 @@ const GROUP = "a\nERROR \u001b[2J\u009b\u202e%s"
 
 /** Has a batch refused, a group rebalance and a connection closed, and yields the lines of the log. */
 const linesFrom = async (overrides) => {
-  const program = await startProgram({ args: ["--dev", "--memory"], overrides, env: { KAFKA_BROKERS: "x" } })
+  const program = await startProgram({ args: ["--dev"], overrides, env: { KAFKA_BROKERS: "x" } })
   onTestFinished(program.close)
   const client = await WireClient.open(program.port)
   const topic = new WireTopic(client)

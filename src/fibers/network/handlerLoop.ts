@@ -1,11 +1,12 @@
 /** One Handler. It routes the requests of a run in order, and parks once if any of them must wait. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import { noResponses, type ToProcessor } from "../../schema/network/Mail.ts"
+import { type Charge, noResponses, type ToProcessor } from "../../schema/network/Mail.ts"
 import type { Run } from "../../services/network/Handler.ts"
-import { type Parked, type Reply, Router } from "../../services/network/Router.ts"
+import { backlogs, type Parked, type Reply, Router } from "../../services/network/Router.ts"
 import { stopwatchMs } from "./stopwatchMs.ts"
 
 type Outcome = Reply<unknown> | Parked<Reply<unknown>>
@@ -85,6 +86,11 @@ const park = (channel: Channel, to: ReturnAddress, outcomes: Array<Outcome>): Ef
     })
   })
 
+const release = (channel: Channel, processorId: number, charge: Charge, backlog?: Fiber.Fiber<unknown>): void => {
+  if (backlog === undefined) channel.send(processorId, { _tag: "Released", charge })
+  else backlog.addObserver(() => release(channel, processorId, charge))
+}
+
 export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
   const router = yield* Router
   const { load } = channel
@@ -106,7 +112,7 @@ export const handlerLoop = Effect.fnUntraced(function*(channel: Channel) {
 
     const outcomes: Array<Outcome> = []
     return Effect.flatMap(closingOnDefect(routeEach(run, outcomes), outcomes), () => {
-      if (charge !== undefined) channel.send(processorId, { _tag: "Released", charge })
+      if (charge !== undefined) release(channel, processorId, charge, backlogs.get(scope))
       const to: ReturnAddress = { processorId, connectionId, scope, takenAtMs, routedAtMs: nowMs() }
       load.busyHandlers--
       load.busyMsTotal += to.routedAtMs - takenAtMs

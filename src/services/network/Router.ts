@@ -1,6 +1,7 @@
 /** What a protocol's server implements. Handlers call it, and it never sees a socket. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import type { Peer } from "./Transport.ts"
 
@@ -34,6 +35,12 @@ export const parked = <A>(answer: Effect.Effect<A>, hurry?: () => void): Parked<
   answer,
   hurry
 })
+
+/**
+ * By the Scope of a run: parked work that clients can bring faster than it is done. The run's frames stay charged to the
+ * request budget until it ends, so that those clients are read no faster.
+ */
+export const backlogs: WeakMap<Scope.Scope, Fiber.Fiber<unknown>> = new WeakMap()
 
 export interface Routes<Request, Response> {
   /**
