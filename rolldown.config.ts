@@ -96,7 +96,7 @@ export default defineConfig([
   program,
   bundle(
     "worker",
-    { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/layers/authentication/guardedProtocol.ts" },
+    { processorWorker: "src/processorWorker.ts", kafkaProtocol: "src/requests/kafkaProtocol.ts" },
     dependencies,
     fewChunks
   ),

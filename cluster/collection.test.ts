@@ -6,10 +6,9 @@ import * as Logger from "effect/Logger"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
-import { collectLoop } from "../src/fibers/cluster/collectLoop.ts"
-import { failed } from "../src/fibers/cluster/within.ts"
-import { connect } from "../src/layers/cluster/postgres.ts"
-import { Database } from "../src/services/cluster/Database.ts"
+import { connect } from "../src/cluster/postgres/postgres.ts"
+import { collectLoop } from "../src/fibers/collectLoop.ts"
+import { Database, failed } from "../src/services/clusterStorage.ts"
 import * as S from "../test/log/support.ts"
 import {
   collectorRuns,

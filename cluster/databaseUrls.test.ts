@@ -9,11 +9,12 @@ import * as Tls from "node:tls"
 import { afterEach, beforeAll, expect, inject, it, onTestFinished, vi } from "vitest"
 import { eventually } from "../interop/support/process.ts"
 import { freePort, scratchFolder } from "../interop/support/scratch.ts"
-import { connect } from "../src/layers/cluster/postgres.ts"
+import { connect } from "../src/cluster/postgres/postgres.ts"
 import { startProgram } from "../test/support/program.ts"
 import { createDatabase, databaseUrl, HOST, PASSWORD, query, startPostgresWith } from "./support/servers.ts"
 
-const fixture = (name) => readFileSync(join(import.meta.dirname, "../test/authentication/certificates", name), "utf8")
+const fixture = (name) =>
+  readFileSync(join(import.meta.dirname, "../test/security/authentication/certificates", name), "utf8")
 const FILES = ["ca.crt", "other-ca.crt", "renewed.pem", "alice.pem", "mallory.pem", "encrypted.pem"]
 const ROLES = ["only_tls", "only_clear", "trusted", "plain", `"Alice"`, "renewed"]
 const HBA = `

@@ -2,7 +2,7 @@
 import { assert } from "@effect/vitest"
 import { randomBytes, randomUUID } from "node:crypto"
 import { beforeAll, inject } from "vitest"
-import { openBucket } from "../src/layers/cluster/s3.ts"
+import { openBucket } from "../src/cluster/s3.ts"
 import { range } from "../test/log/support.ts"
 import { BUCKET, s3Options, startMinio } from "./support/servers.ts"
 import { test } from "./support/site.ts"

@@ -1,8 +1,8 @@
 /** Brokers reach each other on each kind of secured listener. A transaction over all three makes them. */
 import { expect, it, onTestFinished } from "vitest"
-import { STANDARD_AUTHORIZER } from "../src/schema/settings/accessTable.ts"
-import { pathOf } from "../test/authentication/support.ts"
+import { STANDARD_AUTHORIZER } from "../src/schema/settings/brokerTable.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
+import { pathOf } from "../test/security/authentication/support.ts"
 import { KIP_890, WireProducer } from "../test/transactions/WireProducer.ts"
 import { anyOfThem, clientOf, knownTo, startBrokers } from "./support/brokers.ts"
 

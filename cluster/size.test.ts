@@ -2,8 +2,8 @@
 import { assert } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { NEWS_ROWS_MAX } from "../src/fibers/cluster/follow.ts"
-import { SEGMENTS_DROPPED_MAX } from "../src/layers/cluster/SharedLog.ts"
+import { SEGMENTS_DROPPED_MAX } from "../src/cluster/SharedLog.ts"
+import { NEWS_ROWS_MAX } from "../src/fibers/followLoop.ts"
 import * as S from "../test/log/support.ts"
 import { newLeader, newSite, putTopic, rowsBecome, sessionOn, test, until } from "./support/site.ts"
 

@@ -1,9 +1,9 @@
 /** The exchanges that Kafka and one broker answer alike, played to three brokers that must log in to each other. */
 import * as Effect from "effect/Effect"
 import { beforeAll, expect, it } from "vitest"
-import { STANDARD_AUTHORIZER } from "../src/schema/settings/accessTable.ts"
-import { plainLogin } from "../test/authentication/support.ts"
+import { STANDARD_AUTHORIZER } from "../src/schema/settings/brokerTable.ts"
 import { WireTopic } from "../test/log/WireTopic.ts"
+import { plainLogin } from "../test/security/authentication/support.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { scenarios } from "../test/transactions/scenarios.ts"
 import { WireProducer } from "../test/transactions/WireProducer.ts"

@@ -1,7 +1,7 @@
 /** This broker and Kafka, each with ACLs on, are asked the same things and must answer alike. */
 import { beforeAll, describe, expect, it, vi } from "vitest"
-import { logIn, securedSettings } from "../test/access/support.ts"
-import { apiNamed, denialsIn, fieldsIn, furnish, isListed, play, users } from "../test/access/table.ts"
+import { logIn, securedSettings } from "../test/security/access/support.ts"
+import { apiNamed, denialsIn, fieldsIn, furnish, isListed, play, users } from "../test/security/access/table.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { isCluster, startEffectBroker, startKafka } from "./support/broker.ts"
 import { eventually } from "./support/process.ts"

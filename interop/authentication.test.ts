@@ -6,7 +6,7 @@ import { type Broker, startBroker, startEffectBroker } from "./support/broker.ts
 import { freePort } from "./support/scratch.ts"
 import { openToolbox, type Toolbox } from "./tools/toolbox.ts"
 
-const pathOf = (name: string) => join(import.meta.dirname, "../test/authentication/certificates", name)
+const pathOf = (name: string) => join(import.meta.dirname, "../test/security/authentication/certificates", name)
 const MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 const LIFETIME_MS = 3000
 

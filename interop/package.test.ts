@@ -4,7 +4,7 @@ import { basename, join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
-import { Metadata } from "../src/schema/messages/Metadata.ts"
+import { Metadata } from "../src/schema/messages/topics.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { eventually, run, start } from "./support/process.ts"
 import { scratchFolder } from "./support/scratch.ts"

@@ -7,9 +7,8 @@ import * as Stream from "effect/Stream"
 import { Broker } from "./Broker.ts"
 import type { Position, TopicOptions } from "./schema/embedding/options.ts"
 import { fromBytes, type Payload, toText } from "./schema/embedding/payload.ts"
-import type { BrokerError } from "./services/embedding/BrokerError.ts"
-import { localClient } from "./services/embedding/Embedded.ts"
-import type { Incoming, Outgoing, Start, Subscription } from "./services/embedding/LocalClient.ts"
+import type { BrokerError } from "./services/BrokerError.ts"
+import { type Incoming, localClient, type Outgoing, type Start, type Subscription } from "./services/LocalClient.ts"
 
 /** A stored record does not fit the topic's Schemas. */
 export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError", {

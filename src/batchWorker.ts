@@ -1,6 +1,6 @@
 /** The thread of `BatchWorkLive`. It answers each job with a batch that owns its buffer. */
 import { parentPort } from "node:worker_threads"
-import { type BatchJob, runBatchJob } from "./schema/storage/BatchJob.ts"
+import { type BatchJob, runBatchJob } from "./schema/records/BatchJob.ts"
 
 parentPort?.on("message", (job: BatchJob) => {
   const batch = runBatchJob(job)

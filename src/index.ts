@@ -7,14 +7,14 @@ import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
-import { checked } from "./layers/testing/checked.ts"
-import { openTestBroker } from "./layers/testing/openTestBroker.ts"
-import { givenBy } from "./schema/embedding/givenBy.ts"
-import { StartInput } from "./schema/testing/inputs.ts"
-import type { InjectedFault, RunningBroker, StartOptions } from "./schema/testing/RunningBroker.ts"
+import { openTestBroker } from "./layers/TestBrokerLive.ts"
+import { StartInput } from "./schema/embedding/inputs.ts"
+import type { InjectedFault, RunningBroker, StartOptions } from "./schema/embedding/options.ts"
+import { givenBy } from "./schema/settings/BrokerSettings.ts"
+import { checked } from "./testing/helpers.ts"
 
 export type { Position } from "./schema/embedding/options.ts"
-export type { Fault, ReadRecord, SeedRecord } from "./schema/testing/plain.ts"
+export type { Fault, ReadRecord, SeedRecord } from "./schema/embedding/options.ts"
 export type { InjectedFault, RunningBroker, StartOptions }
 
 /** KafkaJS leaves a group, or joins it again, only once its long poll has ended, which by default takes five seconds. */

@@ -8,8 +8,7 @@ import { createRequire, Module } from "node:module"
 import { Script } from "node:vm"
 import { BYTECODE_NAME } from "./cli/bytecodeName.ts"
 import type * as Program from "./cli/runProgram.ts"
-import { locateKafkaProtocol } from "./layers/locateKafkaProtocol.ts"
-import { startSpare } from "./layers/network/threads.ts"
+import { locateKafkaProtocol, startSpare } from "./network/threads.ts"
 
 const spare = startSpare(locateKafkaProtocol())
 

@@ -1,6 +1,6 @@
 /** Three brokers on PostgreSQL and an object store, in the place of the interop suite's one. */
 import type { Broker, BrokerOptions } from "../../interop/support/broker.ts"
-import { OFFSETS_TOPIC } from "../../src/schema/groups/offsetsTopic.ts"
+import { OFFSETS_TOPIC } from "../../src/schema/internalTopics.ts"
 import { leadersOf, startBrokers } from "./brokers.ts"
 
 /** Tests that kill a broker wait this out. */

@@ -1,14 +1,14 @@
 /** ApiVersions 0–5. */
 import * as Effect from "effect/Effect"
+import { endpoint } from "../requests/Endpoint.ts"
 import { apis } from "../schema/messages/apis.ts"
-import { ApiVersions } from "../schema/messages/ApiVersions.ts"
+import { ApiVersions } from "../schema/messages/cluster.ts"
 import { isTooNewApiVersions } from "../schema/messages/envelope.ts"
-import { Produce } from "../schema/messages/Produce.ts"
+import { Produce } from "../schema/messages/records.ts"
 import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { Catalog } from "../services/log/Catalog.ts"
+import { Catalog } from "../services/Catalog.ts"
 import { Settings } from "../services/Settings.ts"
-import { endpoint } from "./Endpoint.ts"
 
 const SOFTWARE_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i
 

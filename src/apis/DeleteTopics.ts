@@ -1,17 +1,16 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
 import * as Effect from "effect/Effect"
-import { inChunks, mapping } from "../core/Steps.ts"
-import { forEachInTurns, inTurns } from "../fibers/turns.ts"
-import { DeleteTopics } from "../schema/messages/DeleteTopics.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { isRefusal, topicById, topicByName } from "../requests/partitions.ts"
+import { gathering } from "../requests/repeats.ts"
+import { inChunks, mapping } from "../runtime/Steps.ts"
+import { forEachInTurns, inTurns } from "../runtime/turns.ts"
+import { DeleteTopics } from "../schema/messages/topics.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
-import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../schema/wire/types.ts"
-import { type LiveTopic, Topics } from "../services/log/Topics.ts"
 import { Settings } from "../services/Settings.ts"
-import { endpoint } from "./Endpoint.ts"
-import { isRefusal, topicById, topicByName } from "./findPartition.ts"
-import { gathering } from "./repeats.ts"
+import { type LiveTopic, Topics } from "../services/Topics.ts"
 
 type Asked = RequestOf<typeof DeleteTopics>["topics"][number]
 type Deleted = ResponseOf<typeof DeleteTopics>["responses"][number]

@@ -1,12 +1,12 @@
 /** DescribeCluster 0–2. */
 import * as Effect from "effect/Effect"
-import { DescribeCluster, EndpointType } from "../schema/messages/DescribeCluster.ts"
-import { OPERATIONS_NOT_ASKED } from "../schema/messages/Metadata.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { controllerAmong, makeNodesFor } from "../requests/nodes.ts"
+import { DescribeCluster, EndpointType } from "../schema/messages/cluster.ts"
+import { OPERATIONS_NOT_ASKED } from "../schema/messages/topics.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { Catalog } from "../services/log/Catalog.ts"
-import { clusterOperations } from "./access/clusterOperations.ts"
-import { endpoint } from "./Endpoint.ts"
-import { controllerAmong, makeNodesFor } from "./nodes.ts"
+import { clusterOperations } from "../security/state/Rights.ts"
+import { Catalog } from "../services/Catalog.ts"
 
 export const describeCluster = endpoint(
   DescribeCluster,

@@ -3,21 +3,26 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { monotonicMs } from "../fibers/monotonicMs.ts"
-import { inTurns } from "../fibers/turns.ts"
-import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/Fetch.ts"
-import { Cluster } from "../services/cluster/Cluster.ts"
-import { Topics } from "../services/log/Topics.ts"
-import { parked } from "../services/network/Router.ts"
+import { endpoint, type Serve } from "../requests/Endpoint.ts"
+import { FetchSessions, NO_SESSION, responding } from "../requests/fetch/FetchSessions.ts"
+import type { Interest } from "../requests/fetch/Interest.ts"
+import { LongPoll } from "../requests/fetch/LongPoll.ts"
+import {
+  isUnknown,
+  type Pass,
+  readable,
+  type Reader,
+  readPartitions,
+  type Resolve
+} from "../requests/fetch/readPartitions.ts"
+import { isRefusal, partitionOf, topicById, topicByName } from "../requests/partitions.ts"
+import { monotonicMs } from "../runtime/time.ts"
+import { inTurns } from "../runtime/turns.ts"
+import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/records.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { parked } from "../services/Router.ts"
 import { Settings } from "../services/Settings.ts"
-import { readable } from "./access/readable.ts"
-import { endpoint, type Serve } from "./Endpoint.ts"
-import { FetchSessions, NO_SESSION } from "./fetch/FetchSessions.ts"
-import type { Interest } from "./fetch/Interest.ts"
-import { LongPoll } from "./fetch/LongPoll.ts"
-import { isUnknown, type Pass, type Reader, readPartitions, type Resolve } from "./fetch/readPartitions.ts"
-import { responding } from "./fetch/respond.ts"
-import { isRefusal, partitionOf, topicById, topicByName } from "./findPartition.ts"
+import { Topics } from "../services/Topics.ts"
 
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
 export const PARKED_PARTITIONS_MAX = 250_000

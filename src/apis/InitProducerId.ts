@@ -1,13 +1,13 @@
 /** InitProducerId 0–5, without two-phase commit. With no transactional id, the producer always gets a new id. */
 import * as Effect from "effect/Effect"
-import { initProducer } from "../core/transactions/init.ts"
-import { InitProducerId } from "../schema/messages/InitProducerId.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { InitProducerId } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { parked } from "../services/network/Router.ts"
-import { TransactionCoordinator } from "../services/transactions/TransactionCoordinator.ts"
-import { endpoint } from "./Endpoint.ts"
-import { ask, codeFor } from "./transactions/ask.ts"
+import { TransactionCoordinator } from "../services/coordinators.ts"
+import { parked } from "../services/Router.ts"
+import { ask, codeFor } from "../transactions/ask.ts"
+import { initProducer } from "../transactions/state/init.ts"
 
 const FENCED_SINCE = 4
 

@@ -1,21 +1,23 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
-import { forEachInTurns, inTurns } from "../fibers/turns.ts"
-import { READ_COMMITTED } from "../schema/messages/Fetch.ts"
-import { ListOffsets } from "../schema/messages/ListOffsets.ts"
+import { type FindByTime, makeFindByTime, type TimedOffset } from "../log/walkRecords.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { readableEnd } from "../requests/fetch/readPartitions.ts"
+import {
+  confirmLeadership,
+  isRefusal,
+  LOOKUP_COST,
+  openTogether,
+  partitionOf,
+  topicByName
+} from "../requests/partitions.ts"
+import { forEachInTurns, inTurns } from "../runtime/turns.ts"
+import { ListOffsets, READ_COMMITTED } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
-import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import { type Refusal, refusal } from "../schema/wire/Refusal.ts"
-import { Cluster } from "../services/cluster/Cluster.ts"
-import type { PartitionLog } from "../services/log/LogStore.ts"
-import { type Partition, Topics } from "../services/log/Topics.ts"
-import { LOOKUP_COST } from "./admin/lookup.ts"
-import { confirmLeadership } from "./confirmLeadership.ts"
-import { endpoint } from "./Endpoint.ts"
-import { readableEnd } from "./fetch/readPartitions.ts"
-import { type FindByTime, makeFindByTime, type TimedOffset } from "./findByTime.ts"
-import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
-import { openTogether } from "./openTogether.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster } from "../services/Cluster.ts"
+import type { PartitionLog } from "../services/LogStore.ts"
+import { type Partition, Topics } from "../services/Topics.ts"
 
 type Request = RequestOf<typeof ListOffsets>
 type Asked = Request["topics"][number]["partitions"][number]

@@ -1,13 +1,11 @@
 /** OffsetForLeaderEpoch 2–4. Nothing that a client has seen is ever truncated, so every epoch so far may end where the log does. */
 import * as Effect from "effect/Effect"
-import { forEachInTurns } from "../fibers/turns.ts"
-import { OffsetForLeaderEpoch } from "../schema/messages/OffsetForLeaderEpoch.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { isRefusal, logOf, LOOKUP_COST, partitionOf, topicByName } from "../requests/partitions.ts"
+import { forEachInTurns } from "../runtime/turns.ts"
+import { OffsetForLeaderEpoch } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
-import { Topics } from "../services/log/Topics.ts"
-import { LOOKUP_COST } from "./admin/lookup.ts"
-import { endpoint } from "./Endpoint.ts"
-import { isRefusal, partitionOf, topicByName } from "./findPartition.ts"
-import { logOf } from "./openTogether.ts"
+import { Topics } from "../services/Topics.ts"
 
 type AskedTopic = RequestOf<typeof OffsetForLeaderEpoch>["topics"][number]
 

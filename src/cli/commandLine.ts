@@ -5,9 +5,7 @@ import * as Schema from "effect/Schema"
 import { parseArgs } from "node:util"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { PORT_MAX } from "../schema/settings/listeners.ts"
-import { int } from "../schema/settings/Setting.ts"
-import { quoted } from "../schema/settings/SettingError.ts"
-import { nearestName } from "../schema/settings/suggestion.ts"
+import { int, nearestName, quoted } from "../schema/settings/Setting.ts"
 
 export const HELP = `A message broker that speaks the Apache Kafka wire protocol.
 

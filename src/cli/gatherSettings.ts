@@ -3,15 +3,32 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import { readFile } from "node:fs/promises"
 import { getProperties } from "properties-file"
-import { resolvePlaceholders } from "../layers/settings/resolvePlaceholders.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { brokerTable } from "../schema/settings/brokerTable.ts"
 import { kindOfClientKey } from "../schema/settings/clientSecurity.ts"
 import { type Address, controllerNames, formatAddress, readAddresses } from "../schema/settings/listeners.ts"
-import { type Resolved, withoutSecrets } from "../schema/settings/placeholders.ts"
-import { quoted, SettingError } from "../schema/settings/SettingError.ts"
+import { quoted, type Resolved, SettingError, withoutSecrets } from "../schema/settings/Setting.ts"
+import { type Environment, ignoredIn, misspellingsIn, settingsIn } from "../schema/settings/variables.ts"
+import { resolvePlaceholders } from "../settings/resolvePlaceholders.ts"
 import type { Adjustment, Serve } from "./commandLine.ts"
-import { type Environment, readEnvironment } from "./environment.ts"
+
+// The program's environment. It is the broker's alone, so every misspelt variable is refused.
+
+export type { Environment }
+
+export const readEnvironment = (environment: Environment): Effect.Effect<Overrides, SettingError> => {
+  const mistake = misspellingsIn(environment).at(0)
+  return mistake === undefined
+    ? Effect.succeed(settingsIn(environment))
+    : Effect.fail(new SettingError({ message: `Unknown setting ${mistake.variable}: did you mean ${mistake.meant}?` }))
+}
+
+/** Apart from the reading, since the settings say how to log. */
+export const logIgnoredVariables = (environment: Environment): Effect.Effect<void> => {
+  const ignored = ignoredIn(environment)
+  if (ignored.length === 0) return Effect.void
+  return Effect.logInfo(`These variables name no setting, and are ignored: ${ignored.toSorted().join(", ")}`)
+}
 
 const troubleWith = (error: unknown): string => {
   const { code, message } = error as NodeJS.ErrnoException

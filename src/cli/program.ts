@@ -1,21 +1,52 @@
 /** The program: it serves until it is interrupted, and turns every other ending into a message and an exit code. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as References from "effect/References"
 import manifest from "../../package.json" with { type: "json" }
 import { BrokerLive } from "../layers/BrokerLive.ts"
-import { dropSpare } from "../layers/network/threads.ts"
+import { dropSpare } from "../network/threads.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { type BrokerSettings, resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
-import { Acceptor } from "../services/network/Acceptor.ts"
+import { printable } from "../schema/views.ts"
+import { Acceptor } from "../services/Acceptor.ts"
 import { Supervision } from "../services/Supervision.ts"
 import { HELP, readCommandLine, type Serve } from "./commandLine.ts"
-import { type Environment, logIgnoredVariables } from "./environment.ts"
-import { gatherSettings } from "./gatherSettings.ts"
-import { loggingOf } from "./logging.ts"
+import { type Environment, gatherSettings, logIgnoredVariables } from "./gatherSettings.ts"
+
+// The program's log, on standard error: one line for each entry, as text or as JSON.
+
+const LEVELS = { info: "Info", warn: "Warn", error: "Error" } as const
+
+const entries = Logger.map(Logger.formatStructured, ({ annotations, cause, level, message, timestamp }) => ({
+  timestamp,
+  level,
+  message: Arr.ensure(message).map(String).join(" "),
+  ...annotations,
+  cause
+}))
+
+const FORMATS = {
+  // A message says all that its annotations do. A stack is indented, so that it cannot pass for an entry.
+  text: Logger.map(
+    entries,
+    ({ cause, level, message, timestamp }) =>
+      [`${timestamp} ${level} ${message}`, ...cause?.split("\n") ?? []].map(printable).join("\n  ")
+  ),
+  json: Logger.map(entries, (entry) => printable(JSON.stringify(entry)))
+}
+
+export const loggingOf = (settings: BrokerSettings): Layer.Layer<never> =>
+  Layer.merge(
+    Logger.layer([Logger.withConsoleError(FORMATS[settings["logging.format"]])]),
+    Layer.succeed(References.MinimumLogLevel, LEVELS[settings["logging.level"]])
+  )
 
 export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
 

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import type * as Runtime from "effect/Runtime"
-import { keepSpare, type Spare } from "../layers/network/threads.ts"
+import { keepSpare, type Spare } from "../network/threads.ts"
 import { ExitCode, program } from "./program.ts"
 
 /** SIGTERM and SIGINT interrupt the program. That is how a broker stops, so it is success unless a command objects. */

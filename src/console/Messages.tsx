@@ -1,7 +1,7 @@
 /** The message browser: the live tail of a topic, or one partition a page at a time. */
 import type { VNode } from "preact"
 import { useRef, useState } from "preact/hooks"
-import type { Excerpt, TopicView } from "../schema/observability/views.ts"
+import type { Excerpt, TopicView } from "../schema/views.ts"
 import { bytes, count, moment } from "./format.ts"
 import { Badge, Card, Name, Table, Trouble } from "./parts.tsx"
 import { usePoll } from "./poll.ts"

@@ -1,6 +1,6 @@
 /** The first page: the last minute of traffic, the stages, and where requests spend their time. */
 import type { VNode } from "preact"
-import type { NetworkView } from "../schema/observability/views.ts"
+import type { NetworkView } from "../schema/views.ts"
 import { bytes, compact, count, duration, sumOf } from "./format.ts"
 import { loadBetween, PHASES, type RequestLoad } from "./load.ts"
 import { Card, Table, Tile, Trouble } from "./parts.tsx"

@@ -1,7 +1,7 @@
 /** The three stages and the queues between them, drawn as they are now. */
 import type { ComponentChildren, VNode } from "preact"
 import type { QueueStats } from "../schema/network/Stats.ts"
-import type { NetworkView } from "../schema/observability/views.ts"
+import type { NetworkView } from "../schema/views.ts"
 import { compact, count, counted, percent, sumOf } from "./format.ts"
 import type { Load } from "./load.ts"
 import { Badge, Bar, toneOf } from "./parts.tsx"

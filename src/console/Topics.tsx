@@ -1,7 +1,7 @@
 /** The list of topics, and the page of one. */
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import type { Page, PartitionView, TopicSummary, TopicView } from "../schema/observability/views.ts"
+import type { Page, PartitionView, TopicSummary, TopicView } from "../schema/views.ts"
 import { bytes, compact, count } from "./format.ts"
 import { Messages } from "./Messages.tsx"
 import { Badge, Card, type Column, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"

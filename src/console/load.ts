@@ -1,6 +1,6 @@
 /** Rates and shares, from two looks at the broker's totals. */
 import type { PhaseStats } from "../schema/network/Stats.ts"
-import type { NetworkView } from "../schema/observability/views.ts"
+import type { NetworkView } from "../schema/views.ts"
 import { sumOf } from "./format.ts"
 
 export const PHASES = [

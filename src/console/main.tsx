@@ -1,6 +1,6 @@
 /** The console, which runs in the browser. Its address after `#` says which page is shown. */
 import { render, type VNode } from "preact"
-import type { BrokerView } from "../schema/observability/views.ts"
+import type { BrokerView } from "../schema/views.ts"
 import { Group, Groups } from "./Groups.tsx"
 import { Overview } from "./Overview.tsx"
 import { Trouble } from "./parts.tsx"

@@ -1,5 +1,5 @@
 /** Which records the message browser asks for, and which it keeps. */
-import type { Entry, Extent, RecordPage, TopicView } from "../schema/observability/views.ts"
+import type { Entry, Extent, RecordPage, TopicView } from "../schema/views.ts"
 import { ask } from "./poll.ts"
 
 export const PAGE_RECORDS = 50

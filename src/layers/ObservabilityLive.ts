@@ -1,16 +1,16 @@
 /** Shows what the broker is doing: always in the Metric registry, and on an HTTP port if `http.port` is set. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { isLoopback } from "../network/networkSettings.ts"
+import { publish } from "../observability/publish.ts"
+import { makeSources, type Observed } from "../observability/sources.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
-import type { Catalog } from "../services/log/Catalog.ts"
-import { Acceptor } from "../services/network/Acceptor.ts"
-import type { ListenError } from "../services/network/Transport.ts"
-import { HttpPort } from "../services/observability/HttpPort.ts"
+import { Acceptor } from "../services/Acceptor.ts"
+import type { Catalog } from "../services/Catalog.ts"
+import { HttpPort } from "../services/HttpPort.ts"
 import { Settings } from "../services/Settings.ts"
 import type { Supervision } from "../services/Supervision.ts"
-import { isLoopback } from "./authentication/warnIfExposed.ts"
-import { publish } from "./observability/publish.ts"
-import { makeSources, type Observed } from "./observability/sources.ts"
+import type { ListenError } from "../services/Transport.ts"
 
 export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Catalog | Supervision> = Layer.effect(
   HttpPort,
@@ -21,7 +21,7 @@ export const ObservabilityLive: Layer.Layer<HttpPort, ListenError, Observed | Ca
     const settings = (yield* Settings).current
     if (settings["http.port"] === null) return { url: undefined }
     // A broker with no HTTP port never loads the code for one.
-    const { serveHttp } = yield* Effect.promise(() => import("./observability/serveHttp.ts"))
+    const { serveHttp } = yield* Effect.promise(() => import("../observability/serveHttp.ts"))
     // The console shows every record to whoever asks, so it would be a way around authentication.
     const hasConsole = settings["http.console.enable"]
       ?? !settings["listeners"].some(({ sasl, tls }) => sasl || (tls && tls.clientAuth !== "none"))

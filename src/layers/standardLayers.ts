@@ -2,26 +2,52 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
+import { kafkaProtocolOf, networkOptionsOf, warnIfExposed } from "../network/networkSettings.ts"
 import { type BrokerSettings, defaultBrokerSettings } from "../schema/settings/BrokerSettings.ts"
-import { Startup } from "../services/embedding/Startup.ts"
-import { Catalog } from "../services/log/Catalog.ts"
-import type { LogStore } from "../services/log/LogStore.ts"
-import type { StorageError } from "../services/log/StorageError.ts"
-import type { Acceptor } from "../services/network/Acceptor.ts"
-import type { Handler } from "../services/network/Handler.ts"
-import type { Processor } from "../services/network/Processor.ts"
-import type { Router } from "../services/network/Router.ts"
-import type { ListenError } from "../services/network/Transport.ts"
+import type { Acceptor } from "../services/Acceptor.ts"
+import { Catalog } from "../services/Catalog.ts"
+import type { Cluster } from "../services/Cluster.ts"
+import type { Handler } from "../services/Handler.ts"
+import type { LogStore } from "../services/LogStore.ts"
+import type { Processor } from "../services/Processor.ts"
+import type { Router } from "../services/Router.ts"
+import { Startup } from "../services/Settings.ts"
+import type { StorageError } from "../services/StorageError.ts"
 import type { Supervision } from "../services/Supervision.ts"
-import { warnIfExposed } from "./authentication/warnIfExposed.ts"
-import { clusterStorageOf } from "./cluster/clusterStorageOf.ts"
-import { AcceptorLive } from "./network/AcceptorLive.ts"
-import { HandlerLive } from "./network/HandlerLive.ts"
-import { ProcessorLive } from "./network/ProcessorLive.ts"
-import { TcpTransport } from "./network/TcpTransport.ts"
-import { kafkaProtocolOf, networkOptionsOf } from "./networkSettings.ts"
-import { DiskStorage } from "./storage/DiskStorage.ts"
-import { MemoryStorage } from "./storage/MemoryStorage.ts"
+import type { ListenError } from "../services/Transport.ts"
+import { AcceptorLive } from "./AcceptorLive.ts"
+import { DiskStorage } from "./DiskStorage.ts"
+import { HandlerLive } from "./HandlerLive.ts"
+import { MemoryStorage } from "./MemoryStorage.ts"
+import { ProcessorLive } from "./ProcessorLive.ts"
+import { TcpTransport } from "./TcpTransport.ts"
+
+// A cluster's storage as the settings describe it. None of its code, nor its clients, is loaded until it is built.
+
+/** Well over the longest lease, upload and commit together. */
+const GRACE_MS = 5 * 60_000
+
+export const clusterStorageOf = (
+  settings: BrokerSettings,
+  databaseUrl: string
+): Layer.Layer<LogStore | Catalog | Cluster, StorageError, Supervision> =>
+  Layer.unwrap(Effect.gen(function*() {
+    const url = settings["cluster.object.store.url"]
+    const { ClusterStorage } = yield* Effect.promise(() => import("./ClusterStorage.ts"))
+    const endpoint = settings["cluster.object.store.endpoint"] ?? undefined
+    const region = settings["cluster.object.store.region"] ?? undefined
+    return ClusterStorage({
+      databaseUrl: Redacted.make(databaseUrl),
+      objectStore: url === null ? undefined : { url, endpoint, region },
+      nodeId: settings["node.id"],
+      clusterId: settings["cluster.id"] ?? undefined,
+      leaseMs: settings["cluster.lease.ms"],
+      cacheBytes: settings["cluster.cache.bytes"],
+      uploadIntervalMs: settings["cluster.upload.interval.ms"],
+      graceMs: GRACE_MS
+    })
+  }))
 
 /** What every part is given. */
 export type Groundwork = Startup | Supervision
@@ -38,7 +64,7 @@ export const acceptor: Layer.Layer<Acceptor, ListenError, Processor | Groundwork
 /** Every part but the storage is built above the Catalog, though its type, which hosts rely on, does not ask for it. */
 const credentialsOf = Effect.fnUntraced(function*(settings: BrokerSettings) {
   if (settings["sasl.first.user"] === null && !settings["listeners"].some(({ sasl }) => sasl)) return undefined
-  const { openCredentials } = yield* Effect.promise(() => import("./authentication/credentials.ts"))
+  const { openCredentials } = yield* Effect.promise(() => import("../security/credentials.ts"))
   return yield* openCredentials(settings, Option.getOrThrow(yield* Effect.serviceOption(Catalog)))
 })
 

@@ -4,8 +4,8 @@ import type * as Effect from "effect/Effect"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { GroupSettings } from "../schema/settings/GroupSettings.ts"
-import type { Refusal } from "../schema/wire/Refusal.ts"
-import type { ChangeOptions } from "./log/Topics.ts"
+import type { Refusal } from "../schema/wire/ErrorCode.ts"
+import type { ChangeOptions } from "./Topics.ts"
 
 /** Whom a change is for: this broker, every broker that has no value of its own, or one consumer group. */
 export type Reach = "broker" | "cluster" | `group/${string}`
@@ -27,3 +27,6 @@ export class Settings extends Context.Service<Settings, {
     options?: ChangeOptions
   ) => Effect.Effect<void, Refusal>
 }>()("effect-broker/Settings") {}
+
+/** The settings that the broker starts with. Storage needs them before the Catalog can say what has changed since. */
+export class Startup extends Context.Service<Startup, BrokerSettings>()("effect-broker/Startup") {}

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { InitProducerId } from "../../src/schema/messages/InitProducerId.ts"
+import { InitProducerId } from "../../src/schema/messages/transactions.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import { onFakeDisk, range, seeded } from "../log/support.ts"

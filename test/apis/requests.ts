@@ -1,9 +1,7 @@
 /** The requests that most tests need, each about one partition unless it is told otherwise. */
 import * as Effect from "effect/Effect"
-import { CreateTopics } from "../../src/schema/messages/CreateTopics.ts"
-import { Fetch } from "../../src/schema/messages/Fetch.ts"
-import { ListOffsets } from "../../src/schema/messages/ListOffsets.ts"
-import { Produce } from "../../src/schema/messages/Produce.ts"
+import { Fetch, ListOffsets, Produce } from "../../src/schema/messages/records.ts"
+import { CreateTopics } from "../../src/schema/messages/topics.ts"
 import * as BatchHeader from "../../src/schema/records/BatchHeader.ts"
 import { buildBatch } from "../../src/schema/records/buildBatch.ts"
 import { readRecords } from "../../src/schema/records/readRecords.ts"

@@ -4,18 +4,20 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
-import { BACKLOG_BYTES_MIN, RESERVED_BYTES, WAITING_BYTES_MAX } from "../../src/apis/waitingProduce.ts"
-import { DeleteRecords } from "../../src/schema/messages/admin/DeleteRecords.ts"
-import { DescribeLogDirs } from "../../src/schema/messages/admin/DescribeLogDirs.ts"
-import { DescribeProducers } from "../../src/schema/messages/admin/DescribeProducers.ts"
-import { Fetch } from "../../src/schema/messages/Fetch.ts"
-import { ListOffsets } from "../../src/schema/messages/ListOffsets.ts"
-import { OffsetForLeaderEpoch } from "../../src/schema/messages/OffsetForLeaderEpoch.ts"
-import { Produce } from "../../src/schema/messages/Produce.ts"
-import { WriteTxnMarkers } from "../../src/schema/messages/transactions/WriteTxnMarkers.ts"
+import { BACKLOG_BYTES_MIN, RESERVED_BYTES, WAITING_BYTES_MAX } from "../../src/requests/produce/waitingProduce.ts"
+import { DescribeLogDirs } from "../../src/schema/messages/cluster.ts"
+import {
+  DeleteRecords,
+  DescribeProducers,
+  Fetch,
+  ListOffsets,
+  OffsetForLeaderEpoch,
+  Produce
+} from "../../src/schema/messages/records.ts"
+import { WriteTxnMarkers } from "../../src/schema/messages/transactions.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
-import { LogStore } from "../../src/services/log/LogStore.ts"
-import { Handler } from "../../src/services/network/Handler.ts"
+import { Handler } from "../../src/services/Handler.ts"
+import { LogStore } from "../../src/services/LogStore.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import { onFakeDisk, range } from "../log/support.ts"
 import { until } from "../support/broker.ts"

@@ -5,8 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { readCommandLine } from "../../src/cli/commandLine.ts"
-import { logIgnoredVariables } from "../../src/cli/environment.ts"
-import { gatherSettings } from "../../src/cli/gatherSettings.ts"
+import { gatherSettings, logIgnoredVariables } from "../../src/cli/gatherSettings.ts"
 
 const folder = mkdtempSync(join(tmpdir(), "effect-broker-cli-"))
 afterAll(() => rmSync(folder, { recursive: true }))

@@ -5,8 +5,8 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest"
 import manifest from "../../package.json" with { type: "json" }
-import { DescribeConfigs } from "../../src/schema/messages/admin/DescribeConfigs.ts"
-import { Metadata } from "../../src/schema/messages/Metadata.ts"
+import { DescribeConfigs } from "../../src/schema/messages/cluster.ts"
+import { Metadata } from "../../src/schema/messages/topics.ts"
 import { MAIN, startProgram } from "../support/program.ts"
 import { WireClient } from "../support/WireClient.ts"
 

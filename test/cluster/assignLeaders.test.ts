@@ -1,5 +1,5 @@
 import { assert, it } from "@effect/vitest"
-import { assignLeaders } from "../../src/core/cluster/assignLeaders.ts"
+import { assignLeaders } from "../../src/cluster/state/Layout.ts"
 import { range, seeded } from "../log/support.ts"
 
 const spreadOf = (leaders, nodeIds) => {

@@ -1,5 +1,5 @@
 import { assert, it } from "@effect/vitest"
-import { CatalogCopy } from "../../src/core/cluster/CatalogCopy.ts"
+import { CatalogCopy } from "../../src/cluster/state/CatalogCopy.ts"
 
 const put = (name, id = name, partitionCount = 2) => ({
   _tag: "PutTopic",

@@ -2,7 +2,7 @@
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import { expect, it } from "vitest"
-import { passwordIn, readDatabaseUrl } from "../../src/schema/settings/clusterDatabaseUrl.ts"
+import { passwordIn, readDatabaseUrl } from "../../src/cluster/postgres/databaseUrl.ts"
 import { range, seeded } from "../log/support.ts"
 
 const SECRET = "hunter2"

@@ -9,7 +9,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { buffer } from "node:stream/consumers"
 import { setTimeout as sleep } from "node:timers/promises"
-import { openBucket } from "../../src/layers/cluster/s3.ts"
+import { openBucket } from "../../src/cluster/s3.ts"
 import { range } from "../log/support.ts"
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true"

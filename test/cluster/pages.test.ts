@@ -1,8 +1,8 @@
 import { assert, it } from "@effect/vitest"
-import { CatalogCopy, isRemoval, keyOf } from "../../src/core/cluster/CatalogCopy.ts"
-import { Layout } from "../../src/core/cluster/Layout.ts"
-import { NewsPages } from "../../src/core/cluster/NewsPages.ts"
-import { groupSegments } from "../../src/core/storage/compaction.ts"
+import { CatalogCopy, isRemoval, keyOf } from "../../src/cluster/state/CatalogCopy.ts"
+import { Layout } from "../../src/cluster/state/Layout.ts"
+import { NewsPages } from "../../src/fibers/followLoop.ts"
+import { groupSegments } from "../../src/log/state/upkeepPlans.ts"
 import { range, seeded } from "../log/support.ts"
 
 const [ROWS_PER_PAGE, VERSIONS_REMEMBERED] = [2, 4]

@@ -1,12 +1,10 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
-import { NAMED_ERRORS } from "../../src/schema/embedding/errorNames.ts"
 import { apis } from "../../src/schema/messages/apis.ts"
-import { Fetch } from "../../src/schema/messages/Fetch.ts"
-import { Metadata } from "../../src/schema/messages/Metadata.ts"
-import { Produce } from "../../src/schema/messages/Produce.ts"
-import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
+import { Fetch, Produce } from "../../src/schema/messages/records.ts"
+import { Metadata } from "../../src/schema/messages/topics.ts"
+import { ErrorCode, NAMED_ERRORS } from "../../src/schema/wire/ErrorCode.ts"
 import {
   batchOf,
   createTopic,

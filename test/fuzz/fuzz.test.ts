@@ -3,7 +3,7 @@ import { setFlagsFromString } from "node:v8"
 import { createContext, runInContext, runInNewContext } from "node:vm"
 import { describe, expect, it } from "vitest"
 import { seeded } from "../log/support.ts"
-import { MIB } from "../records/fixtures.ts"
+import { MIB } from "../schema/records/fixtures.ts"
 import { chooser, mutant } from "./mutate.ts"
 import { targets } from "./targets.ts"
 

@@ -1,13 +1,15 @@
 /** One group's requests over one connection, with the fields that tests seldom vary filled in. */
-import { CreateTopics } from "../../src/schema/messages/CreateTopics.ts"
-import { ConsumerGroupDescribe } from "../../src/schema/messages/groups/ConsumerGroupDescribe.ts"
-import { ConsumerGroupHeartbeat } from "../../src/schema/messages/groups/ConsumerGroupHeartbeat.ts"
-import { DescribeGroups } from "../../src/schema/messages/groups/DescribeGroups.ts"
-import { Heartbeat } from "../../src/schema/messages/groups/Heartbeat.ts"
-import { JoinGroup } from "../../src/schema/messages/groups/JoinGroup.ts"
-import { OffsetCommit } from "../../src/schema/messages/groups/OffsetCommit.ts"
-import { OffsetFetch } from "../../src/schema/messages/groups/OffsetFetch.ts"
-import { SyncGroup } from "../../src/schema/messages/groups/SyncGroup.ts"
+import {
+  ConsumerGroupDescribe,
+  ConsumerGroupHeartbeat,
+  DescribeGroups,
+  Heartbeat,
+  JoinGroup,
+  OffsetCommit,
+  OffsetFetch,
+  SyncGroup
+} from "../../src/schema/messages/groups.ts"
+import { CreateTopics } from "../../src/schema/messages/topics.ts"
 import type { WireClient } from "../support/WireClient.ts"
 import { bytesOf, REBALANCE_MS, SESSION_MS, subscriptionTo } from "./Rig.ts"
 

@@ -1,6 +1,6 @@
 import { assert, it } from "@effect/vitest"
-import { assignors } from "../../src/core/groups/consumer/assignors.ts"
-import { atOnce } from "../../src/core/Steps.ts"
+import { assignors } from "../../src/groups/state/consumer/assignors.ts"
+import { atOnce } from "../../src/runtime/Steps.ts"
 import { seeded } from "./Rig.ts"
 
 const range = (...input) => atOnce(assignors.range(...input))

@@ -2,13 +2,15 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { PATTERN_LENGTH_MAX } from "../../src/fibers/patterns.ts"
-import { OFFSETS_TOPIC } from "../../src/schema/groups/offsetsTopic.ts"
-import { DeleteGroups } from "../../src/schema/messages/groups/DeleteGroups.ts"
-import { FindCoordinator } from "../../src/schema/messages/groups/FindCoordinator.ts"
-import { LeaveGroup } from "../../src/schema/messages/groups/LeaveGroup.ts"
-import { ListGroups } from "../../src/schema/messages/groups/ListGroups.ts"
-import { OffsetDelete } from "../../src/schema/messages/groups/OffsetDelete.ts"
+import { PATTERN_LENGTH_MAX } from "../../src/runtime/patterns.ts"
+import { OFFSETS_TOPIC } from "../../src/schema/internalTopics.ts"
+import {
+  DeleteGroups,
+  FindCoordinator,
+  LeaveGroup,
+  ListGroups,
+  OffsetDelete
+} from "../../src/schema/messages/groups.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { startBroker } from "../support/broker.ts"
 import { REBALANCE_MS, SESSION_MS, textOf } from "./Rig.ts"

@@ -1,6 +1,6 @@
 import { assert, describe, it } from "@effect/vitest"
-import { CLASSIC_GROUP_BYTES_MAX, ID_LENGTH_MAX, MEMBERS_MAX, PROTOCOLS_MAX } from "../../src/core/groups/limits.ts"
-import { hangUp } from "../../src/core/groups/upkeep.ts"
+import { CLASSIC_GROUP_BYTES_MAX, ID_LENGTH_MAX, MEMBERS_MAX, PROTOCOLS_MAX } from "../../src/groups/state/Group.ts"
+import { hangUp } from "../../src/groups/state/upkeep.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { bytesOf, REBALANCE_MS, Rig, SESSION_MS, textOf } from "./Rig.ts"
 

@@ -1,8 +1,8 @@
 import { assert, describe, it } from "@effect/vitest"
-import { STATE_BYTES_MAX } from "../../src/core/groups/limits.ts"
-import { deleteOffsets } from "../../src/core/groups/offsets/delete.ts"
-import { deleteGroup } from "../../src/core/groups/removal.ts"
-import { nextDeadline } from "../../src/core/groups/upkeep.ts"
+import { STATE_BYTES_MAX } from "../../src/groups/state/Group.ts"
+import { deleteOffsets } from "../../src/groups/state/offsets/stored.ts"
+import { deleteGroup } from "../../src/groups/state/removal.ts"
+import { nextDeadline } from "../../src/groups/state/upkeep.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { Rig } from "./Rig.ts"
 

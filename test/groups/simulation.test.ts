@@ -1,6 +1,6 @@
 /** Drives a shard through random joins, leaves, deaths, pauses, lost answers, failed writes and restarts. */
 import { assert, it } from "@effect/vitest"
-import { hangUp } from "../../src/core/groups/upkeep.ts"
+import { hangUp } from "../../src/groups/state/upkeep.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { Rig, seeded } from "./Rig.ts"
 import { CLASSIC_PARTITIONS, ClassicClient, ConsumerClient } from "./simulatedClients.ts"

@@ -5,9 +5,8 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { basename, dirname } from "node:path"
-import { attempt } from "../../src/layers/storage/attempt.ts"
-import { Disk } from "../../src/services/log/Disk.ts"
-import { StorageError } from "../../src/services/log/StorageError.ts"
+import { Disk } from "../../src/services/Disk.ts"
+import { attempt, StorageError } from "../../src/services/StorageError.ts"
 
 const SECTOR = 512
 const NOTHING = Buffer.alloc(0)

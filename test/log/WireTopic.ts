@@ -1,8 +1,12 @@
 /** One topic's requests over one connection, with the fields that these tests do not vary filled in. */
-import { DeleteRecords } from "../../src/schema/messages/admin/DeleteRecords.ts"
-import { CreateTopics } from "../../src/schema/messages/CreateTopics.ts"
-import { Fetch, FETCH_BY_ID_SINCE } from "../../src/schema/messages/Fetch.ts"
-import { Produce, PRODUCE_BY_ID_SINCE } from "../../src/schema/messages/Produce.ts"
+import {
+  DeleteRecords,
+  Fetch,
+  FETCH_BY_ID_SINCE,
+  Produce,
+  PRODUCE_BY_ID_SINCE
+} from "../../src/schema/messages/records.ts"
+import { CreateTopics } from "../../src/schema/messages/topics.ts"
 import type { WireClient } from "../support/WireClient.ts"
 
 export class WireTopic {

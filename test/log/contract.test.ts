@@ -1,7 +1,7 @@
 /** The storage contract, on the Layers that need no server. `cluster/` runs it on the others. */
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import { MemoryStorage } from "../../src/layers/storage/MemoryStorage.ts"
+import { MemoryStorage } from "../../src/layers/MemoryStorage.ts"
 import { storageContract } from "./contract.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"

@@ -6,7 +6,7 @@ import * as Latch from "effect/Latch"
 import * as TestClock from "effect/testing/TestClock"
 import { setFlagsFromString } from "node:v8"
 import { runInNewContext } from "node:vm"
-import { repairFolder } from "../../src/layers/storage/disk/repairFolder.ts"
+import { repairFolder } from "../../src/log/disk/repairFolder.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
 

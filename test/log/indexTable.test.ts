@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { IndexTable } from "../../src/core/storage/IndexTable.ts"
+import { IndexTable } from "../../src/log/state/IndexTable.ts"
 import { range, seeded } from "./support.ts"
 
 const newTable = (keyBytes) => {

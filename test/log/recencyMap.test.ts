@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { RecencyMap } from "../../src/core/RecencyMap.ts"
+import { RecencyMap } from "../../src/runtime/RecencyMap.ts"
 import { range, seeded } from "./support.ts"
 
 it.for([1, 3, 20])("with %i keys, it agrees with a Map whose keys are deleted before they are set", (keys) => {

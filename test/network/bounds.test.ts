@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { PARTING_MS, SEND_DEADLINE_MS, STALL_MS, TRICKLE_MS } from "../../src/fibers/network/processorLoop.ts"
+import { PARTING_MS, SEND_DEADLINE_MS, STALL_MS, TRICKLE_MS } from "../../src/fibers/processorLoop.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"

@@ -1,9 +1,9 @@
 /** The budgets are the whole broker's, however many Processors draw on them. */
 import { expect, it } from "@effect/vitest"
 import { Effect, Random } from "effect"
-import { FramePool } from "../../src/core/network/FramePool.ts"
-import { laneFor, RequestBudget } from "../../src/core/network/RequestBudget.ts"
-import { makeTallyRows, Tally } from "../../src/core/network/Tally.ts"
+import { laneFor, RequestBudget } from "../../src/network/state/budgets.ts"
+import { FramePool } from "../../src/network/state/FramePool.ts"
+import { makeTallyRows, Tally } from "../../src/network/state/Tally.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"

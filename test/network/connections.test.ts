@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { LINES_PER_WINDOW_MAX, WINDOW_MS } from "../../src/fibers/rationedLog.ts"
+import { LINES_PER_WINDOW_MAX, WINDOW_MS } from "../../src/runtime/rationedLog.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
 import { MIB, settle, startTiny } from "./tinyServer.ts"

@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
-import { makeForwarder } from "../../src/fibers/network/Forwarder.ts"
+import { makeForwarder } from "../../src/network/Forwarder.ts"
 
 const RUNS = 12
 

@@ -1,12 +1,12 @@
 /** The three stages on real sockets, speaking the tiny protocol, with a Router that the test can hold and watch. */
 import { Context, Effect, Exit, Latch, Layer, Logger, Scope } from "effect"
-import { NetworkLive } from "../../src/layers/network/NetworkLive.ts"
+import { NetworkLive } from "../../src/layers/NetworkLive.ts"
 import { SupervisionLive } from "../../src/layers/SupervisionLive.ts"
 import type { NetworkOptions } from "../../src/schema/network/Limits.ts"
-import { Acceptor } from "../../src/services/network/Acceptor.ts"
-import { Handler } from "../../src/services/network/Handler.ts"
-import { Processor } from "../../src/services/network/Processor.ts"
-import { parked, Router } from "../../src/services/network/Router.ts"
+import { Acceptor } from "../../src/services/Acceptor.ts"
+import { Handler } from "../../src/services/Handler.ts"
+import { Processor } from "../../src/services/Processor.ts"
+import { parked, Router } from "../../src/services/Router.ts"
 import { framed, openSocket } from "../support/FrameSocket.ts"
 // @ts-expect-error It has no types.
 import make from "./tinyProtocol.js"

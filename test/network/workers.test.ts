@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { NEW_CONNECTIONS_MAX } from "../../src/layers/network/ProcessorLive.ts"
+import { NEW_CONNECTIONS_MAX } from "../../src/layers/ProcessorLive.ts"
 import { until } from "../support/broker.ts"
 import { settle, startTiny } from "./tinyServer.ts"
 

@@ -1,7 +1,7 @@
 /** Each cause of a rebalance, in the words that the log gives it. */
 import { describe, expect, it } from "vitest"
-import { leaveGroup } from "../../src/core/groups/leave.ts"
-import { hangUp } from "../../src/core/groups/upkeep.ts"
+import { leaveGroup } from "../../src/groups/state/leave.ts"
+import { hangUp } from "../../src/groups/state/upkeep.ts"
 import { REBALANCE_MS, Rig, SESSION_MS, subscriptionTo } from "../groups/Rig.ts"
 
 /** What has been said since it was last asked, with the random part of each member id left out. */

@@ -1,7 +1,6 @@
 /** What the console's page is told. `interop/console.test.ts` checks what it makes of that. */
 import { expect, it } from "@effect/vitest"
-import { EXPANDED_BYTES_MAX, HEADERS_MAX, VALUE_BYTES_MAX } from "../../src/core/observability/excerpt.ts"
-import { PAGE_RECORDS_MAX } from "../../src/layers/observability/browse.ts"
+import { EXPANDED_BYTES_MAX, HEADERS_MAX, PAGE_RECORDS_MAX, VALUE_BYTES_MAX } from "../../src/observability/browse.ts"
 import { buildBatch } from "../../src/schema/records/buildBatch.ts"
 import { WireProducer } from "../transactions/WireProducer.ts"
 import { batchOf, observed } from "./support.ts"

@@ -1,13 +1,13 @@
 /** How settings reach an embedded broker, and that none is dropped without a word. */
 import { describe, expect, it } from "@effect/vitest"
 import { ConfigProvider, Context, Effect, Layer, Logger, Result } from "effect"
-import { readEnvironment } from "../../src/cli/environment.ts"
+import { readEnvironment } from "../../src/cli/gatherSettings.ts"
 import { Broker, Layers } from "../../src/effect.ts"
-import { configuredSettings } from "../../src/layers/embedding/configuredSettings.ts"
 import { resolveSettings } from "../../src/schema/settings/BrokerSettings.ts"
 import { withoutEffect } from "../../src/schema/settings/review.ts"
-import { plainLogin } from "../authentication/support.ts"
+import { configuredSettings } from "../../src/settings/configuredSettings.ts"
 import { open, portOf, scratchFolder } from "../embedding/support.ts"
+import { plainLogin } from "../security/authentication/support.ts"
 import { openClient } from "../support/WireClient.ts"
 
 const VARIABLES = {

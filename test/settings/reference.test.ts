@@ -4,7 +4,7 @@ import { HELP } from "../../src/cli/commandLine.ts"
 import { defaultBrokerSettings } from "../../src/schema/settings/BrokerSettings.ts"
 import { brokerTable, isDynamicKey } from "../../src/schema/settings/brokerTable.ts"
 import { groupTable } from "../../src/schema/settings/GroupSettings.ts"
-import { idleKeys } from "../../src/schema/settings/kafkaKeys.ts"
+import { idleKeys } from "../../src/schema/settings/review.ts"
 import { LONG_MAX } from "../../src/schema/settings/Setting.ts"
 import { keptOnly, topicTable } from "../../src/schema/settings/TopicSettings.ts"
 

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { BrokerLive, type Storage } from "../../src/layers/BrokerLive.ts"
 import { type SettingsInput, toGiven } from "../../src/schema/settings/BrokerSettings.ts"
-import { Topics } from "../../src/services/log/Topics.ts"
-import { Acceptor } from "../../src/services/network/Acceptor.ts"
+import { Acceptor } from "../../src/services/Acceptor.ts"
+import { Topics } from "../../src/services/Topics.ts"
 import { openClient } from "./WireClient.ts"
 
 const DEFAULTS: SettingsInput = {

@@ -1,14 +1,14 @@
 /** A transactional producer that does only what it is told. Its methods yield the name of the error, or "None". */
-import { Fetch } from "../../src/schema/messages/Fetch.ts"
-import { FindCoordinator } from "../../src/schema/messages/groups/FindCoordinator.ts"
-import { OffsetFetch } from "../../src/schema/messages/groups/OffsetFetch.ts"
-import { InitProducerId } from "../../src/schema/messages/InitProducerId.ts"
-import { Produce } from "../../src/schema/messages/Produce.ts"
-import { AddOffsetsToTxn } from "../../src/schema/messages/transactions/AddOffsetsToTxn.ts"
-import { AddPartitionsToTxn } from "../../src/schema/messages/transactions/AddPartitionsToTxn.ts"
-import { DescribeTransactions } from "../../src/schema/messages/transactions/DescribeTransactions.ts"
-import { EndTxn } from "../../src/schema/messages/transactions/EndTxn.ts"
-import { TxnOffsetCommit } from "../../src/schema/messages/transactions/TxnOffsetCommit.ts"
+import { FindCoordinator, OffsetFetch } from "../../src/schema/messages/groups.ts"
+import { Fetch, Produce } from "../../src/schema/messages/records.ts"
+import {
+  AddOffsetsToTxn,
+  AddPartitionsToTxn,
+  DescribeTransactions,
+  EndTxn,
+  InitProducerId,
+  TxnOffsetCommit
+} from "../../src/schema/messages/transactions.ts"
 import * as Header from "../../src/schema/records/BatchHeader.ts"
 import { outcomeOf } from "../../src/schema/records/marker.ts"
 import { readRecords } from "../../src/schema/records/readRecords.ts"

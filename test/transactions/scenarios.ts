@@ -3,11 +3,8 @@
  * this broker. Each is given a producer that has been initialised, on a topic of its own with two partitions.
  */
 import { expect } from "vitest"
-import { DescribeProducers } from "../../src/schema/messages/admin/DescribeProducers.ts"
-import { ListOffsets } from "../../src/schema/messages/ListOffsets.ts"
-import { AddPartitionsToTxn } from "../../src/schema/messages/transactions/AddPartitionsToTxn.ts"
-import { ListTransactions } from "../../src/schema/messages/transactions/ListTransactions.ts"
-import { WriteTxnMarkers } from "../../src/schema/messages/transactions/WriteTxnMarkers.ts"
+import { DescribeProducers, ListOffsets } from "../../src/schema/messages/records.ts"
+import { AddPartitionsToTxn, ListTransactions, WriteTxnMarkers } from "../../src/schema/messages/transactions.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
 import { KIP_890, nameOf, OLDER, WireProducer } from "./WireProducer.ts"
 

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { TransactionCoordinator } from "../../src/services/transactions/TransactionCoordinator.ts"
+import { TransactionCoordinator } from "../../src/services/coordinators.ts"
 import { createTopic } from "../apis/requests.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import { onFakeDisk, settle } from "../log/support.ts"

@@ -1,8 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import { TransactionShard } from "../../src/core/transactions/TransactionShard.ts"
-import { advance, nextDeadline } from "../../src/core/transactions/upkeep.ts"
 import { defaultBrokerSettings } from "../../src/schema/settings/BrokerSettings.ts"
-import { State } from "../../src/schema/transactions/TransactionRecord.ts"
+import { State } from "../../src/schema/TransactionRecord.ts"
+import { advance, nextDeadline } from "../../src/transactions/state/end.ts"
+import { TransactionShard } from "../../src/transactions/state/TransactionShard.ts"
 import { range } from "../log/support.ts"
 
 const HOUR_MS = 3_600_000

@@ -8,13 +8,15 @@ import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as ScopedCache from "effect/ScopedCache"
-import type { Answer, Request } from "../../layers/client/callOver.ts"
-import { connectToBroker, type Destination } from "../../layers/client/connectToBroker.ts"
-import type { PeerError } from "../../layers/client/PeerError.ts"
-import { Fetch } from "../../schema/messages/Fetch.ts"
-import { Metadata } from "../../schema/messages/Metadata.ts"
+import type { Answer, PeerError, Request } from "../../client/callOver.ts"
+import { connectToBroker, type Destination } from "../../client/connectToBroker.ts"
+import { FindCoordinator } from "../../schema/messages/groups.ts"
+import { Fetch } from "../../schema/messages/records.ts"
+import { Metadata } from "../../schema/messages/topics.ts"
+import { quoted } from "../../schema/settings/Setting.ts"
 import type { Api } from "../../schema/wire/Api.ts"
-import { type CommandError, failWith } from "./CommandError.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { check, type CommandError, failWith } from "./Subcommand.ts"
 
 export type { Answer }
 
@@ -121,4 +123,42 @@ export const openClient = Effect.fnUntraced(function*(
       choice = next
     })
   }
+})
+
+// Which broker to ask. Use these inside `patiently`, which makes them look again.
+
+export const describeTopic = Effect.fnUntraced(function*(name: string, mayCreate: boolean) {
+  const { topics: [topic] } = yield* (yield* Client).metadata({ topics: [{ name }], allowAutoTopicCreation: mayCreate })
+  if (topic.errorCode === ErrorCode.UnknownTopicOrPartition) {
+    yield* failWith(`There is no topic ${name}. Create it with: effect-broker topics create ${name}`)
+  }
+  yield* check(`use the topic ${name}`, topic)
+  return topic
+})
+
+/** Node ids by partition, with -1 where there is none. */
+export const leadersOf = Effect.fnUntraced(function*(name: string) {
+  const { leaders } = yield* Client
+  if (!leaders.has(name)) yield* describeTopic(name, false)
+  return leaders.get(name) ?? []
+})
+
+export const byLeader = <A>(items: Iterable<A>, leaderOf: (item: A) => number | undefined): Map<number, Array<A>> => {
+  const shares = new Map<number, Array<A>>()
+  for (const item of items) {
+    const leader = leaderOf(item) ?? -1
+    if (!shares.has(leader)) shares.set(leader, [])
+    shares.get(leader)!.push(item)
+  }
+  return shares
+}
+
+/** Yields the way to call the group's coordinator. Some Metadata must have been asked for before. */
+export const coordinatorOf = Effect.fnUntraced(function*(groupId: string) {
+  const client = yield* Client
+  if (!client.isCluster()) return client.call
+  const found = yield* client.call(FindCoordinator, 3, { key: groupId })
+  yield* check(`find the coordinator of ${quoted(groupId)}`, found)
+  client.meet(found)
+  return client.at(found.nodeId)
 })

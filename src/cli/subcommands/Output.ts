@@ -2,8 +2,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { WriteStream } from "node:tty"
-import { printable } from "../../schema/observability/printable.ts"
-import { type CommandError, failWith } from "./CommandError.ts"
+import { printable } from "../../schema/views.ts"
+import { type CommandError, failWith } from "./Subcommand.ts"
 
 export class Output extends Context.Service<Output, {
   readonly isJson: boolean

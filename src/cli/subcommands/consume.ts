@@ -1,18 +1,135 @@
 import * as Effect from "effect/Effect"
-import { OffsetCommit } from "../../schema/messages/groups/OffsetCommit.ts"
+import * as Latch from "effect/Latch"
+import * as Semaphore from "effect/Semaphore"
+import { isUtf8 } from "node:buffer"
+import { asBuffer } from "../../compression/Codec.ts"
+import { OffsetCommit } from "../../schema/messages/groups.ts"
+import { Fetch } from "../../schema/messages/records.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
-import { eachRecord } from "../../schema/records/readRecords.ts"
-import { int, type Kind, long, string } from "../../schema/settings/Setting.ts"
-import { quoted } from "../../schema/settings/SettingError.ts"
+import { eachRecord, type LogRecord } from "../../schema/records/readRecords.ts"
+import { int, type Kind, long, quoted, string } from "../../schema/settings/Setting.ts"
+import { printable } from "../../schema/views.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { patiently } from "./Client.ts"
-import { check, failWith } from "./CommandError.ts"
-import { fetchAll, type Place } from "./fetchAll.ts"
-import { formatRecord } from "./formatRecord.ts"
+import { byLeader, Client, coordinatorOf, leadersOf, patiently } from "./Client.ts"
 import { checkPartition, commitsOf, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
-import { Output } from "./Output.ts"
-import { coordinatorOf } from "./routes.ts"
-import { onlyName, option, type Subcommand } from "./Subcommand.ts"
+import { jsonLine, Output } from "./Output.ts"
+import { check, type CommandError, failWith, onlyName, option, type Subcommand } from "./Subcommand.ts"
+
+// Reads a topic's partitions from all their leaders at once, and regroups them whenever one moves.
+
+const FETCH_BYTES_MAX = 4 * 2 ** 20
+const PARTITION_BYTES_MAX = 2 ** 20
+const FOLLOW_WAIT_MS = 5000
+
+export interface Place {
+  readonly partition: number
+  next: number
+  /** Where to stop. */
+  readonly end: number
+}
+
+type Fetched = ReadonlyArray<readonly [Place, records: Uint8Array]>
+
+/** It lasts until a leader moves, or nothing more is wanted. */
+interface Round {
+  readonly turn: Semaphore.Semaphore
+  readonly isOver: Latch.Latch
+}
+
+/** Yields undefined if `leader` no longer leads them all. */
+const fetchFrom = Effect.fnUntraced(function*(leader: number, topic: string, places: ReadonlyMap<number, Place>) {
+  const leaders = yield* leadersOf(topic)
+  if ([...places.keys()].some((partition) => (leaders[partition] ?? -1) !== leader)) return undefined
+  const partitions = Array.from(places.values(), ({ next, partition }) => ({
+    partition,
+    fetchOffset: next,
+    partitionMaxBytes: PARTITION_BYTES_MAX
+  }))
+  const request = { maxWaitMs: FOLLOW_WAIT_MS, minBytes: 1, maxBytes: FETCH_BYTES_MAX, topics: [{ topic, partitions }] }
+  const answer = yield* (yield* Client).at(leader)(Fetch, 12, request)
+  yield* check(`read ${topic}`, answer)
+  const fetched: Array<Fetched[number]> = []
+  for (const result of answer.responses.flatMap((each) => each.partitions)) {
+    const place = places.get(result.partitionIndex)!
+    yield* check(`read ${topic}-${place.partition} at offset ${place.next}`, result)
+    if (result.records?.length) fetched.push([place, result.records])
+  }
+  return fetched
+}, patiently)
+
+/** `take` gets one answer at a time, and is not cut short by a move. It moves the places on, and says whether to go on. */
+export const fetchAll = Effect.fnUntraced(function*<R>(
+  topic: string,
+  places: ReadonlyArray<Place>,
+  follows: boolean,
+  take: (fetched: Fetched) => Effect.Effect<boolean, CommandError, R>
+): Effect.fn.Return<void, CommandError, R | Client> {
+  const unread = new Set(places.filter(({ end, next }) => next < end))
+
+  const read = Effect.fnUntraced(function*({ isOver, turn }: Round, leader: number, share: ReadonlyArray<Place>) {
+    const line = new Map(share.map((place) => [place.partition, place]))
+    while (line.size > 0) {
+      const fetched = yield* fetchFrom(leader, topic, line)
+      if (fetched === undefined) return yield* isOver.open
+      // Compaction may have removed the last records that each had.
+      if (fetched.length === 0 && !follows) break
+      yield* turn.withPermit(Effect.gen(function*() {
+        if (unread.size > 0 && !(yield* take(fetched))) unread.clear()
+      }))
+      if (unread.size === 0) return yield* isOver.open
+      // To the back of the line, so that busy partitions cannot fill every answer.
+      for (const [place] of fetched) {
+        line.delete(place.partition)
+        if (place.next < place.end) line.set(place.partition, place)
+        else unread.delete(place)
+      }
+    }
+    for (const place of line.values()) unread.delete(place)
+  })
+
+  while (unread.size > 0) {
+    const leaders = yield* patiently(leadersOf(topic))
+    const shares = byLeader([...unread].filter(({ end, next }) => next < end), ({ partition }) => leaders[partition])
+    if (shares.size === 0) return
+    const round = { turn: Semaphore.makeUnsafe(1), isOver: Latch.makeUnsafe() }
+    yield* Effect.raceFirst(
+      Effect.forEach(shares, ([leader, share]) => read(round, leader, share), { concurrency: "unbounded" }),
+      // It keeps the turn, so no reader is stopped in the middle of one.
+      Effect.andThen(round.isOver.await, round.turn.take(1))
+    )
+  }
+})
+
+// One record as `consume` prints it.
+
+const NOTHING = new Uint8Array(0)
+const LINE_FEED = Buffer.from("\n")
+
+const jsonOf = (bytes: Uint8Array | null): string | { readonly base64: string } | null =>
+  bytes && (isUtf8(bytes) ? asBuffer(bytes).toString() : { base64: asBuffer(bytes).toString("base64") })
+
+export const formatRecord = (
+  { isJson, isTerminal }: Pick<Output["Service"], "isJson" | "isTerminal">,
+  { partition, separator, topic }: { topic: string; partition: number; separator: string | undefined },
+  { headers, key, offset, timestamp, value }: LogRecord
+): Buffer => {
+  if (isJson) {
+    return Buffer.from(jsonLine({
+      topic,
+      partition,
+      offset,
+      timestamp,
+      key: jsonOf(key),
+      value: jsonOf(value),
+      headers: headers.map((header) => ({ key: header.key, value: jsonOf(header.value) }))
+    }))
+  }
+  // A pipe gets the very bytes.
+  const shown = (bytes: Uint8Array | null): Uint8Array =>
+    bytes && isTerminal ? Buffer.from(printable(asBuffer(bytes).toString())) : bytes ?? NOTHING
+  const prefix = separator === undefined ? [] : [shown(key), Buffer.from(separator)]
+  return Buffer.concat([...prefix, shown(value), LINE_FEED])
+}
 
 const WRITE_RECORDS_MAX = 1000
 

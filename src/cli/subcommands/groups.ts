@@ -7,20 +7,15 @@ import {
   summarizeGroup,
   topicsOf,
   viewGroup
-} from "../../core/observability/lag.ts"
-import { ConsumerGroupDescribe } from "../../schema/messages/groups/ConsumerGroupDescribe.ts"
-import { DeleteGroups } from "../../schema/messages/groups/DeleteGroups.ts"
-import { DescribeGroups } from "../../schema/messages/groups/DescribeGroups.ts"
-import { ListGroups } from "../../schema/messages/groups/ListGroups.ts"
-import type { MemberView } from "../../schema/observability/views.ts"
-import { quoted } from "../../schema/settings/SettingError.ts"
+} from "../../observability/lag.ts"
+import { ConsumerGroupDescribe, DeleteGroups, DescribeGroups, ListGroups } from "../../schema/messages/groups.ts"
+import { quoted } from "../../schema/settings/Setting.ts"
+import type { MemberView } from "../../schema/views.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { type Answer, Client, patiently } from "./Client.ts"
-import { check, checkNotMoved, failWith } from "./CommandError.ts"
+import { type Answer, Client, coordinatorOf, patiently } from "./Client.ts"
 import { allTopics, commitsOf, extentsOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
-import { coordinatorOf } from "./routes.ts"
-import { misused, onlyName, type Subcommand } from "./Subcommand.ts"
+import { check, checkNotMoved, failWith, misused, onlyName, type Subcommand } from "./Subcommand.ts"
 
 type Listed = Answer<typeof ListGroups>["groups"][number]
 

@@ -1,14 +1,13 @@
 /** What several subcommands ask a broker: its topics, how far their partitions reach, and what a group has committed. */
 import * as Effect from "effect/Effect"
-import { topicNameFault } from "../../core/log/topicNames.ts"
-import { byText, type Commit, type ExtentOf } from "../../core/observability/lag.ts"
-import { OffsetFetch } from "../../schema/messages/groups/OffsetFetch.ts"
-import { ListOffsets } from "../../schema/messages/ListOffsets.ts"
-import { askFor, type Extents, extentsIn, keyOf } from "../../schema/observability/listedOffsets.ts"
-import { quoted } from "../../schema/settings/SettingError.ts"
-import { Client, patiently } from "./Client.ts"
-import { check, checkNotMoved, type CommandError, failWith } from "./CommandError.ts"
-import { byLeader, coordinatorOf, describeTopic } from "./routes.ts"
+import { askFor, type Extents, extentsIn, keyOf } from "../../client/listedOffsets.ts"
+import { byText, type Commit, type ExtentOf } from "../../observability/lag.ts"
+import { OffsetFetch } from "../../schema/messages/groups.ts"
+import { ListOffsets } from "../../schema/messages/records.ts"
+import { quoted } from "../../schema/settings/Setting.ts"
+import { topicNameFault } from "../../schema/topicNames.ts"
+import { byLeader, Client, coordinatorOf, describeTopic, patiently } from "./Client.ts"
+import { check, checkNotMoved, type CommandError, failWith } from "./Subcommand.ts"
 
 export interface KnownTopic {
   readonly name: string

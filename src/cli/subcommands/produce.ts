@@ -2,16 +2,121 @@ import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
-import { partitionOfKey } from "../../schema/embedding/partitionOfKey.ts"
-import type { NewRecord } from "../../schema/records/buildBatch.ts"
+import { Produce } from "../../schema/messages/records.ts"
+import { InitProducerId } from "../../schema/messages/transactions.ts"
+import { buildBatch, type NewRecord, partitionOfKey } from "../../schema/records/buildBatch.ts"
 import type { RecordHeader } from "../../schema/records/readRecords.ts"
 import { int, string } from "../../schema/settings/Setting.ts"
-import { appendTo } from "./appendTo.ts"
-import { CommandError } from "./CommandError.ts"
-import { forEachLines } from "./lines.ts"
+import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
+import { call, Client, leadersOf, patiently } from "./Client.ts"
 import { checkPartition, findTopic } from "./lookup.ts"
 import { jsonLine, Output } from "./Output.ts"
-import { misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
+import {
+  check,
+  checkNotMoved,
+  CommandError,
+  failWith,
+  misused,
+  onlyName,
+  option,
+  pairs,
+  type Subcommand
+} from "./Subcommand.ts"
+
+// Writes to one topic. In a cluster it numbers its batches, so that one sent again to a new leader is stored once.
+
+const ACKS_ALL = -1
+const BROKER_WAIT_MS = 30_000
+const SEQUENCES = 2 ** 31
+
+/** Appends the records in order, and calls `onStored` with the offsets of each batch. One too large goes in halves. */
+type Append = (
+  index: number,
+  records: ReadonlyArray<NewRecord>,
+  onStored: (baseOffset: number, count: number) => Effect.Effect<void, CommandError>
+) => Effect.Effect<void, CommandError, Client>
+
+export const appendTo = Effect.fnUntraced(function*(name: string): Effect.fn.Return<Append, CommandError, Client> {
+  const client = yield* Client
+  const identity = client.isCluster()
+    ? yield* patiently(Effect.tap(call(InitProducerId, 4, {}), (answer) => check(`write to ${name}`, answer)))
+    : undefined
+  const sequences = new Map<number, number>()
+
+  const send = Effect.fnUntraced(function*(index: number, records: Uint8Array) {
+    const request = {
+      acks: ACKS_ALL,
+      timeoutMs: BROKER_WAIT_MS,
+      topicData: [{ name, partitionData: [{ index, records }] }]
+    }
+    const { responses } = yield* client.at((yield* leadersOf(name))[index])(Produce, 9, request)
+    const [result] = responses[0].partitionResponses
+    return yield* Effect.as(checkNotMoved(`write to ${name}-${index}`, result), result)
+  }, patiently)
+
+  const append: Append = Effect.fnUntraced(function*(index, records, onStored) {
+    const baseSequence = sequences.get(index) ?? 0
+    const result = yield* send(index, buildBatch(records, identity && { ...identity, baseSequence }))
+    if (result.errorCode === ErrorCode.MessageTooLarge && records.length > 1) {
+      const half = Math.ceil(records.length / 2)
+      yield* append(index, records.slice(0, half), onStored)
+      return yield* append(index, records.slice(half), onStored)
+    }
+    yield* check(`write to ${name}-${index}`, result)
+    sequences.set(index, (baseSequence + records.length) % SEQUENCES)
+    yield* onStored(result.baseOffset, records.length)
+  })
+  return append
+})
+
+// Cuts input into lines. They stay bytes, so a message need not be UTF-8.
+
+export const LINE_BYTES_MAX: number = 32 * 2 ** 20
+const [LINE_FEED, CARRIAGE_RETURN] = [10, 13]
+
+const withoutReturn = (line: Buffer): Buffer => line.at(-1) === CARRIAGE_RETURN ? line.subarray(0, -1) : line
+
+/** Editors on Windows start a file with a mark of its encoding. */
+const withoutMark = (line: Buffer): Effect.Effect<Buffer, CommandError> => {
+  const start = line.toString("hex", 0, 3)
+  if (/^(fffe|feff)/.test(start)) return failWith("The input is in UTF-16: save it again as UTF-8")
+  return Effect.succeed(start === "efbbbf" ? line.subarray(3) : line)
+}
+
+/** Calls `onLines` with the lines that each chunk completes, and reads no more until that is done. */
+export const forEachLines = Effect.fnUntraced(function*<R>(
+  input: AsyncIterable<Buffer, undefined>,
+  onLines: (lines: ReadonlyArray<Buffer>) => Effect.Effect<void, CommandError, R>
+): Effect.fn.Return<void, CommandError, R> {
+  const chunks = input[Symbol.asyncIterator]()
+  const next = Effect.tryPromise({
+    try: async () => (await chunks.next()).value,
+    catch: (error) => new CommandError({ message: `Cannot read the input: ${(error as Error).message}` })
+  })
+  let isFirst = true
+  const deliver = Effect.fnUntraced(function*(lines: Array<Buffer>) {
+    if (isFirst) lines[0] = yield* withoutMark(lines[0])
+    isFirst = false
+    yield* onLines(lines.map(withoutReturn))
+  })
+
+  let unfinished: Array<Buffer> = []
+  let unfinishedBytes = 0
+  for (let chunk = yield* next; chunk !== undefined; chunk = yield* next) {
+    const lines: Array<Buffer> = []
+    let start = 0
+    for (let end; (end = chunk.indexOf(LINE_FEED, start)) >= 0; start = end + 1) {
+      lines.push(Buffer.concat([...unfinished, chunk.subarray(start, end)]))
+      unfinished = []
+      unfinishedBytes = 0
+    }
+    if (lines.length > 0) yield* deliver(lines)
+    unfinished.push(chunk.subarray(start))
+    unfinishedBytes += chunk.length - start
+    if (unfinishedBytes > LINE_BYTES_MAX) yield* failWith(`A line of the input is over ${LINE_BYTES_MAX} bytes`)
+  }
+  if (unfinishedBytes > 0) yield* deliver([Buffer.concat(unfinished)])
+})
 
 interface Plan {
   readonly topic: string

@@ -1,17 +1,16 @@
 /** `effect-broker repair`: the one command that works on a data folder, whose broker must be stopped. */
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import { NodeDisk } from "../../layers/storage/disk/NodeDisk.ts"
-import { repairFolder } from "../../layers/storage/disk/repairFolder.ts"
-import { offsetsTopic } from "../../schema/groups/offsetsTopic.ts"
-import { printable } from "../../schema/observability/printable.ts"
+import { NodeDisk } from "../../layers/NodeDisk.ts"
+import { repairFolder } from "../../log/disk/repairFolder.ts"
+import { offsetsTopic } from "../../schema/internalTopics.ts"
 import { resolveSettings } from "../../schema/settings/BrokerSettings.ts"
-import type { SettingError } from "../../schema/settings/SettingError.ts"
-import { transactionsTopic } from "../../schema/transactions/TransactionRecord.ts"
+import type { SettingError } from "../../schema/settings/Setting.ts"
+import { transactionsTopic } from "../../schema/TransactionRecord.ts"
+import { printable } from "../../schema/views.ts"
 import { readCommandLine, type UsageError } from "../commandLine.ts"
 import { gatherSettings } from "../gatherSettings.ts"
-import { type CommandError, failWith } from "./CommandError.ts"
-import { misused } from "./Subcommand.ts"
+import { type CommandError, failWith, misused } from "./Subcommand.ts"
 
 const HELP = `Usage: effect-broker repair [server.properties] [options]
 

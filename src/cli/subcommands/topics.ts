@@ -1,15 +1,12 @@
 import * as Effect from "effect/Effect"
-import { sumOf } from "../../core/observability/lag.ts"
-import { DescribeConfigs } from "../../schema/messages/admin/DescribeConfigs.ts"
-import { CreateTopics } from "../../schema/messages/CreateTopics.ts"
-import { DeleteTopics } from "../../schema/messages/DeleteTopics.ts"
-import { int } from "../../schema/settings/Setting.ts"
-import { quoted } from "../../schema/settings/SettingError.ts"
+import { sumOf } from "../../observability/lag.ts"
+import { DescribeConfigs } from "../../schema/messages/cluster.ts"
+import { CreateTopics, DeleteTopics } from "../../schema/messages/topics.ts"
+import { int, quoted } from "../../schema/settings/Setting.ts"
 import { call } from "./Client.ts"
-import { check } from "./CommandError.ts"
 import { allTopics, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
-import { misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
+import { check, misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
 
 const TOPIC_RESOURCE = 2
 /** The source of a setting that was given for the topic itself. */

@@ -1,4 +1,5 @@
 /** What a program says when it starts a broker or makes a topic. It imports nothing, so it needs no Effect to be read. */
+import type { KafkaError } from "../wire/ErrorCode.ts"
 
 /** By Kafka's names, such as `"num.partitions"` or `"retention.ms"`. */
 export type PlainSettings = { readonly [name: string]: string | number | boolean | undefined }
@@ -20,4 +21,120 @@ export interface TopicOptions {
 export interface Position {
   readonly partition: number
   readonly offset: number
+}
+
+// What a test says to its broker, and gets back. It imports no Effect, so its types stand without that package.
+
+/** Which occasions a fault strikes. What is left out matches anything. */
+interface Occasions {
+  readonly topic?: string
+  /** How many to let pass first. */
+  readonly skip?: number
+  /** How many to strike. Without it, the fault lasts until it is cleared. */
+  readonly times?: number
+}
+
+interface RequestFault extends Occasions {
+  /** Such as "Produce", "Fetch", "Metadata" or "OffsetCommit". */
+  readonly api?: string
+  readonly clientId?: string
+  /** Holds the answer back, or the dropping of the connection. */
+  readonly delayMs?: number
+}
+
+export type Fault =
+  /** The request is not carried out. With `topic`, the rest of it is. */
+  | RequestFault & { readonly error: KafkaError }
+  /** Closes the connection without an answer, before the request is carried out or after. */
+  | RequestFault & { readonly drop: "before" | "after" }
+  | RequestFault & { readonly delayMs: number }
+  /** Writes fail. Without `topic`, so do offset commits and changes to topics. */
+  | Occasions & { readonly diskFull: true }
+
+export interface TestSetup {
+  /** Topics to create before the broker is handed over. */
+  readonly topics?: { readonly [name: string]: TopicOptions } | undefined
+}
+
+export interface SeedRecord {
+  readonly key?: string | Uint8Array | null
+  readonly value: string | Uint8Array | null
+  readonly headers?: { readonly [name: string]: string | Uint8Array | null }
+  /** By the key if it is left out, as Java and KafkaJS choose, and in turn if there is no key. */
+  readonly partition?: number
+  readonly timestamp?: number
+}
+
+export interface ReadRecord extends Position {
+  readonly timestamp: number
+  readonly key: string | null
+  readonly value: string | null
+  readonly headers: { readonly [name: string]: string | null }
+}
+
+export interface WaitOptions {
+  /** In real time. 10,000 if it is left out. */
+  readonly timeoutMs?: number
+}
+
+export interface ReadOptions extends WaitOptions {
+  /** Waits until the topic holds at least this many records. */
+  readonly count?: number
+  /** How keys, values and headers are turned into text. "utf8" if it is left out. */
+  readonly encoding?: "utf8" | "hex" | "base64"
+}
+
+export interface StableOptions extends WaitOptions {
+  /** Waits for exactly this many members. */
+  readonly members?: number
+}
+
+export interface LagOptions extends WaitOptions {
+  /** If it is left out, the topics that the group subscribes to or has offsets in. */
+  readonly topics?: ReadonlyArray<string>
+}
+
+// /// <reference lib="esnext.disposable" preserve="true" />
+// The broker of `startBroker`, with promises.
+
+export interface StartOptions extends Placement, TestSetup {
+  readonly settings?: PlainSettings | undefined
+  /** Takes every line of the broker's log. Without it, only errors are printed. */
+  readonly log?: ((line: string) => void) | undefined
+}
+
+export interface InjectedFault {
+  /** How often it has struck. */
+  readonly hits: number
+  readonly clear: () => void
+}
+
+type Unit = "milli" | "second" | "minute" | "hour" | "day" | "week"
+/** Milliseconds, or such as "8 days". */
+export type TimeSpan = number | `${number} ${Unit}${"" | "s"}`
+
+export interface RunningBroker extends AsyncDisposable {
+  /** The `host:port` for a client. It stays the same across restarts. */
+  readonly bootstrap: string
+  /** Where health, metrics and the console are served, if the `http.port` setting is given. */
+  readonly httpUrl: string | undefined
+  /** Fails if there is a topic of that name already. */
+  readonly createTopic: (name: string, options?: TopicOptions) => Promise<void>
+  /** Writes records, and creates the topic if it must. A bare string is a value with no key. */
+  readonly seed: (topic: string, records: ReadonlyArray<string | SeedRecord>) => Promise<ReadonlyArray<Position>>
+  /** Every record of the topic, by partition and then by offset. */
+  readonly read: (topic: string, options?: ReadOptions) => Promise<Array<ReadRecord>>
+  /** Waits until every member of the group has its partitions. */
+  readonly waitForStable: (group: string, options?: StableOptions) => Promise<void>
+  /** Waits until the group has committed the end of every partition. */
+  readonly waitForNoLag: (group: string, options?: LagOptions) => Promise<void>
+  readonly inject: (fault: Fault) => Promise<InjectedFault>
+  /** Ages records and offsets, and returns once retention and compaction have run. No session or connection ages. */
+  readonly skipTime: (duration: TimeSpan) => Promise<void>
+  /** Closes the port and every connection, and keeps the data for `restart`. */
+  readonly stop: () => Promise<void>
+  /** Stops, if it has not, and starts on the same port with the same data. */
+  readonly restart: () => Promise<void>
+  /** Ends it for good. It may be called again. */
+  readonly close: () => Promise<void>
 }

@@ -5,7 +5,7 @@ import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { isUtf8 } from "node:buffer"
-import { asBuffer } from "../records/codecs/Codec.ts"
+import { asBuffer } from "../../compression/Codec.ts"
 
 export type Payload = string | Uint8Array | null
 

@@ -3,15 +3,13 @@ import * as Schema from "effect/Schema"
 import type { Part } from "../network/Protocol.ts"
 import type { Inspection } from "../records/inspectBatch.ts"
 import type { Slice } from "../Slice.ts"
-import type { Api } from "../wire/Api.ts"
-import type { Codec } from "../wire/Field.ts"
-import { schemaOf } from "../wire/Message.ts"
+import { type Api, schemaOf } from "../wire/Api.ts"
+import { type Codec, structCodec } from "../wire/Field.ts"
 import { HASHED_TEXT_BYTES_MAX, Malformed, type Reader } from "../wire/Reader.ts"
-import { structCodec } from "../wire/struct.ts"
 import { string } from "../wire/types.ts"
 import { Writer } from "../wire/Writer.ts"
 import { apis } from "./apis.ts"
-import { ApiVersions } from "./ApiVersions.ts"
+import { ApiVersions } from "./cluster.ts"
 
 interface Envelope {
   readonly apiKey: number

@@ -1,7 +1,7 @@
 /** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
 import type { Slice } from "../Slice.ts"
+import type { TlsMaterial } from "./Limits.ts"
 import type { ProcessorReport } from "./Stats.ts"
-import type { TlsMaterial } from "./Tls.ts"
 
 /** A connection on its way to a Processor: a descriptor if it must cross threads, and anything at all if not. */
 export type Handle = number | object

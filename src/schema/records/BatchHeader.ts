@@ -3,7 +3,7 @@
  * `at` is where the batch starts in `bytes`. Nothing here checks a length: callers know that a whole header is there.
  */
 import type * as Crc32 from "@node-rs/crc32"
-import { load } from "./codecs/Codec.ts"
+import { load } from "../../compression/Codec.ts"
 
 // Importing it would have Node parse its source for the names that it exports, in each thread as it starts.
 const { crc32c } = load("@node-rs/crc32") as typeof Crc32

@@ -1,5 +1,7 @@
 /** Makes a batch as a producer would: at offset 0, and ready to append. */
+import { CodecId, type CodecName, compress } from "../../compression/Compression.ts"
 import { Writer } from "../wire/Writer.ts"
+import * as BatchHeader from "./BatchHeader.ts"
 import {
   Attribute,
   HEADER_BYTES,
@@ -10,9 +12,71 @@ import {
   writeInt32,
   writeInt64
 } from "./BatchHeader.ts"
-import { CodecId, type CodecName } from "./Compression.ts"
-import type { RecordHeader } from "./readRecords.ts"
-import { assembleBatch, writeField, writeRecord, writeVarint } from "./RecordWriter.ts"
+import { NULL_LENGTH, type RecordHeader } from "./readRecords.ts"
+
+// Lays out records, and puts a header before them.
+
+/** Writes a zigzag number. It divides rather than shifts, since a timestamp's delta may need more than 32 bits. */
+export const writeVarint = (writer: Writer, value: number): void => {
+  const magnitude = value < 0 ? -value - 1 : value
+  let byte = (magnitude % 64) * 2 + (value < 0 ? 1 : 0)
+  for (let rest = Math.floor(magnitude / 64); rest > 0; rest = Math.floor(rest / 128)) {
+    writer.int8(byte | 0x80)
+    byte = rest % 128
+  }
+  writer.int8(byte)
+}
+
+const varintBytes = (value: number): number => {
+  let bytes = 1
+  for (let limit = 64; value >= limit || value < -limit; limit *= 128) bytes++
+  return bytes
+}
+
+export const writeField = (writer: Writer, bytes: Uint8Array | null): void => {
+  writeVarint(writer, bytes?.length ?? NULL_LENGTH)
+  if (bytes !== null) writer.copy(bytes)
+}
+
+/** `tail` is the record from its offset delta on. */
+export const writeRecord = (writer: Writer, timestampDelta: number, tail: Uint8Array): void => {
+  writeVarint(writer, 1 + varintBytes(timestampDelta) + tail.length)
+  writer.int8(0)
+  writeVarint(writer, timestampDelta)
+  writer.copy(tail)
+}
+
+/** A sealed batch with a copy of the header that opens `header`, and these records in this codec. It owns its buffer. */
+export const assembleBatch = (header: Uint8Array, codecId: number, records: Uint8Array): Uint8Array => {
+  const body = compress(codecId, records)
+  const batch = new Uint8Array(BatchHeader.HEADER_BYTES + body.length)
+  batch.set(header.subarray(0, BatchHeader.HEADER_BYTES))
+  batch.set(body, BatchHeader.HEADER_BYTES)
+  const attributes = BatchHeader.attributes(header) & ~BatchHeader.Attribute.codec | codecId
+  BatchHeader.writeInt16(batch, BatchHeader.Position.attributes, attributes)
+  BatchHeader.seal(batch)
+  return batch
+}
+
+// The partition that Java's producer, and the default partitioner of KafkaJS, choose for a key: by MurmurHash2.
+
+const SEED = 0x9747b28c
+const MULTIPLIER = 0x5bd1e995
+
+const scramble = (value: number, shift: number): number => Math.imul(value ^ (value >>> shift), MULTIPLIER)
+
+export const partitionOfKey = (key: Uint8Array, partitionCount: number): number => {
+  const view = new DataView(key.buffer, key.byteOffset, key.length)
+  const wholeBytes = key.length & ~3
+  let hash = SEED ^ key.length
+  for (let at = 0; at < wholeBytes; at += 4) {
+    hash = Math.imul(hash, MULTIPLIER) ^ scramble(Math.imul(view.getInt32(at, true), MULTIPLIER), 24)
+  }
+  for (let at = wholeBytes; at < key.length; at++) hash ^= key[at] << 8 * (at - wholeBytes)
+  if (wholeBytes < key.length) hash = Math.imul(hash, MULTIPLIER)
+  hash = scramble(hash, 13)
+  return ((hash ^ (hash >>> 15)) & 0x7fffffff) % partitionCount
+}
 
 export interface NewRecord {
   readonly timestamp: number

@@ -2,13 +2,12 @@
  * All the per-byte work on a produced batch: framing, checksum, decompression and a walk over its records. It runs on
  * the Processor, which knows no topic's settings, so it sums up what `admitBatch` needs to judge the batch by them.
  */
+import { ExpandsTooFar } from "../../compression/Codec.ts"
+import { CodecId, expand } from "../../compression/Compression.ts"
 import { ErrorCode } from "../wire/ErrorCode.ts"
 import { Malformed } from "../wire/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"
-import { ExpandsTooFar } from "./codecs/Codec.ts"
-import { CodecId, expand } from "./Compression.ts"
-import { recordBytesOf } from "./readRecords.ts"
-import { RecordCursor } from "./RecordCursor.ts"
+import { recordBytesOf, RecordCursor } from "./readRecords.ts"
 
 /** Kafka reports a fault of framing before it looks at the request's acks, and one of content after the batch's size. */
 export type FaultStage = "framing" | "content"

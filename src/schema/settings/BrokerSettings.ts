@@ -2,14 +2,22 @@
 import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
+import type { Placement } from "../embedding/options.ts"
 import type { listenerTable } from "./authenticationTable.ts"
 import { brokerTable } from "./brokerTable.ts"
 import { clusterConflictIn, isClustered, peerListener } from "./clusterSettings.ts"
 import { type Address, type Listener, readAdvertised, readHostLimits, readListeners } from "./listeners.ts"
-import { type Resolved, withoutSecrets } from "./placeholders.ts"
 import { checkKeys } from "./review.ts"
-import { LONG_MAX, readTable, splitList, type ValuesOf } from "./Setting.ts"
-import { invalidValue, SettingError } from "./SettingError.ts"
+import {
+  invalidValue,
+  LONG_MAX,
+  readTable,
+  type Resolved,
+  SettingError,
+  splitList,
+  type ValuesOf,
+  withoutSecrets
+} from "./Setting.ts"
 
 export { SettingError }
 
@@ -107,3 +115,12 @@ export const resolveSettings = (given: Resolved): Result.Result<BrokerSettings, 
   Result.flatMap(checkKeys(given), () => Result.mapError(readSettings(given), withoutSecrets(given)))
 
 export const defaultBrokerSettings: BrokerSettings = Result.getOrThrow(resolveSettings({}))
+
+/** The options as settings. One that is given by its own name wins. */
+export const givenBy = (
+  { directory, port, settings }: Placement & { readonly settings?: object | undefined }
+): Overrides => ({
+  ...port !== undefined && { "listeners": `PLAINTEXT://127.0.0.1:${port}` },
+  ...directory !== undefined && { "log.storage": "disk", "log.dir": directory },
+  ...toGiven({ ...settings })
+})

@@ -2,8 +2,7 @@
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import type { BrokerSettings } from "./BrokerSettings.ts"
-import { checkOverrides, int, type Setting, setting } from "./Setting.ts"
-import { SettingError } from "./SettingError.ts"
+import { checkOverrides, int, type Setting, setting, SettingError } from "./Setting.ts"
 
 type GroupKey = "consumer.session.timeout.ms" | "consumer.heartbeat.interval.ms"
 export type GroupSettings = Readonly<Record<GroupKey, number>>

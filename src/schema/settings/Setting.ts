@@ -1,9 +1,51 @@
 /** How one setting is declared, and how a table of them is read from text. */
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import type { Overrides } from "../CatalogChange.ts"
-import { hasPlaceholder } from "./placeholders.ts"
-import { invalidValue, quoted, SettingError } from "./SettingError.ts"
-import { nearestName } from "./suggestion.ts"
+
+/** A setting cannot be used. The message is one line that gives the cause and the cure. */
+export class SettingError extends Schema.TaggedError<SettingError>()("SettingError", { message: Schema.String }) {}
+
+/** Someone's own text, made safe to stand in a one-line message. */
+export const quoted = (text: string): string => JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}...` : text)
+
+export const invalidValue = (key: string, text: string, cure: string): SettingError =>
+  new SettingError({ message: `Invalid value ${quoted(text)} for configuration ${key}: ${cure}` })
+
+// Finds the name that someone probably meant.
+
+const EDITS_MAX = 3
+
+/** How many letters must be added, dropped, changed or swapped with a neighbour to turn one text into the other. */
+const editDistance = (from: string, to: string): number => {
+  const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)]
+  for (let row = 1; row <= from.length; row++) {
+    const [above, current] = [rows[row - 1], [row]]
+    for (let column = 1; column <= to.length; column++) {
+      const change = above[column - 1] + (from[row - 1] === to[column - 1] ? 0 : 1)
+      const isSwap = row > 1 && column > 1 && from[row - 1] === to[column - 2] && from[row - 2] === to[column - 1]
+      const swap = isSwap ? rows[row - 2][column - 2] + 1 : Infinity
+      current.push(Math.min(change, swap, above[column] + 1, current[column - 1] + 1))
+    }
+    rows.push(current)
+  }
+  return rows[from.length][to.length]
+}
+
+const withDots = (name: string): string => name.toLowerCase().replaceAll(/[_-]/g, ".")
+
+export const nearestName = (given: string, names: Iterable<string>): string | undefined => {
+  const plain = withDots(given)
+  let nearest: string | undefined
+  // A short name is within a few edits of too many others.
+  let editsToBeat = Math.min(EDITS_MAX, Math.floor(plain.length / 4)) + 1
+  for (const name of names) {
+    if (Math.abs(name.length - plain.length) >= editsToBeat) continue
+    const edits = editDistance(plain, withDots(name))
+    if (edits < editsToBeat) [nearest, editsToBeat] = [name, edits]
+  }
+  return nearest
+}
 
 /** Kafka's types of value, which DescribeConfigs reports. */
 export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list" | "password"
@@ -153,4 +195,38 @@ export const canonicalText = (kind: Kind<unknown>, text: string): string | null 
     case "password":
       return null
   }
+}
+
+// Kafka's placeholders, `${PROVIDER:PATH:KEY}` and `${PROVIDER:KEY}`. What a provider puts in one's place may be a
+// secret, whichever setting it lands in, so the text that was written is kept, to be shown instead.
+
+export const PLACEHOLDER = /\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}/g
+
+/** A symbol, so that it follows the settings through every spread and is never listed as one of them. */
+export const WRITTEN: unique symbol = Symbol("written")
+
+/** Settings whose placeholders are resolved. Those that had any are under `WRITTEN` too, as they were. */
+export type Resolved = Overrides & { readonly [WRITTEN]?: Overrides }
+
+export const hasPlaceholder = (text: string): boolean => text.search(PLACEHOLDER) >= 0
+
+/** Undefined for a setting that no provider had a part in. */
+export const writtenAs = (given: Resolved, key: string): string | undefined => given[WRITTEN]?.[key]
+
+/** A refusal names its setting before any other, and quotes that setting's value, or a piece of it, first. */
+export const withoutSecrets = (given: Resolved) => (error: SettingError): SettingError => {
+  const quote = /(?<= )"(?:\\.|[^"\\])*"/
+  const keys = Object.keys(given)
+  const written = error.message.replace(quote, "").split(/[^\w.-]+/)
+    .map((word) => keys.filter((key) => key === word || (word.includes(".") && key.endsWith(`.${word}`))))
+    .find((named) => named.length > 0)
+    ?.map((key) => writtenAs(given, key))
+    .find((text) => text !== undefined)
+  if (written === undefined) return error
+  // The text around the placeholders may be a password too.
+  const from = `from ${quoted(written.match(PLACEHOLDER)?.join(" ") ?? "")}`
+  const message = quote.test(error.message)
+    ? error.message.replace(quote, () => from)
+    : `${error.message}. What comes ${from} is put in as it is, with any quotes that it has`
+  return new SettingError({ message })
 }

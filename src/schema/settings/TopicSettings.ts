@@ -15,9 +15,9 @@ import {
   readTable,
   type Setting,
   setting,
+  SettingError,
   type ValuesOf
 } from "./Setting.ts"
-import { SettingError } from "./SettingError.ts"
 
 type DefaultKey = keyof typeof topicDefaults
 

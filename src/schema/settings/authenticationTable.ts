@@ -1,8 +1,7 @@
 /** The broker's settings for TLS, SASL and its credentials. */
 import * as Result from "effect/Result"
-import { isBrokerName } from "../authentication/brokerLogin.ts"
-import { type MappingRule, readMappingRules } from "../authentication/mappingRules.ts"
-import { USER_NAME_LENGTH_MAX } from "../authentication/mechanisms.ts"
+import { isBrokerName, USER_NAME_LENGTH_MAX } from "../credentials.ts"
+import { type MappingRule, readMappingRules } from "./mappingRules.ts"
 import { boolean, int, type Kind, listOf, long, oneOf, optional, password, setting, string } from "./Setting.ts"
 
 const needs = oneOf("none", "requested", "required")

@@ -1,12 +1,20 @@
 /** How a client proves itself and its broker, read from the properties that Kafka's own clients take. */
 import * as Result from "effect/Result"
-import { type Mechanism, MECHANISMS } from "../authentication/mechanisms.ts"
-import type { TlsOptions } from "../network/Tls.ts"
+import { type Mechanism, MECHANISMS } from "../credentials.ts"
+import type { TlsOptions } from "../network/Limits.ts"
 import { tlsTable } from "./authenticationTable.ts"
 import { jaasLine, PROTOCOLS } from "./listenerSecurity.ts"
-import { type Resolved, withoutSecrets } from "./placeholders.ts"
-import { type Kind, oneOf, optional, readTable, setting, string } from "./Setting.ts"
-import { SettingError } from "./SettingError.ts"
+import {
+  type Kind,
+  oneOf,
+  optional,
+  readTable,
+  type Resolved,
+  setting,
+  SettingError,
+  string,
+  withoutSecrets
+} from "./Setting.ts"
 import { readTlsOptions } from "./tlsOptions.ts"
 
 export interface Login {

@@ -2,7 +2,7 @@
 import type { BrokerSettings } from "./BrokerSettings.ts"
 import type { Listener } from "./listeners.ts"
 import { authenticates } from "./listenerSecurity.ts"
-import { quoted } from "./SettingError.ts"
+import { quoted } from "./Setting.ts"
 
 export const isClustered = (settings: BrokerSettings): boolean => settings["cluster.database.url"] !== null
 

@@ -2,8 +2,7 @@
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import { PROTOCOLS, readSecurity, type Security, type SecurityProtocol } from "./listenerSecurity.ts"
-import { int, INT_MAX, readValue, splitList } from "./Setting.ts"
-import { invalidValue, quoted, SettingError } from "./SettingError.ts"
+import { int, INT_MAX, invalidValue, quoted, readValue, SettingError, splitList } from "./Setting.ts"
 
 export interface Address {
   /** The listener's name, in capitals. */

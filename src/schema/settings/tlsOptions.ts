@@ -1,10 +1,8 @@
 /** From Kafka's `ssl.*` settings to the options of one end of TLS. */
 import * as Result from "effect/Result"
-import type { Store, TlsOptions } from "../network/Tls.ts"
+import type { Store, TlsOptions } from "../network/Limits.ts"
 import type { tlsTable } from "./authenticationTable.ts"
-import { type Resolved, writtenAs } from "./placeholders.ts"
-import type { ValuesOf } from "./Setting.ts"
-import { invalidValue, SettingError } from "./SettingError.ts"
+import { invalidValue, type Resolved, SettingError, type ValuesOf, writtenAs } from "./Setting.ts"
 
 type Values = ValuesOf<typeof tlsTable>
 /** Yields the name under which a setting was given. */

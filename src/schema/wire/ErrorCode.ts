@@ -83,3 +83,61 @@ export const ErrorCode = {
 } as const
 
 export type ErrorCode = typeof ErrorCode[keyof typeof ErrorCode]
+
+/** A request, or one part of it, is answered with an error code. Clients cause these at will, so they carry no stack. */
+export interface Refusal {
+  readonly _tag: "Refusal"
+  readonly errorCode: ErrorCode
+  readonly errorMessage: string | null
+}
+
+export const refusal = (errorCode: ErrorCode, errorMessage: string | null = null): Refusal => ({
+  _tag: "Refusal",
+  errorCode,
+  errorMessage
+})
+
+/** An error code as a person would look it up, such as `MessageTooLarge`. */
+export const errorName = (code: number): string =>
+  Object.entries(ErrorCode).find(([, each]) => each === code)?.[0] ?? `error ${code}`
+
+/** The errors that a fault or a middleware may ask for by name, spelt as Kafka's clients print them. */
+export const NAMED_ERRORS = {
+  UNKNOWN_SERVER_ERROR: -1,
+  OFFSET_OUT_OF_RANGE: 1,
+  CORRUPT_MESSAGE: 2,
+  UNKNOWN_TOPIC_OR_PARTITION: 3,
+  LEADER_NOT_AVAILABLE: 5,
+  NOT_LEADER_OR_FOLLOWER: 6,
+  REQUEST_TIMED_OUT: 7,
+  BROKER_NOT_AVAILABLE: 8,
+  MESSAGE_TOO_LARGE: 10,
+  NETWORK_EXCEPTION: 13,
+  COORDINATOR_LOAD_IN_PROGRESS: 14,
+  COORDINATOR_NOT_AVAILABLE: 15,
+  NOT_COORDINATOR: 16,
+  NOT_ENOUGH_REPLICAS: 19,
+  ILLEGAL_GENERATION: 22,
+  UNKNOWN_MEMBER_ID: 25,
+  REBALANCE_IN_PROGRESS: 27,
+  TOPIC_AUTHORIZATION_FAILED: 29,
+  GROUP_AUTHORIZATION_FAILED: 30,
+  CLUSTER_AUTHORIZATION_FAILED: 31,
+  NOT_CONTROLLER: 41,
+  INVALID_REQUEST: 42,
+  POLICY_VIOLATION: 44,
+  OUT_OF_ORDER_SEQUENCE_NUMBER: 45,
+  INVALID_PRODUCER_EPOCH: 47,
+  KAFKA_STORAGE_ERROR: 56,
+  UNKNOWN_PRODUCER_ID: 59,
+  FENCED_LEADER_EPOCH: 74,
+  FENCED_INSTANCE_ID: 82,
+  INVALID_RECORD: 87,
+  THROTTLING_QUOTA_EXCEEDED: 89,
+  FENCED_MEMBER_EPOCH: 110
+} as const
+
+/** One of these names, or any of the protocol's error codes. */
+export type KafkaError = keyof typeof NAMED_ERRORS | number
+
+export const codeOf = (error: KafkaError): number => typeof error === "number" ? error : NAMED_ERRORS[error]

@@ -1,8 +1,16 @@
 /** The protocol's types, from which messages are declared. */
 import { byteLengthOf, type Slice } from "../Slice.ts"
-import { type Codec, type Decoded, type Encodable, Field, type Fields, type Layout } from "./Field.ts"
+import {
+  type Codec,
+  type Decoded,
+  type Encodable,
+  Field,
+  type Fields,
+  type Layout,
+  structCodec,
+  structFallback
+} from "./Field.ts"
 import { Malformed, type Reader } from "./Reader.ts"
-import { structCodec, structFallback } from "./struct.ts"
 import type { Writer } from "./Writer.ts"
 
 const STRING_BYTES_MAX = 0x7fff

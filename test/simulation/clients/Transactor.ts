@@ -7,12 +7,14 @@
  * client of KIP-890's protocol takes no such care.
  */
 import * as Effect from "effect/Effect"
-import { InitProducerId } from "../../../src/schema/messages/InitProducerId.ts"
-import { Produce } from "../../../src/schema/messages/Produce.ts"
-import { AddOffsetsToTxn } from "../../../src/schema/messages/transactions/AddOffsetsToTxn.ts"
-import { AddPartitionsToTxn } from "../../../src/schema/messages/transactions/AddPartitionsToTxn.ts"
-import { EndTxn } from "../../../src/schema/messages/transactions/EndTxn.ts"
-import { TxnOffsetCommit } from "../../../src/schema/messages/transactions/TxnOffsetCommit.ts"
+import { Produce } from "../../../src/schema/messages/records.ts"
+import {
+  AddOffsetsToTxn,
+  AddPartitionsToTxn,
+  EndTxn,
+  InitProducerId,
+  TxnOffsetCommit
+} from "../../../src/schema/messages/transactions.ts"
 import { Link } from "../world/Link.ts"
 import { deliver, Identity, prepareBatch } from "./batches.ts"
 import { prepareAdvance } from "./offsets.ts"

@@ -1,6 +1,6 @@
 /** Writing records, for every kind of producer. */
 import * as Effect from "effect/Effect"
-import { Produce } from "../../../src/schema/messages/Produce.ts"
+import { Produce } from "../../../src/schema/messages/records.ts"
 import { buildBatch } from "../../../src/schema/records/buildBatch.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
 import { range } from "../../log/support.ts"

@@ -1,6 +1,6 @@
 /** The members of groups. Each step starts from the group's committed offset, so that every one of those is checked. */
 import * as Effect from "effect/Effect"
-import { OffsetCommit } from "../../../src/schema/messages/groups/OffsetCommit.ts"
+import { OffsetCommit } from "../../../src/schema/messages/groups.ts"
 import { Link } from "../world/Link.ts"
 import { someRecords } from "./batches.ts"
 import { fetchPosition, prepareAdvance } from "./offsets.ts"

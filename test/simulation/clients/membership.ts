@@ -3,10 +3,7 @@
  * yields `{ groupId, memberId, generationId, partitions }`. It runs between transactions, as a consumer's poll does.
  */
 import * as Effect from "effect/Effect"
-import { ConsumerGroupHeartbeat } from "../../../src/schema/messages/groups/ConsumerGroupHeartbeat.ts"
-import { Heartbeat } from "../../../src/schema/messages/groups/Heartbeat.ts"
-import { JoinGroup } from "../../../src/schema/messages/groups/JoinGroup.ts"
-import { SyncGroup } from "../../../src/schema/messages/groups/SyncGroup.ts"
+import { ConsumerGroupHeartbeat, Heartbeat, JoinGroup, SyncGroup } from "../../../src/schema/messages/groups.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
 
 export const SESSION_MS = 500

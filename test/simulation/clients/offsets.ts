@@ -1,6 +1,6 @@
 /** Committing and fetching a group's offsets. A commit's id travels as its metadata. */
 import * as Effect from "effect/Effect"
-import { OffsetFetch } from "../../../src/schema/messages/groups/OffsetFetch.ts"
+import { OffsetFetch } from "../../../src/schema/messages/groups.ts"
 
 /** Notes the commit as attempted, and yields the fields that OffsetCommit and TxnOffsetCommit share. */
 export const prepareAdvance = (world, { generationId, groupId, memberId }, partition, offset, transaction) => {

@@ -1,6 +1,6 @@
 /** Each client is a step, which is run over and over and yields whether it got its work done. */
 import * as Effect from "effect/Effect"
-import { InitProducerId } from "../../../src/schema/messages/InitProducerId.ts"
+import { InitProducerId } from "../../../src/schema/messages/transactions.ts"
 import { range } from "../../log/support.ts"
 import { Link } from "../world/Link.ts"
 import { deliver, Identity, IN_FLIGHT_MAX, prepareBatch, someRecords } from "./batches.ts"

@@ -1,7 +1,6 @@
 /** Reading with `read_committed`, where it is the client that drops aborted records, by the broker's list of them. */
 import * as Effect from "effect/Effect"
-import { Fetch } from "../../../src/schema/messages/Fetch.ts"
-import { ListOffsets } from "../../../src/schema/messages/ListOffsets.ts"
+import { Fetch, ListOffsets } from "../../../src/schema/messages/records.ts"
 import * as Header from "../../../src/schema/records/BatchHeader.ts"
 import { readRecords } from "../../../src/schema/records/readRecords.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"

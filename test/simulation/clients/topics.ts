@@ -1,7 +1,6 @@
 /** The simulation's topics. A partition is `{ name, topic, topicId, index, compacts }`. */
 import * as Effect from "effect/Effect"
-import { CreateTopics } from "../../../src/schema/messages/CreateTopics.ts"
-import { Metadata } from "../../../src/schema/messages/Metadata.ts"
+import { CreateTopics, Metadata } from "../../../src/schema/messages/topics.ts"
 import { range } from "../../log/support.ts"
 import { Link } from "../world/Link.ts"
 

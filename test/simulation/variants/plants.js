@@ -12,7 +12,7 @@ export const plants = [
   {
     name: "retry-stored-again",
     shows: ["duplicated"],
-    file: "core/log/ProducerState.ts",
+    file: "log/state/ProducerState.ts",
     from: "return { _tag: \"Duplicate\", baseOffset, lastOffset: baseOffset + delta, maxTimestamp }",
     to: "return fresh"
   },
@@ -20,7 +20,7 @@ export const plants = [
   {
     name: "sequence-unchecked",
     shows: ["reordered"],
-    file: "core/log/ProducerState.ts",
+    file: "log/state/ProducerState.ts",
     from: "if (original === undefined) return outOfOrder(id, sequence, expected)",
     to: "if (original === undefined) return fresh"
   },
@@ -28,7 +28,7 @@ export const plants = [
   {
     name: "journal-not-replayed",
     shows: ["lost"],
-    file: "layers/storage/disk/Journal.ts",
+    file: "log/disk/Journal.ts",
     from: "for (const path of paths) yield* replay(data, path)",
     to: ""
   },
@@ -36,7 +36,7 @@ export const plants = [
   {
     name: "open-transaction-readable",
     shows: ["aborted read"],
-    file: "core/log/TransactionIndex.ts",
+    file: "log/state/TransactionIndex.ts",
     from: "Math.min(highWatermark, this.appendingAt, this.#firstOpenOffset)",
     to: "Math.min(highWatermark, this.appendingAt)"
   },
@@ -44,7 +44,7 @@ export const plants = [
   {
     name: "aborts-not-in-snapshot",
     shows: ["aborted read"],
-    file: "core/log/TransactionIndex.ts",
+    file: "log/state/TransactionIndex.ts",
     from: "writer.int32(this.#aborts.length)",
     to: "writer.int32(0)"
   },
@@ -52,7 +52,7 @@ export const plants = [
   {
     name: "aborted-supersedes",
     shows: ["lost", "torn"],
-    file: "fibers/storage/compact.ts",
+    file: "log/compact.ts",
     from: "fate === \"Committed\" ?",
     to: "fate !== \"Marker\" ?"
   },
@@ -60,7 +60,7 @@ export const plants = [
   {
     name: "complete-before-markers-sync",
     shows: ["hanging", "torn", "aborted read"],
-    file: "layers/transactions/MarkersLive.ts",
+    file: "layers/MarkersLive.ts",
     from: "partition.committed(appended)",
     to: "Effect.void"
   },
@@ -68,7 +68,7 @@ export const plants = [
   {
     name: "decision-not-resumed",
     shows: ["hanging"],
-    file: "fibers/transactions/transactionMachine.ts",
+    file: "transactions/transactionMachine.ts",
     from: "const started = new WeakSet<Transaction>()",
     to: "const started = new WeakSet<Transaction>(shard.transactions.values())"
   },
@@ -76,7 +76,7 @@ export const plants = [
   {
     name: "partition-unverified",
     shows: ["hanging", "aborted read"],
-    file: "core/transactions/enlist.ts",
+    file: "transactions/state/enlist.ts",
     from: "isMember(topic, partition) ? undefined : NOT_ADDED",
     to: "undefined"
   },
@@ -84,7 +84,7 @@ export const plants = [
   {
     name: "zombie-not-fenced",
     shows: ["zombie"],
-    file: "core/transactions/identity.ts",
+    file: "transactions/state/identity.ts",
     from: "claim.producerEpoch === transaction.producerEpoch",
     to: "claim.producerEpoch <= transaction.producerEpoch"
   },
@@ -92,7 +92,7 @@ export const plants = [
   {
     name: "generation-unchecked",
     shows: ["duplicated", "backwards"],
-    file: "core/groups/offsets/commitInTransaction.ts",
+    file: "groups/state/offsets/commit.ts",
     from: "checkCommitter(shard, request, asVersion)",
     to: "ErrorCode.None"
   },
@@ -100,7 +100,7 @@ export const plants = [
   {
     name: "pending-offsets-not-loaded",
     shows: ["torn"],
-    file: "fibers/groups/groupMachine.ts",
+    file: "groups/groupMachine.ts",
     from: "return shard.pending.hold(heldBy, record)",
     to: "return"
   },
@@ -108,7 +108,7 @@ export const plants = [
   {
     name: "stale-offset-served",
     shows: ["torn"],
-    file: "core/groups/offsets/fetch.ts",
+    file: "groups/state/offsets/stored.ts",
     from: "requireStable && shard.pending.has(groupId, topic, partition)",
     to: "false"
   }

@@ -3,20 +3,20 @@
  * runs out of epochs, the list of aborts overflows, the journal fills, and every scan takes many steps.
  */
 const LIMITS = {
-  "core/transactions/identity.ts": { EPOCH_MAX: 6 },
-  "core/log/TransactionIndex.ts": { ABORTS_KEPT_MAX: 4 },
-  "apis/fetch/readCommitted.ts": { ABORTS_PER_READ_MAX: 2, UNINDEXED_BYTES_MAX: 2000 },
-  "fibers/coordinators/shardLog.ts": { STEP_BYTES: 300, WINDOW_BYTES: 1000 },
-  "fibers/storage/aborts.ts": { STEP_BYTES: 1000 },
-  "fibers/storage/commits.ts": { JOURNALED_BYTES_MAX: 1500, CHECKPOINT_DELAY_MS: 300 },
-  "fibers/storage/compact.ts": { STEP_BYTES: 1000 },
-  "layers/log/LivePartition.ts": { SNAPSHOT_INTERVAL_BYTES: 5000, SNAPSHOT_AT_CLOSE_BYTES_MIN: 1000 },
-  "layers/log/replayLedger.ts": { STEP_BYTES: 1000 },
-  "layers/storage/disk/DiskLog.ts": { INDEX_ENTRIES_IN_MEMORY_MAX: 2 },
-  "layers/storage/disk/DiskSegment.ts": { COPIED_BYTES_MAX: 500 },
-  "layers/storage/disk/Journal.ts": { JOURNAL_BYTES_MAX: 30_000 },
-  "layers/storage/disk/recoveryPoints.ts": { UNINDEXED_BYTES_MAX: 2000 },
-  "layers/transactions/producerIds.ts": { BLOCK_IDS: 3 }
+  "transactions/state/identity.ts": { EPOCH_MAX: 6 },
+  "log/state/TransactionIndex.ts": { ABORTS_KEPT_MAX: 4 },
+  "requests/fetch/readPartitions.ts": { ABORTS_PER_READ_MAX: 2, UNINDEXED_BYTES_MAX: 2000 },
+  "coordinators/shardLog.ts": { STEP_BYTES: 300, WINDOW_BYTES: 1000 },
+  "log/aborts.ts": { STEP_BYTES: 1000 },
+  "fibers/syncLoop.ts": { JOURNALED_BYTES_MAX: 1500, CHECKPOINT_DELAY_MS: 300 },
+  "log/compact.ts": { STEP_BYTES: 1000 },
+  "log/LivePartition.ts": { SNAPSHOT_INTERVAL_BYTES: 5000, SNAPSHOT_AT_CLOSE_BYTES_MIN: 1000 },
+  "log/LivePartition.ts": { STEP_BYTES: 1000 },
+  "log/disk/DiskLog.ts": { INDEX_ENTRIES_IN_MEMORY_MAX: 2 },
+  "log/disk/DiskSegment.ts": { COPIED_BYTES_MAX: 500 },
+  "log/disk/Journal.ts": { JOURNAL_BYTES_MAX: 30_000 },
+  "log/disk/DiskLog.ts": { UNINDEXED_BYTES_MAX: 2000 },
+  "layers/TransactionCoordinatorLive.ts": { BLOCK_IDS: 3 }
 }
 
 export const smallLimits = Object.entries(LIMITS).flatMap(([file, limits]) =>

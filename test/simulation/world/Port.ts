@@ -1,7 +1,7 @@
 /** A Transport in memory, between the clients and whichever broker is running. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Transport } from "../../../src/services/network/Transport.ts"
+import { Transport } from "../../../src/services/Transport.ts"
 import { sent } from "../../log/support.ts"
 
 const PEER = { remoteAddress: "127.0.0.1", remotePort: 1, localAddress: "127.0.0.1", localPort: 9092 }

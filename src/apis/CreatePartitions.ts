@@ -1,0 +1,78 @@
+/** CreatePartitions 0-3. An assignment can only name this broker, and a cluster takes none. */
+import * as Effect from "effect/Effect"
+import { endpoint } from "../requests/Endpoint.ts"
+import { CHANGE_COST, outcomeOf } from "../requests/outcome.ts"
+import { NO_ASSIGNMENTS } from "../requests/partitions.ts"
+import { gathering } from "../requests/repeats.ts"
+import { inTurns, pace } from "../runtime/turns.ts"
+import { CreatePartitions } from "../schema/messages/topics.ts"
+import { isClustered } from "../schema/settings/clusterSettings.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Settings } from "../services/Settings.ts"
+import { type LiveTopic, Topics } from "../services/Topics.ts"
+
+type Growth = RequestOf<typeof CreatePartitions>["topics"][number]
+
+const flawIn = (brokerIds: ReadonlyArray<number>, nodeId: number): string | undefined => {
+  const stranger = brokerIds.find((id) => id !== nodeId)
+  if (stranger !== undefined) return `broker ${stranger}, but no such broker is registered`
+  if (brokerIds.length === 0) return "an empty replica list"
+  return brokerIds.length > 1 ? `the broker ${nodeId} more than once` : undefined
+}
+
+const objectionTo = ({ assignments, count, name }: Growth, topic: LiveTopic, nodeId: number): Refusal | undefined => {
+  const present = topic.partitions.length
+  if (topic.isInternal) {
+    // A group's records are found by a hash over the count, so a new count would lose them.
+    return refusal(ErrorCode.InvalidTopic, `The partitions of the internal topic ${name} cannot be changed.`)
+  }
+  if (count === present) return refusal(ErrorCode.InvalidPartitions, `Topic already has ${present} partition(s).`)
+  if (count < present) {
+    return refusal(
+      ErrorCode.InvalidPartitions,
+      `The topic ${name} currently has ${present} partition(s); ${count} would not be an increase.`
+    )
+  }
+  if (assignments === null) return undefined
+  if (assignments.length !== count - present) {
+    return refusal(
+      ErrorCode.InvalidReplicaAssignment,
+      `${count - present} new partition(s) need as many assignments, not ${assignments.length}.`
+    )
+  }
+  const flaw = assignments.map(({ brokerIds }) => flawIn(brokerIds, nodeId)).find((found) => found !== undefined)
+  if (flaw === undefined) return undefined
+  return refusal(ErrorCode.InvalidReplicaAssignment, `The manual partition assignment includes ${flaw}.`)
+}
+
+export const createPartitions = endpoint(
+  CreatePartitions,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    const grow = (mentions: ReadonlyArray<Growth>, validateOnly: boolean) => {
+      const [growth] = mentions
+      if (mentions.length > 1) return Effect.fail(refusal(ErrorCode.InvalidRequest, "Duplicate topic name."))
+      const topic = topics.byName.get(growth.name)
+      if (topic === undefined) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
+      if (growth.assignments !== null && isClustered(settings.current)) return Effect.fail(NO_ASSIGNMENTS)
+      return topics.update(topic, (current) => {
+        const objection = objectionTo(growth, current, settings.current["node.id"])
+        return objection === undefined ? Effect.succeed({ partitionCount: growth.count }) : Effect.fail(objection)
+      }, { validateOnly })
+    }
+
+    const answer = Effect.fnUntraced(function*(request: RequestOf<typeof CreatePartitions>) {
+      const results = []
+      for (const [name, mentions] of yield* inTurns(gathering(request.topics, ({ name }) => name))) {
+        yield* pace(CHANGE_COST)
+        results.push({ name, ...yield* outcomeOf(grow(mentions, request.validateOnly)) })
+      }
+      return { results }
+    })
+
+    return answer
+  })
+)

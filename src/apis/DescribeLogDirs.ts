@@ -1,0 +1,63 @@
+/** DescribeLogDirs 1-5. There is one folder. A partition that is missing, led by another broker or cannot be opened is left out. */
+import * as Effect from "effect/Effect"
+import { statfs } from "node:fs/promises"
+import { resolve } from "node:path"
+import { endpoint } from "../requests/Endpoint.ts"
+import { logOf, LOOKUP_COST } from "../requests/partitions.ts"
+import { distinctPartitions } from "../requests/repeats.ts"
+import { mapping } from "../runtime/Steps.ts"
+import { forEachInTurns, inTurns } from "../runtime/turns.ts"
+import { DescribeLogDirs } from "../schema/messages/cluster.ts"
+import { isClustered } from "../schema/settings/clusterSettings.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
+import { Settings } from "../services/Settings.ts"
+import { type Partition, Topics } from "../services/Topics.ts"
+
+type Request = RequestOf<typeof DescribeLogDirs>
+
+const UNKNOWN_ROOM = { totalBytes: -1, usableBytes: -1 }
+
+const roomIn = (folder: string) =>
+  Effect.match(Effect.tryPromise(() => statfs(folder)), {
+    onSuccess: ({ bavail, blocks, bsize }) => ({ totalBytes: blocks * bsize, usableBytes: bavail * bsize }),
+    onFailure: () => UNKNOWN_ROOM
+  })
+
+const sizeOf = (partition: Partition) =>
+  Effect.match(logOf(partition), {
+    onSuccess: (log) => [{ partitionIndex: partition.index, partitionSize: log.sizeBytes }],
+    onFailure: () => []
+  })
+
+export const describeLogDirs = endpoint(
+  DescribeLogDirs,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    function* selecting(asked: NonNullable<Request["topics"]>) {
+      return yield* mapping(
+        yield* distinctPartitions(asked, ({ topic }) => topic, ({ partitions }) => partitions),
+        ({ indexes, name }) => ({
+          name,
+          partitions: indexes.flatMap((index) => topics.byName.get(name)?.partitions[index] ?? [])
+        })
+      )
+    }
+
+    const answer = Effect.fnUntraced(function*(request: Request) {
+      const sized = []
+      const selected = request.topics === null ? [...topics.byName.values()] : yield* inTurns(selecting(request.topics))
+      for (const { name, partitions } of selected) {
+        const sizes = (yield* forEachInTurns(partitions, sizeOf, LOOKUP_COST)).flat()
+        if (sizes.length > 0) sized.push({ name, partitions: sizes })
+      }
+      if (isClustered(settings.current)) return { results: [{ logDir: "postgres", topics: sized }] }
+      if (settings.current["log.storage"] === "memory") return { results: [{ logDir: "memory", topics: sized }] }
+      const logDir = resolve(settings.current["log.dirs"])
+      return { results: [{ logDir, topics: sized, ...yield* roomIn(logDir) }] }
+    })
+
+    return answer
+  })
+)

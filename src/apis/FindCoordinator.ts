@@ -1,0 +1,57 @@
+/** FindCoordinator 0-6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
+import * as Effect from "effect/Effect"
+import { endpoint } from "../requests/Endpoint.ts"
+import { makeNodesFor } from "../requests/nodes.ts"
+import { mapping } from "../runtime/Steps.ts"
+import { inTurns } from "../runtime/turns.ts"
+import { FindCoordinator } from "../schema/messages/groups.ts"
+import type { ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"
+
+const KeyType = { Group: 0, Transaction: 1 }
+const KEY_LISTS_SINCE = 4
+
+/** Not an error that clients retry, or a share consumer would wait for ever. */
+const NOT_SERVED = refusal(
+  ErrorCode.InvalidRequest,
+  "This broker coordinates groups and transactions, but not share groups."
+)
+const NO_LEADER = refusal(ErrorCode.CoordinatorNotAvailable)
+
+const notFound = ({ errorCode, errorMessage }: Refusal) => ({ errorCode, errorMessage, nodeId: -1, host: "", port: -1 })
+
+export const findCoordinatorEndpoint = endpoint(
+  FindCoordinator,
+  Effect.gen(function*() {
+    const [groups, transactions, nodesFor] = yield* Effect.all([GroupCoordinator, TransactionCoordinator, makeNodesFor])
+    const cluster = yield* Cluster
+    return ({ coordinatorKeys, key, keyType }, { client, version }) => {
+      const coordinator = { [KeyType.Group]: groups, [KeyType.Transaction]: transactions }[keyType]
+      const finding = Effect.match(coordinator?.prepare ?? Effect.fail(NOT_SERVED), {
+        onFailure: (why) => () => notFound(why),
+        onSuccess: () => {
+          const nodes = nodesFor(client)
+          // Between leaders a live broker will do, to say NotCoordinator. librdkafka hangs after three refusals here.
+          const standIn = nodes.find((each) => each.nodeId === cluster.nodeId) ?? nodes[0]
+          return (id: string) => {
+            const nodeId = coordinator.leaderOf(coordinator.shardOf(id))
+            const node = nodeId === undefined ? standIn : nodes.find((each) => each.nodeId === nodeId)
+            return node === undefined ? notFound(NO_LEADER) : { errorCode: ErrorCode.None, ...node }
+          }
+        }
+      })
+      return Effect.flatMap(
+        finding,
+        (find): Effect.Effect<ResponseOf<typeof FindCoordinator>> =>
+          version < KEY_LISTS_SINCE
+            ? Effect.succeed(find(key))
+            : Effect.map(
+              inTurns(mapping(coordinatorKeys, (each) => ({ key: each, ...find(each) }))),
+              (coordinators) => ({ coordinators })
+            )
+      )
+    }
+  })
+)

@@ -1,0 +1,45 @@
+/** ListConfigResources 0-1. There are no loggers and no subscriptions to client metrics to list. */
+import * as Effect from "effect/Effect"
+import { ResourceType } from "../requests/configs.ts"
+import { endpoint } from "../requests/Endpoint.ts"
+import { ListConfigResources } from "../schema/messages/cluster.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { Settings } from "../services/Settings.ts"
+import { Topics } from "../services/Topics.ts"
+
+const EVERY_TYPE: ReadonlyArray<number> = Object.values(ResourceType)
+
+export const listConfigResources = endpoint(
+  ListConfigResources,
+  Effect.gen(function*() {
+    const topics = yield* Topics
+    const settings = yield* Settings
+
+    const namesOf = (resourceType: number): ReadonlyArray<string> => {
+      switch (resourceType) {
+        case ResourceType.Topic:
+          return [...topics.byName.keys()]
+        case ResourceType.Broker:
+          return [String(settings.current["node.id"])]
+        case ResourceType.Group:
+          return settings.groupIds()
+        default:
+          return []
+      }
+    }
+
+    return ({ resourceTypes }, { version }) =>
+      Effect.sync(() => {
+        const unasked = version === 0 ? [ResourceType.ClientMetrics] : EVERY_TYPE
+        const types = resourceTypes.length === 0 ? unasked : [...new Set(resourceTypes)]
+        if (!types.every((type) => EVERY_TYPE.includes(type))) {
+          return { errorCode: ErrorCode.UnsupportedVersion, configResources: [] }
+        }
+        return {
+          configResources: types.flatMap((resourceType) =>
+            namesOf(resourceType).map((resourceName) => ({ resourceType, resourceName }))
+          )
+        }
+      })
+  })
+)

@@ -1,0 +1,30 @@
+/** WriteTxnMarkers 1-2. It answers once the markers are synced. */
+import * as Effect from "effect/Effect"
+import { endpoint } from "../requests/Endpoint.ts"
+import { distinctPartitions } from "../requests/repeats.ts"
+import { inTurns, spend } from "../runtime/turns.ts"
+import { WriteTxnMarkers } from "../schema/messages/transactions.ts"
+import { KIP_890 } from "../schema/TransactionRecord.ts"
+import { Markers } from "../services/coordinators.ts"
+
+const TRANSACTIONS_AT_ONCE_MAX = 64
+const TRANSACTION_COST = 20
+
+export const writeTxnMarkers = endpoint(
+  WriteTxnMarkers,
+  Markers.useSync((markers) => (request) =>
+    Effect.forEach(
+      request.markers,
+      Effect.fnUntraced(function*({ topics, transactionVersion, ...marker }) {
+        yield* spend(TRANSACTION_COST)
+        const wanted = yield* inTurns(distinctPartitions(topics, ({ name }) => name, ({ partitions }) => partitions))
+        const outcomes = yield* markers.write(
+          { ...marker, raisesEpoch: transactionVersion >= KIP_890 },
+          wanted.map(({ indexes, name }) => ({ name, partitions: indexes }))
+        )
+        return { producerId: marker.producerId, topics: outcomes }
+      }),
+      { concurrency: TRANSACTIONS_AT_ONCE_MAX }
+    ).pipe(Effect.map((answers) => ({ markers: answers })))
+  )
+)

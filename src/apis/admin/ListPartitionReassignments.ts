@@ -1,9 +1,0 @@
-/** ListPartitionReassignments 0. With one broker no partition is ever moving, but Kafka's topic tool asks. */
-import * as Effect from "effect/Effect"
-import { ListPartitionReassignments } from "../../schema/messages/admin/ListPartitionReassignments.ts"
-import { endpoint } from "../Endpoint.ts"
-
-export const listPartitionReassignments = endpoint(
-  ListPartitionReassignments,
-  Effect.succeed(() => Effect.succeed({ topics: [] }))
-)

@@ -1,0 +1,46 @@
+/** One Acceptor. It checks the limits in Kafka's order: those of the listener and the broker wait, and an address's closes. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Semaphore from "effect/Semaphore"
+import { type AddressCounts, Pace } from "../network/state/admission.ts"
+import type { Warn } from "../runtime/rationedLog.ts"
+import { monotonicMs } from "../runtime/time.ts"
+import type { ConnectionLimits } from "../schema/network/Limits.ts"
+import { Processor } from "../services/Processor.ts"
+import type { Incoming } from "../services/Transport.ts"
+
+export interface Gate {
+  readonly slots: Semaphore.Semaphore
+  readonly pace: Pace
+}
+
+export const makeGate = ({ maxConnections, maxCreationRate }: ConnectionLimits): Gate => ({
+  slots: Semaphore.makeUnsafe(maxConnections),
+  pace: new Pace(maxCreationRate)
+})
+
+export const acceptLoop = Effect.fnUntraced(
+  function*(waitingLine: Queue.Dequeue<Incoming>, gates: ReadonlyArray<Gate>, addresses: AddressCounts, warn: Warn) {
+    const processor = yield* Processor
+    const clock = yield* Clock.Clock
+    const freeSlots = Effect.forEach(gates, (gate) => gate.slots.release(1), { discard: true })
+
+    const admit = Effect.fnUntraced(function*(incoming: Incoming) {
+      for (const gate of gates) yield* gate.slots.take(1)
+      const delayMs = Math.max(...gates.map((gate) => gate.pace.delayMs(monotonicMs(clock))))
+      if (delayMs > 0) yield* Effect.sleep(delayMs)
+
+      const address = incoming.peer.remoteAddress
+      if (addresses.tryAdd(address)) {
+        const release = Effect.andThen(Effect.sync(() => addresses.remove(address)), freeSlots)
+        return yield* processor.assign({ incoming, release })
+      }
+      incoming.close()
+      yield* freeSlots
+      yield* warn(`Closed a new connection from ${address}: that address is at its limit of connections`)
+    }, (admitting, incoming) => Effect.onInterrupt(admitting, () => Effect.sync(() => incoming.close())))
+
+    while (true) yield* Effect.flatMap(Queue.take(waitingLine), admit)
+  }
+)

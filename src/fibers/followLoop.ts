@@ -1,0 +1,157 @@
+/**
+ * Keeps the View up to date with the database, and repairs the spread of leaders whenever it finds it uneven. There is
+ * no controller: any broker may propose moves, and the first proposal for a version of the layout wins.
+ */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import { MIGRATIONS } from "../cluster/postgres/migrations.ts"
+import * as Sql from "../cluster/postgres/statements.ts"
+import { keyOf } from "../cluster/state/CatalogCopy.ts"
+import type { View } from "../cluster/View.ts"
+import type { CatalogRow, News, NewsPage, Placement } from "../schema/clusterRows.ts"
+import { Database, STATEMENT_TIMEOUT_MS, within } from "../services/clusterStorage.ts"
+import { StorageError } from "../services/StorageError.ts"
+import { Supervision } from "../services/Supervision.ts"
+
+// Puts News together from pages that were read at different moments. A row that changes moves to the end of the order in
+// which they are read, so the latest of each is as of the last page.
+
+const LAST = Number.MAX_SAFE_INTEGER
+
+export class NewsPages {
+  #catalogPlace: readonly [version: number, ordinal: number]
+  #layoutPlace: readonly [version: number, logId: number]
+  /** Removals after this version must be heard of. There is none until the first page of a whole Catalog. */
+  #knownAsOf: number | undefined
+  readonly #layoutVersion: number
+  readonly #catalog = new Map<string, CatalogRow>()
+  readonly #placements = new Map<number, Placement>()
+
+  constructor(catalogVersion: number, layoutVersion: number) {
+    this.#catalogPlace = [catalogVersion, LAST]
+    this.#layoutPlace = [layoutVersion, LAST]
+    this.#layoutVersion = layoutVersion
+    this.#knownAsOf = catalogVersion === 0 ? undefined : catalogVersion
+  }
+
+  /** The next page starts after it. */
+  get place(): readonly [number, number, number, number] {
+    return [...this.#catalogPlace, ...this.#layoutPlace]
+  }
+
+  /** Yields the News once it is whole. */
+  add(page: NewsPage): News | undefined {
+    this.#knownAsOf ??= page.catalogVersion
+    if (page.forgottenVersion > this.#knownAsOf) {
+      this.#catalog.clear()
+      this.#catalogPlace = [0, LAST]
+      this.#placements.clear()
+      this.#layoutPlace = [this.#layoutVersion, LAST]
+      this.#knownAsOf = undefined
+      return undefined
+    }
+    for (const row of page.catalog) {
+      this.#catalog.delete(keyOf(row.change))
+      this.#catalog.set(keyOf(row.change), row)
+      this.#catalogPlace = [row.version, row.ordinal]
+    }
+    for (const placement of page.placements) {
+      this.#placements.set(placement.id, placement)
+      this.#layoutPlace = [placement.assignedIn, placement.id]
+    }
+    if (page.hasMore) return undefined
+    const catalog = [...this.#catalog.values()]
+    const deleted = new Set(catalog.flatMap(({ change }) => change._tag === "DeleteTopic" ? change.id : []))
+    const placements = [...this.#placements.values()].filter(({ topicId }) => !deleted.has(topicId))
+    return { ...page, catalog, placements: placements.sort((a, b) => a.id - b.id) }
+  }
+}
+
+/** Notifications only hurry things: they are lost with their connection. */
+const POLL_MS = 1000
+/** Others are making progress if this many proposals lose, and the next round takes up what is left. */
+const PROPOSALS_MAX = 3
+const MOVES_PER_PROPOSAL_MAX = 5000
+export const NEWS_ROWS_MAX = 5000
+const NEWS_BYTES_MAX = 4 * 2 ** 20
+
+export const laterSchema = (version: number): StorageError =>
+  new StorageError({
+    reason: "Unusable",
+    message: `The database has schema version ${version}, and this broker knows ${MIGRATIONS.length}: upgrade it`
+  })
+
+const wentBack = new StorageError({
+  reason: "Unusable",
+  message: "The database has lost commits, as after a restore or a failover to a lagging standby: restart every broker"
+})
+
+/** Yields `refresh`, once the View has been filled. */
+export const follow = Effect.fnUntraced(function*(
+  view: View
+): Effect.fn.Return<Effect.Effect<void, StorageError>, StorageError, Database | Supervision | Scope.Scope> {
+  const database = yield* Database
+  const { supervise } = yield* Supervision
+  const { catalog, layout } = view
+  const oneAtATime = Semaphore.makeUnsafe(1)
+  const hasNews = Latch.makeUnsafe()
+  let evenVersion = 0
+  let roundsBegun = 0
+  let lastRoundDone = 0
+
+  const read = Effect.gen(function*() {
+    const pages = new NewsPages(catalog.version, layout.version)
+    let news: News | undefined
+    while (news === undefined) {
+      const [page] = yield* database.run(Sql.readNews, [...pages.place, NEWS_ROWS_MAX, NEWS_BYTES_MAX])
+      if (page.schemaVersion > MIGRATIONS.length) return yield* laterSchema(page.schemaVersion)
+      if (page.catalogVersion < catalog.version || page.layoutVersion < layout.version) return yield* wentBack
+      news = pages.add(page)
+    }
+    const changes = catalog.advance(news)
+    const hasMoved = news.layoutVersion > layout.version
+    layout.apply(news, changes.flatMap((change) => change._tag === "DeleteTopic" ? change.id : []))
+    for (const change of changes) catalog.state.apply(change)
+    if (hasMoved) view.notify()
+  })
+
+  const round = Effect.gen(function*() {
+    const number = ++roundsBegun
+    yield* read
+    for (let proposals = 0; proposals < PROPOSALS_MAX && evenVersion < layout.version; proposals++) {
+      const moves = layout.moves().slice(0, MOVES_PER_PROPOSAL_MAX)
+      if (moves.length === 0) evenVersion = layout.version
+      else yield* Effect.andThen(database.run(Sql.assignLeaders, [layout.version, moves]), read)
+    }
+    lastRoundDone = number
+  })
+
+  /** All who wait share the next round. It has as many statements as the news needs, each with its own timeout. */
+  const catchUp = Effect.suspend(() => {
+    const wanted = roundsBegun + 1
+    return oneAtATime.withPermit(Effect.suspend(() => lastRoundDone >= wanted ? Effect.void : round))
+  })
+
+  const followLoop = Effect.gen(function*() {
+    while (true) {
+      yield* Effect.timeoutOption(hasNews.await, POLL_MS)
+      hasNews.closeUnsafe()
+      // The lease's loop reports an outage.
+      yield* Effect.catchIf(catchUp, ({ reason }) => reason === "Failed", () => Effect.void)
+    }
+  })
+
+  const listenLoop = Stream.runForEachArray(database.news, () => hasNews.open).pipe(
+    Effect.ignore,
+    Effect.repeat(Schedule.spaced(POLL_MS))
+  )
+
+  yield* supervise("cluster notifications", listenLoop)
+  yield* catchUp
+  yield* supervise("cluster follower", followLoop)
+  return within(2 * STATEMENT_TIMEOUT_MS, "Catching up with PostgreSQL")(catchUp)
+})

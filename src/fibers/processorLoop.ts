@@ -1,0 +1,169 @@
+/** One Processor. The same code runs on a worker and on the main thread: only its Port differs. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Queue from "effect/Queue"
+import { Connection, type ConnectionHost } from "../network/Connection.ts"
+import { makeDeadlines } from "../network/Deadlines.ts"
+import { makeForwarder } from "../network/Forwarder.ts"
+import { makeReception, makeTasks } from "../network/Reception.ts"
+import { Phases } from "../network/reports.ts"
+import { RequestBudget, ResponseBudget } from "../network/state/budgets.ts"
+import type { FramePool } from "../network/state/FramePool.ts"
+import { Tally, type TallyRow } from "../network/state/Tally.ts"
+import type { ProcessorLimits } from "../schema/network/Limits.ts"
+import type { Arrival, FromProcessor, ToProcessor } from "../schema/network/Mail.ts"
+import type { Protocol } from "../schema/network/Protocol.ts"
+import type { ProcessorReport } from "../schema/network/Stats.ts"
+import { type Attach, Transport } from "../services/Transport.ts"
+
+/** Bounds the leases of a response. Clients give up on a request well before this. */
+export const SEND_DEADLINE_MS = 60_000
+/** How long a client has to close its side, once the broker has. */
+export const PARTING_MS = 500
+/** How long a frame is watched before it counts as stalled. */
+export const STALL_MS = 500
+/** A frame that has begun must gain `TRICKLE_BYTES` in each such time, even while nobody waits for its memory. */
+export const TRICKLE_MS = 10_000
+/** How often the kernel is asked what it holds for a muted connection that sends on. */
+export const BACKLOG_MS = 500
+
+export interface Port {
+  readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
+  /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */
+  readonly post: (mail: FromProcessor, frames?: Buffer) => void
+  readonly frames: FramePool
+  /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
+  readonly adoptedCount: Int32Array
+  readonly tallyRow: TallyRow
+}
+
+const reportOf = (host: ConnectionHost, connections: ReadonlyMap<number, Connection>): ProcessorReport => {
+  const states = Array.from(connections.values(), ({ state }) => state)
+  const { active, idle } = performance.eventLoopUtilization()
+  return {
+    connections: states.length,
+    mutedConnections: states.filter((state) => state !== "Unmuted").length,
+    heldBackConnections: states.filter((state) => state === "Queued").length,
+    requestBudgetUsedBytes: host.requestBudget.usedBytes,
+    responseBudgetUsedBytes: host.responseBudget.usedBytes,
+    ...host.traffic,
+    busyMsTotal: active,
+    idleMsTotal: idle,
+    phases: structuredClone(host.phases?.byName ?? new Map())
+  }
+}
+
+export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: Protocol, limits: ProcessorLimits) {
+  const transport = yield* Transport
+  const connections = new Map<number, Connection>()
+  const forwarder = yield* makeForwarder(port.post, limits.credits)
+  const tally = new Tally(port.tallyRow)
+  const pressure = yield* Latch.make()
+  const tasks = yield* makeTasks
+  const sessions = protocol.sessions && (yield* protocol.sessions)
+  /** By listener, for those with TLS. */
+  const secured = new Map<string, Attach>()
+
+  const host: ConnectionHost = {
+    protocol,
+    frames: port.frames,
+    credits: limits.credits,
+    frameBytesMax: limits.frameBytesMax,
+    requestBudget: new RequestBudget(limits.requestBudgetBytes, tally),
+    responseBudget: new ResponseBudget(limits.responseBudgetBytes, tally, (connection) => connection.evict()),
+    idleDeadlines: yield* makeDeadlines(limits.idleMs, (connection: Connection) => connection.close()),
+    sendDeadlines: yield* makeDeadlines(
+      SEND_DEADLINE_MS,
+      (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
+    ),
+    partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
+    trickleDeadlines: yield* makeDeadlines(TRICKLE_MS, (connection: Connection) => connection.checkPace()),
+    backlogDeadlines: yield* makeDeadlines(BACKLOG_MS, (connection: Connection) => connection.chargeBacklog()),
+    tasks,
+    reception: yield* makeReception(port.post, tasks, limits.handshakesMs ?? Infinity),
+    phases: limits.timesRequests ? new Phases() : undefined,
+    traffic: { receivedBytesTotal: 0, sentBytesTotal: 0 },
+    post: port.post,
+    onFrame: forwarder.enqueue,
+    onWaitingForBudget: () => pressure.openUnsafe(),
+    onClosed: (connection) => connections.delete(connection.id)
+  }
+  yield* Effect.addFinalizer(() => Effect.sync(() => connections.forEach((connection) => connection.close())))
+
+  const adopt = ({ connectionId, handle, listener }: Arrival): void => {
+    Atomics.add(port.adoptedCount, 0, 1)
+    const attach = secured.get(listener) ?? transport.attach
+    const connection = new Connection(connectionId, host, (events) => attach(handle, events))
+    connections.set(connectionId, connection)
+    const openSession = sessions?.get(listener)
+    if (openSession === undefined) return
+    host.reception.admit(connection, openSession)
+    if (!secured.has(listener)) connection.onSecured(undefined)
+  }
+
+  const readMail = Effect.gen(function*() {
+    while (true) {
+      let returnedCredits = 0
+      for (const mail of yield* Queue.take(port.parcels)) {
+        switch (mail._tag) {
+          case "Responses":
+            connections.get(mail.connectionId)?.respond(mail)
+            break
+          case "Taken":
+            returnedCredits += mail.credits
+            break
+          case "Released":
+            host.requestBudget.release(mail.charge)
+            break
+          case "Adopt":
+            for (const arrival of mail.arrivals) {
+              if (arrival.tls !== undefined) secured.set(arrival.listener, yield* transport.secure(arrival.tls))
+              adopt(arrival)
+            }
+            port.post({ _tag: "Adopted" })
+            break
+          case "Answer":
+            host.reception.onAnswer(mail.connectionId, mail.answer)
+            break
+          case "Report":
+            port.post({ _tag: "Reported", report: reportOf(host, connections) })
+            break
+          case "Drain":
+            connections.forEach((connection) => connection.drain())
+        }
+      }
+      if (returnedCredits > 0) forwarder.onTaken(returnedCredits)
+    }
+  })
+
+  const closeStalled = Effect.gen(function*() {
+    while (true) {
+      yield* pressure.await
+      connections.forEach((connection) => connection.watchProgress())
+      yield* Effect.sleep(STALL_MS)
+      // Timers run before sockets are polled, so bytes that arrived while this thread was busy are not yet counted.
+      yield* Effect.yieldNow
+      for (const connection of connections.values()) {
+        if (connection.isStalled) connection.close("it stalled in a frame while memory for requests ran short")
+      }
+      if (!host.requestBudget.isUnderPressure) yield* pressure.close
+    }
+  })
+
+  /** Another Processor has changed what the budgets hold, or waits for this one to. */
+  const heedBell = Effect.gen(function*() {
+    while (tally.isShared) {
+      const ring = tally.nextRing()
+      host.requestBudget.grantWaiting()
+      host.responseBudget.evictOverdrawn()
+      if (host.requestBudget.isUnderPressure) pressure.openUnsafe()
+      yield* Effect.promise(() => ring)
+      yield* Effect.yieldNow
+    }
+  })
+
+  port.post({ _tag: "Ready" })
+  const timers = [host.idleDeadlines, host.sendDeadlines, host.partingDeadlines, host.trickleDeadlines]
+  const loops = [...timers, host.backlogDeadlines, forwarder, tasks, host.reception].map(({ loop }) => loop)
+  yield* Effect.all([readMail, closeStalled, heedBell, ...loops], { concurrency: "unbounded" })
+}, Effect.scoped)

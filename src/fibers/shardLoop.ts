@@ -1,0 +1,264 @@
+/**
+ * The only owner of a shard. Each round it takes what is waiting, decides it all, stores the records with one sync,
+ * and releases the answers. So no answer rests on anything that a crash could undo.
+ */
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberHandle from "effect/FiberHandle"
+import { constVoid } from "effect/Function"
+import * as Latch from "effect/Latch"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import {
+  type Command,
+  type Inbox,
+  type Machine,
+  makeInbox,
+  type Running,
+  type ShardState,
+  type Times,
+  UNAVAILABLE
+} from "../coordinators/Machine.ts"
+import { ShardLog } from "../coordinators/shardLog.ts"
+import { Payer, SLICE_COST, spend } from "../runtime/turns.ts"
+import { partitionOfId } from "../schema/internalTopics.ts"
+import { ErrorCode, errorName, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster } from "../services/Cluster.ts"
+import type { Shards } from "../services/coordinators.ts"
+import { LogStore } from "../services/LogStore.ts"
+import { Supervision } from "../services/Supervision.ts"
+import { type LiveTopic, type Partition, Topics } from "../services/Topics.ts"
+
+/** Clients retry at once, and a load may read a long way before it fails. */
+const RELOAD_BACKOFF_MS = 1000
+/** With no client asking, an eager shard waits as long again as it has been failing, up to this. */
+const UNASKED_RELOAD_MS_MAX = 60_000
+
+/** A round that costs less, as nearly all do, is decided without a pause. */
+const ROUND_SLICE_COST = 4 * SLICE_COST
+
+const NOT_COORDINATOR = refusal(ErrorCode.NotCoordinator)
+
+export interface ShardHost<Shard extends ShardState> {
+  readonly machine: Machine<Shard>
+  /** Creates the topic if it must. */
+  readonly partition: (index: number) => Effect.Effect<Partition, Refusal>
+  readonly isElsewhere: (index: number) => boolean
+  readonly times: () => Times
+  /** Since when clients can have reached the shard nowhere else, if that is known. */
+  readonly startedAt: number | undefined
+}
+
+/**
+ * Wakes the loop at a deadline. One that has moved later is left to ring early, which costs only an empty round. It waits
+ * for its turn outside the loop, so that requests do not wait with it.
+ */
+const makeAlarm = Effect.fnUntraced(function*<Shard>(now: () => number, inbox: Inbox<Shard>) {
+  const timer = yield* FiberHandle.make<void, never>()
+  let setFor = Infinity
+  const ring = Effect.map(spend(SLICE_COST), () => {
+    setFor = Infinity
+    inbox.wake()
+  })
+  return (deadline: number): Effect.Effect<unknown> => {
+    if (deadline >= setFor) return Effect.void
+    setFor = deadline
+    const sleep = Effect.suspend(() => deadline <= now() ? Effect.void : Effect.sleep(deadline - now()))
+    return FiberHandle.run(timer, Effect.andThen(sleep, ring))
+  }
+})
+
+export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
+  host: ShardHost<Shard>,
+  index: number,
+  inbox: Inbox<Shard>
+): Effect.fn.Return<never, never, Scope.Scope> {
+  const { machine, times } = host
+  const now = (): number => times().now
+  const setAlarm = yield* makeAlarm(now, inbox)
+  let loaded: Running<Shard> & { readonly log: ShardLog } | undefined
+  let lifetime = Scope.makeUnsafe()
+  /** When the shard was last dropped, or failed to load. */
+  let lostAt: number | undefined
+  let failingSince: number | undefined
+
+  /** Says so once, not for each request that meets the same trouble. */
+  const report = (trouble: Refusal): Effect.Effect<void> => {
+    if (failingSince !== undefined) return Effect.void
+    failingSince = now()
+    const where = `${machine.topic().name}-${index}`
+    const reason = trouble.errorMessage ?? errorName(trouble.errorCode)
+    return Effect.logWarning(`${machine.subject} in ${where} cannot be served. ${reason}`)
+  }
+
+  const drop = (why: Refusal): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const ended = lifetime
+      lifetime = Scope.makeUnsafe()
+      loaded = undefined
+      inbox.refuseDecided(why)
+      return Scope.close(ended, Exit.void)
+    })
+
+  const load = Effect.gen(function*() {
+    const partition = yield* host.partition(index)
+    const log = new ShardLog(partition, yield* partition.ledger)
+    const servingSince = (): number => lostAt === undefined ? host.startedAt ?? now() : now()
+    return loaded = { ...yield* Scope.provide(machine.load({ log, inbox, times, servingSince }), lifetime), log }
+  })
+
+  const playRound = Effect.fnUntraced(function*(round: ReadonlyArray<Command<Shard>>) {
+    const { advance, afterRound, decide, log, nextDeadline, shard, store } = loaded ?? (yield* load)
+    const endBefore = log.endOffset
+    Object.assign(shard, times())
+    let refused: Refusal | undefined
+    let isBehind = false
+    let paidUpTo = shard.cost
+    for (const command of round) {
+      if (shard.cost - paidUpTo >= ROUND_SLICE_COST) {
+        yield* spend(shard.cost - paidUpTo)
+        paidUpTo = shard.cost
+      }
+      // A round does one slice of what is overdue, and the alarm brings the next.
+      if (!isBehind) advance(command.arrivedAt)
+      isBehind ||= nextDeadline() <= command.arrivedAt
+      if ("decide" in command) {
+        decide(command.decide)
+        continue
+      }
+      // An errand's batch must follow the records of the decisions before it.
+      refused = (yield* store) ?? refused
+      yield* command.errand(shard, log)
+    }
+    refused = (yield* store) ?? refused
+    if (log.endOffset > endBefore) yield* log.committed
+    // Even an answer that rests on no new record is void once the lease has run out, or a move is known.
+    if (!log.isCurrent) return yield* Effect.fail(NOT_COORDINATOR)
+
+    if (refused !== undefined) yield* report(refused)
+    else if (log.endOffset > endBefore) failingSince = undefined
+    yield* setAlarm(nextDeadline())
+    yield* afterRound(refused === undefined)
+    inbox.release(refused === undefined)
+  })
+
+  const refuseAll = (round: ReadonlyArray<Command<Shard>>, why: Refusal): Effect.Effect<void> =>
+    Effect.map(drop(why), () => round.forEach((command) => command.refuse?.(why)))
+
+  yield* Effect.addFinalizer(() => drop(UNAVAILABLE))
+  while (true) {
+    const round = yield* inbox.takeRound
+    if (host.isElsewhere(index)) {
+      yield* refuseAll(round, NOT_COORDINATOR)
+      continue
+    }
+    if (loaded?.log.isCurrent === false) yield* drop(UNAVAILABLE)
+    const isBackingOff = lostAt !== undefined && now() < lostAt + RELOAD_BACKOFF_MS
+    const isWanted = machine.isEager || round.some(({ refuse }) => refuse !== undefined)
+    if (loaded === undefined && (isBackingOff || !isWanted)) yield* refuseAll(round, UNAVAILABLE)
+    else {
+      yield* Effect.catch(playRound(round), (trouble) => {
+        if (host.isElsewhere(index)) return refuseAll(round, NOT_COORDINATOR)
+        lostAt = now()
+        return Effect.andThen(refuseAll(round, UNAVAILABLE), report(trouble))
+      })
+    }
+    if (loaded === undefined && machine.isEager) {
+      const failingMs = now() - (failingSince ?? now())
+      yield* setAlarm(now() + Math.min(UNASKED_RELOAD_MS_MAX, RELOAD_BACKOFF_MS + failingMs))
+    }
+  }
+})
+
+// The shards of one coordinator. Each gets its fiber when it is first asked for, or if it is eager, as soon as this broker leads it.
+
+const NANOS_PER_MS = 1_000_000n
+
+export interface RunningShards<Shard> extends Shards<Shard> {
+  readonly inboxOf: (index: number) => Effect.Effect<Inbox<Shard>>
+  /** Of the shards that have been asked for. */
+  readonly inboxes: ReadonlyMap<number, Inbox<Shard>>
+}
+
+export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
+  machine: Machine<Shard>
+): Effect.fn.Return<RunningShards<Shard>, never, Topics | Cluster | LogStore | Supervision | Scope.Scope> {
+  const [topics, store, clock, { supervise }] = yield* Effect.all([Topics, LogStore, Clock.Clock, Supervision])
+  const cluster = yield* Cluster
+  // A shard belongs to the Layer, not to the request that happened to start it.
+  const context = yield* Effect.context<Scope.Scope>()
+  const { name } = machine.topic()
+
+  const existing = Effect.suspend(() => Effect.fromNullishOr(topics.byName.get(name)))
+  const create = Effect.suspend(() => topics.create(machine.topic()))
+  const topic: Effect.Effect<LiveTopic, Refusal> = Effect.catch(existing, () =>
+    // Creation also fails for whoever loses a race to it.
+    Effect.matchEffect(create, {
+      onSuccess: () => Effect.mapError(existing, () => UNAVAILABLE),
+      onFailure: ({ errorMessage }) => Effect.mapError(existing, () => refusal(UNAVAILABLE.errorCode, errorMessage))
+    }))
+
+  const now = (): number => Number(clock.monotonicTimeNanosUnsafe() / NANOS_PER_MS)
+  const host: ShardHost<Shard> = {
+    machine,
+    partition: (index) =>
+      Effect.flatMap(
+        topic,
+        ({ partitions }) => index < partitions.length ? Effect.succeed(partitions[index]) : Effect.fail(UNAVAILABLE)
+      ),
+    isElsewhere: (index) => topics.byName.get(name)?.partitions[index]?.isLedHere === false,
+    times: () => ({ now: now(), timestamp: clock.currentTimeMillisUnsafe() }),
+    // In a cluster its clients may have been with another broker until just now.
+    startedAt: cluster.isShared ? undefined : now()
+  }
+
+  const inboxes = new Map<number, Inbox<Shard>>()
+  const starting = yield* Semaphore.make(1)
+  const start = Effect.fnUntraced(
+    function*(index: number) {
+      if (!inboxes.has(index)) {
+        const inbox = yield* makeInbox<Shard>(now)
+        yield* supervise(`${name}-${index}`, shardLoop(host, index, inbox))
+        inboxes.set(index, inbox)
+      }
+      return inboxes.get(index)!
+    },
+    (effect) => starting.withPermit(effect),
+    // Nor does that request pay for it.
+    Effect.provideContext(Context.add(context, Payer, constVoid)),
+    Effect.uninterruptible
+  )
+  const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>
+    Effect.suspend(() => inboxes.has(index) ? Effect.succeed(inboxes.get(index)!) : start(index))
+
+  const partitions = (): ReadonlyArray<Partition> => topics.byName.get(name)?.partitions ?? []
+
+  /** A shard that is woken finds out whether it has been lost, or is to be loaded. */
+  const wakeAll = Effect.gen(function*() {
+    for (const { index, topic: { id } } of partitions()) {
+      const isDue = inboxes.has(index) || machine.isEager && store.holds({ topic: name, topicId: id, index })
+      if (isDue) (yield* inboxOf(index)).wake()
+    }
+  })
+  yield* wakeAll
+  if (cluster.isShared) {
+    const hasMoved = Latch.makeUnsafe()
+    cluster.onChange(() => hasMoved.openUnsafe())
+    yield* supervise(
+      `${name} leadership`,
+      Effect.forever(Effect.andThen(hasMoved.await, Effect.andThen(hasMoved.close, wakeAll)))
+    )
+  }
+
+  return {
+    prepare: Effect.asVoid(topic),
+    leaderOf: (index) => partitions().at(index)?.leader?.nodeId,
+    ledHere: () => partitions().flatMap(({ index, isLedHere }) => isLedHere ? [index] : []),
+    shardOf: (id) => partitionOfId(id, partitions().length || machine.topic().partitionCount),
+    submit: (index, decision) => Effect.map(inboxOf(index), (inbox) => inbox.submit(decision)),
+    inboxOf,
+    inboxes
+  }
+})

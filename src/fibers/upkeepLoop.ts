@@ -1,0 +1,141 @@
+/**
+ * Visits partitions for one kind of upkeep. It does not tick: a partition is visited after it or its topic has changed,
+ * or when the date that its last visit named has come.
+ */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { sleepUntilDate } from "../runtime/time.ts"
+import type { Refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { LogStore } from "../services/LogStore.ts"
+import { Settings } from "../services/Settings.ts"
+import type { StorageError } from "../services/StorageError.ts"
+import { type LiveTopic, type Partition, Topics } from "../services/Topics.ts"
+
+/** The first round waits no longer than this, or a broker that often restarts would never have one. */
+const FIRST_PAUSE_MS_MAX = 30_000
+const PARTITIONS_PER_TURN = 64
+
+export interface Chore {
+  readonly name: string
+  /** The least time between two rounds. */
+  readonly pauseMs: () => number
+  readonly visitsAtOnce: number
+  readonly appliesTo: (topic: LiveTopic) => boolean
+  /** Yields when the partition is next due if it does not change, which may be never. */
+  readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError>
+}
+
+interface Failure {
+  readonly message: string
+  readonly sinceMs: number
+}
+
+export const upkeepLoop = Effect.fnUntraced(function*(
+  chore: Chore
+): Effect.fn.Return<never, never, Topics | Cluster | LogStore | Settings> {
+  const topics = yield* Topics
+  const store = yield* LogStore
+  const dueAtMs = new Map<Partition, number>()
+  const failures = new WeakMap<Partition, Failure>()
+  const changedTopics = new Set(topics.byId.values())
+  const hasNews = Latch.makeUnsafe()
+
+  /** It fires once for each visit, so a busy partition pays nothing for it. */
+  const onPartitionChange = (partition: Partition) => {
+    partition.watchers.delete(onPartitionChange)
+    if (partition.topic.isDeleted) return
+    dueAtMs.set(partition, 0)
+    hasNews.openUnsafe()
+  }
+  topics.onChange((topic) => {
+    // The next round may be minutes away, and a deleted topic is not kept for it.
+    if (topic.isDeleted) {
+      changedTopics.delete(topic)
+      for (const partition of topic.partitions) dueAtMs.delete(partition)
+      return
+    }
+    changedTopics.add(topic)
+    hasNews.openUnsafe()
+  })
+  const [settings, cluster] = yield* Effect.all([Settings, Cluster])
+  const lookAtAll = (): void => {
+    for (const topic of topics.byId.values()) changedTopics.add(topic)
+    hasNews.openUnsafe()
+  }
+  settings.onChange(lookAtAll)
+  cluster.onChange(lookAtAll)
+
+  /** Says each thing once, and waits twice as long after each failure. */
+  const onFailure = Effect.fnUntraced(function*(partition: Partition, message: string, nowMs: number) {
+    const last = failures.get(partition)
+    const sinceMs = last?.sinceMs ?? nowMs
+    failures.set(partition, { message, sinceMs })
+    if (message !== last?.message && !partition.topic.isDeleted && partition.isLedHere) {
+      yield* Effect.logError(`${chore.name} of ${partition.topic.name}-${partition.index} failed. ${message}`)
+    }
+    return nowMs + Math.max(1000, nowMs - sinceMs)
+  })
+
+  const visit = Effect.fnUntraced(function*(partition: Partition) {
+    const { index, topic } = partition
+    dueAtMs.delete(partition)
+    if (topic.isDeleted || !chore.appliesTo(topic)) return
+    partition.watchers.add(onPartitionChange)
+    if (!store.holds({ topic: topic.name, topicId: topic.id, index })) return
+
+    const nowMs = yield* Clock.currentTimeMillis
+    const nextMs = yield* chore.visit(partition, nowMs).pipe(
+      Effect.tap(() => Effect.sync(() => failures.delete(partition))),
+      Effect.catch((error) =>
+        onFailure(partition, error._tag === "Refusal" ? error.errorMessage ?? "refused" : error.message, nowMs)
+      )
+    )
+    if (nextMs < Number.MAX_SAFE_INTEGER && !topic.isDeleted && !dueAtMs.has(partition)) dueAtMs.set(partition, nextMs)
+  })
+
+  const round = Effect.fnUntraced(function*(nowMs: number) {
+    const due = new Set([...changedTopics].flatMap((topic) => topic.partitions))
+    changedTopics.clear()
+    for (const [partition, atMs] of dueAtMs) if (atMs <= nowMs) due.add(partition)
+    const line = due.values()
+    let visited = 0
+    const visitor = Effect.gen(function*() {
+      for (const partition of line) {
+        yield* visit(partition)
+        if (++visited % PARTITIONS_PER_TURN === 0) yield* Effect.yieldNow
+      }
+    })
+    yield* Effect.replicateEffect(visitor, chore.visitsAtOnce, { concurrency: chore.visitsAtOnce, discard: true })
+  })
+
+  const firstDueAtMs = () => {
+    let first = changedTopics.size > 0 ? 0 : Infinity
+    for (const atMs of dueAtMs.values()) first = Math.min(first, atMs)
+    return first
+  }
+
+  let lastRoundMs = yield* Clock.currentTimeMillis
+  let pauseMsMax = FIRST_PAUSE_MS_MAX
+  while (true) {
+    hasNews.closeUnsafe()
+    const nowMs = yield* Clock.currentTimeMillis
+    const allowedAtMs = Math.min(lastRoundMs, nowMs) + Math.min(chore.pauseMs(), pauseMsMax)
+    // News cannot bring a round forward during the pause, and is not listened for: there may be a lot of it.
+    if (nowMs < allowedAtMs) yield* Effect.sleep(allowedAtMs - nowMs)
+    hasNews.closeUnsafe()
+    const startMs = yield* Clock.currentTimeMillis
+    const dueMs = firstDueAtMs()
+    if (dueMs > startMs) {
+      yield* dueMs === Infinity
+        ? hasNews.await
+        : Effect.raceFirst(hasNews.await, sleepUntilDate(dueMs, chore.pauseMs()))
+      continue
+    }
+    yield* round(startMs)
+    yield* Effect.yieldNow
+    lastRoundMs = startMs
+    pauseMsMax = Infinity
+  }
+})

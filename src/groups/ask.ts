@@ -1,0 +1,132 @@
+/** How endpoints put a request to the coordinator. It gets its place in line on the Handler, and waits parked. */
+import * as Effect from "effect/Effect"
+import { askEach } from "../coordinators/askShards.ts"
+import type { Call } from "../requests/Endpoint.ts"
+import type { Steps } from "../runtime/Steps.ts"
+import { inTurns, spend } from "../runtime/turns.ts"
+import type { Refusal } from "../schema/wire/ErrorCode.ts"
+import type { Rights } from "../security/state/Rights.ts"
+import { type Decision, GroupCoordinator, type Ticket } from "../services/coordinators.ts"
+import { type Parked, parked } from "../services/Router.ts"
+import type { Caller } from "./state/Group.ts"
+import type { Shard } from "./state/Shard.ts"
+
+export const callerOf = ({ client, clientId, version }: Call): Caller => ({
+  version,
+  clientId,
+  // As Java prints an address.
+  clientHost: `/${client.remoteAddress}`,
+  connection: client
+})
+
+const answerOf = <A>(ticket: Ticket<A>, refused: (cause: Refusal) => A): Effect.Effect<A> =>
+  Effect.catch(ticket.answer, (cause) => Effect.succeed(refused(cause)))
+
+export interface Ask {
+  /** For a decision that answers at once. `refused` gives the answer where the coordinator cannot. */
+  readonly one: <A>(
+    groupId: string,
+    call: Call,
+    decide: (shard: Shard) => A,
+    refused: (cause: Refusal) => NoInfer<A>
+  ) => Effect.Effect<Parked<A>>
+  /** For a decision that waits for other members, which a stopping broker does not. */
+  readonly andWait: <A>(
+    groupId: string,
+    call: Call,
+    decision: Decision<Shard, A>,
+    refused: (cause: Refusal) => A
+  ) => Effect.Effect<Parked<A>>
+  /** For a request about many groups, which is decided in slices. A group that is named twice is answered once. */
+  readonly each: <A>(
+    groupIds: ReadonlyArray<string>,
+    decide: (shard: Shard, groupId: string) => A,
+    refused: (cause: Refusal, groupId: string) => NoInfer<A>
+  ) => Effect.Effect<Array<A>>
+}
+
+export const makeAsk: Effect.Effect<Ask, never, GroupCoordinator> = GroupCoordinator.useSync((coordinator) => ({
+  one: <A>(groupId: string, call: Call, decide: (shard: Shard) => A, refused: (cause: Refusal) => A) =>
+    Effect.map(
+      coordinator.submit<A>(coordinator.shardOf(groupId), (shard, reply) => reply(decide(shard)), call.client),
+      (ticket) => parked(answerOf(ticket, refused))
+    ),
+
+  andWait: (groupId, call, decision, refused) =>
+    Effect.map(
+      coordinator.submit(coordinator.shardOf(groupId), decision, call.client),
+      (ticket) => parked(answerOf(ticket, refused), ticket.giveUp)
+    ),
+
+  each: (groupIds, decide, refused) => askEach(coordinator, groupIds, decide, refused)
+}))
+
+// A request about very many of one group's offsets is put to the coordinator as several. Each offset has an outcome of its
+// own anyway, and the other groups of its shard are served in between.
+
+/** A topic counts as one more. */
+export const SLICE_OFFSETS_MAX = 2000
+const OFFSET_COST = 2
+
+interface Topic {
+  readonly partitions: ReadonlyArray<unknown>
+}
+
+export const isWide = (topics: ReadonlyArray<Topic>): boolean => {
+  let width = topics.length
+  for (const { partitions } of topics) width += partitions.length
+  return width > SLICE_OFFSETS_MAX
+}
+
+interface Slice<T> {
+  readonly topics: Array<T>
+  /** Its first topic is the rest of the last one of the slice before. */
+  readonly isContinued: boolean
+}
+
+function* slicing<T extends Topic>(topics: ReadonlyArray<T>): Steps<Array<Slice<T>>> {
+  const slices: Array<Slice<T>> = []
+  let room = 0
+  for (const topic of topics) {
+    let from = 0
+    do {
+      if (room < 2) {
+        slices.push({ topics: [], isContinued: from > 0 })
+        room = SLICE_OFFSETS_MAX
+      }
+      const partitions = topic.partitions.slice(from, from + room - 1)
+      slices.at(-1)!.topics.push({ ...topic, partitions })
+      room -= 1 + partitions.length
+      from += partitions.length
+      yield 1
+    } while (from < topic.partitions.length)
+  }
+  return slices
+}
+
+/** `ask` answers each topic that it is given, in order. */
+export const inSlices = Effect.fnUntraced(function*<T extends Topic, Answered extends Topic, E>(
+  topics: ReadonlyArray<T>,
+  ask: (slice: ReadonlyArray<T>) => Effect.Effect<ReadonlyArray<Answered>, E>
+): Effect.fn.Return<ReadonlyArray<Answered>, E> {
+  if (!isWide(topics)) return yield* ask(topics)
+  const answered: Array<Answered & { readonly partitions: Array<unknown> }> = []
+  for (const slice of yield* inTurns(slicing(topics))) {
+    yield* spend(OFFSET_COST * SLICE_OFFSETS_MAX)
+    for (const [at, topic] of (yield* ask(slice.topics)).entries()) {
+      if (at === 0 && slice.isContinued) answered.at(-1)!.partitions.push(...topic.partitions)
+      else answered.push({ ...topic, partitions: [...topic.partitions] })
+    }
+  }
+  return answered
+})
+
+/** Adds to a group's description what the client may do to it, if the client has asked. */
+export const withOperations = <G extends { readonly errorCode: number; readonly groupId: string }>(
+  group: G,
+  request: { readonly includeAuthorizedOperations: boolean },
+  rights: Rights
+): G =>
+  request.includeAuthorizedOperations && group.errorCode === 0
+    ? { ...group, authorizedOperations: rights.operationsOn("Group", group.groupId) }
+    : group

@@ -1,0 +1,229 @@
+/**
+ * What the coordinator knows of one group. Its offsets outlive its members, and either protocol may come to own it.
+ * Deadlines are on the liveness clock, and every other time is on the data clock.
+ */
+import type { GroupRecord, Stored } from "../../schema/GroupRecord.ts"
+import type { JoinGroup, SyncGroup } from "../../schema/messages/groups.ts"
+import { quoted } from "../../schema/settings/Setting.ts"
+import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+
+/** Takes a request's one answer, now or in a later decision. It is released once the records so far are committed. */
+export type Reply<A> = (answer: A) => void
+
+/** Who sent a request. */
+export interface Caller {
+  readonly version: number
+  readonly clientId: string
+  readonly clientHost: string
+  /** Stands for the connection, by identity. */
+  readonly connection: object
+}
+
+/** A member's proof of life. It is never stored. */
+export interface Session {
+  deadline: number
+  /** Kept only under `group.leave.on.disconnect`. */
+  connections?: Set<object>
+  /** Its last connection has closed, so it ends even while it waits for an answer. */
+  isAbandoned?: boolean
+}
+
+export type Protocols = RequestOf<typeof JoinGroup>["protocols"]
+
+export interface ClassicMember {
+  memberId: string
+  readonly instanceId: string | null
+  clientId: string
+  clientHost: string
+  rebalanceTimeoutMs: number
+  sessionTimeoutMs: number
+  /** In order of preference. */
+  protocols: Protocols
+  assignment: Uint8Array
+  session: Session
+  /** It has not yet been part of a generation. */
+  isNew: boolean
+  joining?: Reply<ResponseOf<typeof JoinGroup>> | undefined
+  syncing?: Reply<ResponseOf<typeof SyncGroup>> | undefined
+}
+
+/** Only `Empty` and `Stable` are stored. A restart forgets a rebalance, and the members begin it again. */
+export type ClassicState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable"
+
+export interface ClassicGroup {
+  stored: Stored<"ClassicGroup"> | null
+  state: ClassicState
+  protocolType: string
+  protocolName: string | null
+  generation: number
+  leaderId: string | null
+  members: Map<string, ClassicMember>
+  /** Members that were given an id and have yet to join with it. */
+  readonly pending: Map<string, Session>
+  /** Members of this generation that have yet to ask for their assignment. */
+  readonly unsynced: Set<string>
+  /** The end of the wait for joins, or for syncs. */
+  deadline: number
+  /** While a group that was empty waits for more members: the latest that it may wait, and its size when it last did. */
+  gathering: { readonly until: number; readonly size: number } | undefined
+}
+
+/** Each stored table holds the values of one type of record, and only `replay` changes it. */
+export interface ConsumerGroup {
+  epoch: Stored<"GroupEpoch"> | null
+  targetEpoch: Stored<"TargetEpoch"> | null
+  readonly members: Map<string, Stored<"Member">>
+  /** What the assignor gave each member. */
+  readonly targets: Map<string, Stored<"Target">>
+  /** How far each member has come towards its target. */
+  readonly progress: Map<string, Stored<"Progress">>
+  readonly patterns: Map<string, Stored<"Pattern">>
+
+  // Indexes of the tables above.
+  /** Topic id, then partition, to the member that holds it or has yet to give it up. */
+  readonly owners: Map<string, Map<number, string>>
+  readonly membersByInstance: Map<string, string>
+  readonly subscribersByTopic: Map<string, number>
+  readonly subscribersByPattern: Map<string, number>
+
+  // Never stored.
+  readonly sessions: Map<string, Session>
+  readonly revocationDeadlines: Map<string, number>
+  /** The version of the broker's topics that the group's hash, and each pattern, was last held against. */
+  topicsVersion: number | undefined
+  readonly patternVersions: Map<string, number>
+}
+
+export interface Group {
+  readonly id: string
+  /** By topic name, then partition. */
+  readonly offsets: Map<string, Map<number, Stored<"Offset">>>
+  /** Empty while `consumer` is there. */
+  classic: ClassicGroup
+  consumer: ConsumerGroup | undefined
+  /** The estimated memory of the classic members, as the shard last counted it. */
+  classicBytes: number
+}
+
+export const newClassicGroup = (): ClassicGroup => ({
+  stored: null,
+  state: "Empty",
+  protocolType: "",
+  protocolName: null,
+  generation: 0,
+  leaderId: null,
+  members: new Map(),
+  pending: new Map(),
+  unsynced: new Set(),
+  deadline: Infinity,
+  gathering: undefined
+})
+
+export const newConsumerGroup = (): ConsumerGroup => ({
+  epoch: null,
+  targetEpoch: null,
+  members: new Map(),
+  targets: new Map(),
+  progress: new Map(),
+  patterns: new Map(),
+  owners: new Map(),
+  membersByInstance: new Map(),
+  subscribersByTopic: new Map(),
+  subscribersByPattern: new Map(),
+  sessions: new Map(),
+  revocationDeadlines: new Map(),
+  topicsVersion: undefined,
+  patternVersions: new Map()
+})
+
+export const newGroup = (id: string): Group => ({
+  id,
+  offsets: new Map(),
+  classic: newClassicGroup(),
+  consumer: undefined,
+  classicBytes: 0
+})
+
+export const hasMembers = ({ classic, consumer }: Group): boolean =>
+  consumer === undefined ? classic.state !== "Empty" : consumer.members.size > 0
+
+/** Nothing is stored for it and nobody waits on it, so it does not exist. */
+export const isVacant = ({ classic, consumer, offsets }: Group): boolean =>
+  offsets.size === 0 && consumer === undefined && classic.stored === null && classic.state === "Empty"
+  && classic.pending.size === 0
+
+// The coordinator's fixed limits. Those that can be set are `group.max.count`, `group.max.size` and their like.
+
+/** Characters in a group id, member id or instance id. A group's id is repeated in each of its records. */
+export const ID_LENGTH_MAX = 1024
+
+/** Members of one group, whatever its size is set to, and likewise ids that were given out and not yet used. */
+export const MEMBERS_MAX = 5000
+
+/** Protocols that one classic member may offer. */
+export const PROTOCOLS_MAX = 32
+
+/** The metadata and assignments of a classic group's members, which are stored as one record. */
+export const CLASSIC_GROUP_BYTES_MAX = 16 * 2 ** 20
+
+/** Topics that one member of a consumer group may name. */
+export const SUBSCRIBED_TOPICS_MAX = 10_000
+
+/** The estimated memory of all groups together. Past it, whatever would add to it is refused. */
+export const STATE_BYTES_MAX = 512 * 2 ** 20
+
+// The words in which the log says what a member did to make its group rebalance.
+
+/** `given` is the client's own account, which newer clients send. */
+export const because = (memberId: string, deed: string, given?: string | null): string =>
+  `member ${quoted(memberId)} ${deed}${given ? `, saying ${quoted(given)}` : ""}`
+
+export const howSessionEnded = ({ isAbandoned }: Session): string =>
+  isAbandoned ? "lost its last connection" : "sent no heartbeat within its session timeout"
+
+// Estimates of the memory that group state takes, by which its limits are held. They err on the high side.
+
+/** An object, and its place in a map. */
+const ENTRY_BYTES = 200
+const PARTITION_BYTES = 64
+
+const sum = <A>(items: Iterable<A>, measure: (item: A) => number): number => {
+  let total = 0
+  for (const item of items) total += measure(item)
+  return total
+}
+
+const textBytes = (texts: Iterable<string | null>): number => sum(texts, (text) => 32 + 2 * (text?.length ?? 0))
+
+const partitionBytes = (topics: ReadonlyArray<{ readonly partitions: ReadonlyArray<number> }>): number =>
+  sum(topics, ({ partitions }) => ENTRY_BYTES + PARTITION_BYTES * partitions.length)
+
+export const recordBytes = (record: GroupRecord): number => {
+  if (record.value === null) return 0
+  switch (record._tag) {
+    case "Offset":
+      return ENTRY_BYTES + 2 * record.value.metadata.length
+    case "Member": {
+      const { clientId, instanceId, pattern, rackId, topicNames } = record.value
+      return ENTRY_BYTES + textBytes([record.memberId, clientId, instanceId, pattern, rackId]) + textBytes(topicNames)
+    }
+    case "Target":
+      return ENTRY_BYTES + partitionBytes(record.value.topics)
+    case "Progress":
+      return ENTRY_BYTES + partitionBytes(record.value.assigned) + partitionBytes(record.value.revoking)
+    case "Pattern":
+      return ENTRY_BYTES + textBytes([record.pattern]) + textBytes(record.value.topicNames)
+    default:
+      // A classic group's members are counted as they are now, which may be ahead of its record.
+      return ENTRY_BYTES
+  }
+}
+
+export const classicMemberBytes = (member: Pick<ClassicMember, "memberId" | "clientId" | "protocols">): number =>
+  ENTRY_BYTES + 2 * (member.memberId.length + member.clientId.length)
+  + sum(member.protocols, ({ metadata, name }) => ENTRY_BYTES + 2 * name.length + metadata.length)
+
+export const classicGroupBytes = ({ members, pending, protocolType }: ClassicGroup): number =>
+  2 * protocolType.length
+  + sum(members.values(), (member) => classicMemberBytes(member) + member.assignment.length)
+  + sum(pending.keys(), (memberId) => ENTRY_BYTES + 2 * memberId.length)

@@ -1,0 +1,79 @@
+/** SyncGroup: the leader's assignments are stored, and then handed to the members. */
+import type { Heartbeat, SyncGroup } from "../../../schema/messages/groups.ts"
+import type { RequestOf } from "../../../schema/wire/Api.ts"
+import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
+import {
+  because,
+  type Caller,
+  CLASSIC_GROUP_BYTES_MAX,
+  type ClassicGroup,
+  type ClassicMember,
+  classicMemberBytes,
+  type Group,
+  type Reply
+} from "../Group.ts"
+import type { Shard } from "../Shard.ts"
+import { answerSync, identifyCurrent, NO_BYTES, type SyncResponse } from "./members.ts"
+import { rebalance, recordClassic } from "./rebalance.ts"
+
+type SyncRequest = RequestOf<typeof SyncGroup>
+
+const shareOf = ({ protocolName, protocolType }: ClassicGroup, { assignment }: ClassicMember): SyncResponse => ({
+  errorCode: ErrorCode.None,
+  protocolType,
+  protocolName,
+  assignment
+})
+
+const assign = (shard: Shard, group: Group, leader: ClassicMember, request: SyncRequest): void => {
+  const given = new Map(request.assignments.map(({ assignment, memberId }) => [memberId, assignment]))
+  const assignmentOf = (member: ClassicMember): Uint8Array => given.get(member.memberId) ?? NO_BYTES
+  const members = [...group.classic.members.values()]
+  const bytes = members.reduce((sum, member) => sum + classicMemberBytes(member) + assignmentOf(member).length, 0)
+  const growth = bytes - group.classicBytes
+  if (bytes > CLASSIC_GROUP_BYTES_MAX || growth > 0 && !shard.hasRoom(group.id, growth)) {
+    // As Kafka answers when the group's record is too large.
+    answerSync(leader, { errorCode: ErrorCode.UnknownServerError })
+    shard.explain(group.id, because(leader.memberId, "made assignments that are too large to keep"))
+    return rebalance(shard, group)
+  }
+
+  recordClassic(shard, group, assignmentOf)
+  for (const member of members) {
+    if (member.syncing !== undefined) shard.renew(group, member.session, member.sessionTimeoutMs)
+    answerSync(member, shareOf(group.classic, member))
+  }
+}
+
+export const syncGroup = (shard: Shard, request: SyncRequest, caller: Caller, reply: Reply<SyncResponse>): void => {
+  if (request.groupId === "") return reply({ errorCode: ErrorCode.InvalidGroupId })
+  const group = shard.groups.get(request.groupId)
+  if (group === undefined) return reply({ errorCode: ErrorCode.UnknownMemberId })
+  const { classic } = group
+  const member = identifyCurrent(classic, request)
+  if (typeof member === "number") return reply({ errorCode: member })
+  if (
+    (request.protocolType ?? classic.protocolType) !== classic.protocolType
+    || (request.protocolName ?? classic.protocolName) !== classic.protocolName
+  ) return reply({ errorCode: ErrorCode.InconsistentGroupProtocol })
+  if (classic.state === "PreparingRebalance") return reply({ errorCode: ErrorCode.RebalanceInProgress })
+
+  shard.renew(group, member.session, member.sessionTimeoutMs, caller)
+  classic.unsynced.delete(member.memberId)
+  if (classic.state === "Stable") return reply(shareOf(classic, member))
+  answerSync(member, { errorCode: ErrorCode.RebalanceInProgress })
+  member.syncing = reply
+  if (member.memberId === classic.leaderId) assign(shard, group, member, request)
+}
+
+// Heartbeat: a classic member shows that it lives, and learns whether to join again.
+
+export const heartbeat = (shard: Shard, request: RequestOf<typeof Heartbeat>, caller: Caller): ErrorCode => {
+  if (request.groupId === "") return ErrorCode.InvalidGroupId
+  const group = shard.groups.get(request.groupId)
+  if (group === undefined) return ErrorCode.UnknownMemberId
+  const member = identifyCurrent(group.classic, request)
+  if (typeof member === "number") return member
+  shard.renew(group, member.session, member.sessionTimeoutMs, caller)
+  return group.classic.state === "PreparingRebalance" ? ErrorCode.RebalanceInProgress : ErrorCode.None
+}

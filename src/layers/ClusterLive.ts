@@ -1,0 +1,105 @@
+/** A broker's place among others. A broker that is alone has the same services, and loads none of a cluster's code. */
+import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import * as Layer from "effect/Layer"
+import { hostname } from "node:os"
+import { DescribeCluster } from "../schema/messages/cluster.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { type Address, formatAddress, isEveryInterface } from "../schema/settings/listeners.ts"
+import { Acceptor, type ListenerAddress } from "../services/Acceptor.ts"
+import type { Catalog } from "../services/Catalog.ts"
+import { Cluster, type Leader, type Member, Peers } from "../services/Cluster.ts"
+import { LogStore } from "../services/LogStore.ts"
+import { Settings, Startup } from "../services/Settings.ts"
+import type { StorageError } from "../services/StorageError.ts"
+import { Topics } from "../services/Topics.ts"
+
+// The Cluster of a broker that is alone: it leads every partition for good.
+
+export const singleBroker = (nodeId: number): Cluster["Service"] => {
+  const leader: Leader = { nodeId, epoch: 0 }
+  const members: Array<Member> = [{ nodeId, listeners: [] }]
+  return Cluster.of({
+    isShared: false,
+    nodeId,
+    members,
+    listed: members,
+    leaderOf: () => leader,
+    onChange: constVoid,
+    join: (listeners) => Effect.sync(() => void (members[0] = { nodeId, listeners })),
+    refresh: Effect.void,
+    traffic: { sqlStatementsTotal: 0, objectRequestsTotal: 0 }
+  })
+}
+
+const ANSWER_TIMEOUT_MS = 2000
+
+/** Whether some other broker answers, and all that do still tell clients of this one. */
+export const isListedByOthers = Effect.fnUntraced(function*(
+  cluster: Cluster["Service"],
+  peers: Peers["Service"]
+): Effect.fn.Return<boolean> {
+  const ask = (nodeId: number): Effect.Effect<ReadonlyArray<boolean>> =>
+    peers.call(nodeId, DescribeCluster, 0, {}).pipe(
+      Effect.timeout(ANSWER_TIMEOUT_MS),
+      Effect.map(({ brokers }) => [brokers.some(({ brokerId }) => brokerId === cluster.nodeId)]),
+      Effect.orElseSucceed(() => [])
+    )
+  const others = cluster.members.map(({ nodeId }) => nodeId).filter((nodeId) => nodeId !== cluster.nodeId)
+  const answers = (yield* Effect.forEach(others, ask, { concurrency: "unbounded" })).flat()
+  return answers.length > 0 && !answers.includes(false)
+})
+
+const SNAPSHOTS_TIMEOUT_MS = 1000
+
+export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Layer.effect(
+  Cluster,
+  Effect.map(Effect.all([LogStore, Startup]), ([{ cluster }, settings]) => cluster ?? singleBroker(settings["node.id"]))
+)
+
+export const PeersLive: Layer.Layer<Peers, never, Cluster | Catalog | Settings> = Layer.effect(
+  Peers,
+  Cluster.use(({ isShared }) =>
+    isShared
+      ? Effect.flatMap(Effect.promise(() => import("../cluster/connectPeers.ts")), ({ connectPeers }) => connectPeers)
+      : Effect.succeed(
+        Peers.of({
+          call: () => Effect.die(new Error("A broker that is alone leads everything")),
+          introduce: Effect.void
+        })
+      )
+  )
+)
+
+/** Others cannot take an address from the client's connection, as this broker does for its own. */
+const advertised = (settings: BrokerSettings, { host, listener: name, port }: ListenerAddress): Address => {
+  const given = settings["advertised.listeners"].find((address) => address.name === name)
+  return { name, host: given?.host || (isEveryInterface(host) ? hostname() : host), port: given?.port || port }
+}
+
+/** It opens after the listeners, and so hands over its partitions while it can still tell clients where they went. */
+export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acceptor | Settings | Topics> = Layer
+  .effectDiscard(
+    Effect.gen(function*() {
+      const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
+      const own = addresses.map((address) => advertised(current, address))
+      yield* cluster.join(own, isListedByOthers(cluster, peers))
+      if (cluster.isShared) {
+        // Writes go on meanwhile, whereas they would wait for the next leader's replay.
+        const { saveSnapshots } = yield* Topics
+        yield* Effect.addFinalizer(() =>
+          Effect.timeoutOption(Effect.interruptible(saveSnapshots), SNAPSHOTS_TIMEOUT_MS)
+        )
+      }
+      for (const address of own.map(formatAddress)) {
+        const twin = cluster.members.find(({ listeners, nodeId }) =>
+          nodeId !== cluster.nodeId && listeners.some((each) => formatAddress(each) === address)
+        )
+        if (twin === undefined) continue
+        yield* Effect.logWarning(
+          `Broker ${twin.nodeId} also advertises ${address}, so nobody can tell the two apart: set listeners or advertised.listeners`
+        )
+      }
+      yield* peers.introduce
+    })
+  )

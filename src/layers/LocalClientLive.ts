@@ -1,0 +1,107 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import { appendRecords } from "../embedding/appendRecords.ts"
+import { type Expand, scanPartition } from "../embedding/readPartition.ts"
+import { makeSubscribe } from "../embedding/subscriptions.ts"
+import type { Shard } from "../groups/state/Shard.ts"
+import { givenBy } from "../schema/settings/BrokerSettings.ts"
+import { formatHostPort } from "../schema/settings/listeners.ts"
+import { isInternalTopic } from "../schema/topicNames.ts"
+import { ErrorCode, refusal } from "../schema/wire/ErrorCode.ts"
+import { Acceptor } from "../services/Acceptor.ts"
+import { BatchWork } from "../services/BatchWork.ts"
+import { BrokerError, brokerStopped, cannot } from "../services/BrokerError.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { GroupCoordinator } from "../services/coordinators.ts"
+import { HttpPort } from "../services/HttpPort.ts"
+import { type Embedded, LocalClient, localClient } from "../services/LocalClient.ts"
+import { Settings } from "../services/Settings.ts"
+import { Supervision } from "../services/Supervision.ts"
+import { Topics } from "../services/Topics.ts"
+
+type Client = LocalClient["Service"]
+
+const make = Effect.gen(function*() {
+  const [topics, coordinator, settings, work] = yield* Effect.all([Topics, GroupCoordinator, Settings, BatchWork])
+  const clock = yield* Clock.Clock
+  const stopped = yield* Effect.acquireRelease(
+    Deferred.make<never, BrokerError>(),
+    (deferred) => Deferred.fail(deferred, brokerStopped())
+  )
+  /** The host's fibers outlive the broker's, and would wait for ever for one of those. */
+  const whileRunning = <A>(effect: Effect.Effect<A, BrokerError>): Effect.Effect<A, BrokerError> =>
+    Effect.raceFirst(Deferred.await(stopped), effect)
+
+  const ensureTopic: Client["ensureTopic"] = (name, options) => {
+    const existing = Effect.suspend(() => Effect.fromNullishOr(topics.byName.get(name)))
+    const create = Effect.suspend(() => {
+      const partitionCount = options.partitions ?? settings.current["num.partitions"]
+      if (isInternalTopic(name)) return Effect.fail(refusal(ErrorCode.InvalidTopic, "It is an internal topic"))
+      if (!Number.isInteger(partitionCount)) return Effect.fail(refusal(ErrorCode.InvalidPartitions))
+      return topics.create({ name, partitionCount, overrides: givenBy({ settings: options.settings }) })
+    })
+    // Creation also fails for whoever loses a race to it.
+    const created = Effect.matchEffect(create, {
+      onSuccess: () => Effect.mapError(existing, () => refusal(ErrorCode.UnknownTopicOrPartition)),
+      onFailure: (why) => Effect.mapError(existing, () => why)
+    })
+    return Effect.catch(existing, () => whileRunning(cannot(`create the topic ${name}`)(created)))
+  }
+
+  const inShardOf: Client["inShardOf"] = <A>(groupId: string, decide: (shard: Shard) => A) =>
+    Effect.suspend(() => coordinator.submit<A>(coordinator.shardOf(groupId), (shard, reply) => reply(decide(shard))))
+      .pipe(
+        Effect.flatMap((ticket) => ticket.answer),
+        cannot(`reach the group ${groupId}`),
+        whileRunning
+      )
+
+  const expand: Expand = (batch) => whileRunning(work.expand(batch))
+
+  let turn = 0
+  return LocalClient.of({
+    topics: topics.byName,
+    ensureTopic,
+    append: (topic, records) =>
+      appendRecords(topic, records, () => turn++).pipe(
+        Effect.provideService(Clock.Clock, clock),
+        cannot(`write to ${topic.name}`),
+        whileRunning
+      ),
+    scan: (topic) =>
+      Stream.flatMap(Stream.fromIterable(topic.partitions), (partition) => scanPartition(expand, partition)),
+    subscribe: yield* makeSubscribe(inShardOf, expand),
+    inShardOf
+  })
+})
+
+export const LocalClientLive: Layer.Layer<LocalClient, never, Topics | GroupCoordinator | Settings | BatchWork> = Layer
+  .effect(LocalClient, make)
+
+const LOOPBACK_OF: Readonly<Record<string, string>> = { "": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1" }
+
+/** Even while it is the only member, since another may join and take partitions at any moment. */
+const inCluster = (): BrokerError =>
+  new BrokerError({
+    reason: "Invalid",
+    message: "Typed topics do not work in a cluster, where this broker leads only some partitions. "
+      + "Connect a Kafka client to its bootstrap address instead"
+  })
+
+export const embedded = (
+  services: Context.Context<Acceptor | Cluster | HttpPort | LocalClient | Supervision>
+): Embedded => {
+  const [{ host, port }] = Context.get(services, Acceptor).addresses
+  return {
+    bootstrap: formatHostPort(LOOPBACK_OF[host] ?? host, port),
+    httpUrl: Context.get(services, HttpPort).url,
+    failure: Context.get(services, Supervision).failure,
+    [localClient]: Context.get(services, Cluster).isShared
+      ? Effect.failSync(inCluster)
+      : Effect.succeed(Context.get(services, LocalClient))
+  }
+}

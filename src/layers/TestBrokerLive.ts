@@ -1,0 +1,171 @@
+/** The real broker, with its Router, storage and Clock wrapped so that a test can break it and move its time. */
+import type * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { Overrides } from "../schema/CatalogChange.ts"
+import { CheckedFault } from "../schema/embedding/inputs.ts"
+import type { TestSetup } from "../schema/embedding/options.ts"
+import { formatAddress } from "../schema/settings/listeners.ts"
+import { Acceptor } from "../services/Acceptor.ts"
+import { BrokerError, brokerStopped } from "../services/BrokerError.ts"
+import { HttpPort } from "../services/HttpPort.ts"
+import { type Embedded, LocalClient, localClient } from "../services/LocalClient.ts"
+import { Supervision } from "../services/Supervision.ts"
+import type { TestBroker } from "../services/TestBroker.ts"
+import { resolvePlaceholders } from "../settings/resolvePlaceholders.ts"
+import { makeCalendar } from "../testing/Calendar.ts"
+import { FaultBook } from "../testing/FaultBook.ts"
+import { checked, makeHelpers } from "../testing/helpers.ts"
+import { BrokerLive, type Parts, type StartError, type Storage } from "./BrokerLive.ts"
+import { embedded, LocalClientLive } from "./LocalClientLive.ts"
+import { LogUpkeep } from "./LogUpkeep.ts"
+import { KeptContents, newContents } from "./MemoryStorage.ts"
+import * as standard from "./standardLayers.ts"
+import { testStorage } from "./testStorage.ts"
+import { makeLongPolls, withFaults } from "./withFaults.ts"
+
+// A broker that a test can stop, and start again on the ports that it first got.
+
+type Listening = Acceptor | HttpPort
+
+export interface Restartable<A, E> {
+  readonly running: Effect.Effect<Context.Context<A>, BrokerError>
+  readonly stop: Effect.Effect<void>
+  readonly restart: Effect.Effect<void, E | BrokerError>
+}
+
+const boundPorts = (services: Context.Context<Listening>): Overrides => {
+  const { addresses } = Context.get(services, Acceptor)
+  const { url } = Context.get(services, HttpPort)
+  return {
+    "listeners": addresses.map(({ host, listener, port }) => formatAddress({ name: listener, host, port })).join(","),
+    ...url !== undefined && { "http.port": new URL(url).port }
+  }
+}
+
+/** It is running when this returns. `layerOn` is given the settings that pin the ports. */
+export const restartable = Effect.fnUntraced(function*<A, E>(
+  layerOn: (ports: Overrides) => Layer.Layer<A | Listening, E>
+): Effect.fn.Return<Restartable<A | Listening, E>, E, Scope.Scope> {
+  const context = yield* Effect.context<never>()
+  const turn = yield* Semaphore.make(1)
+  let current: { readonly scope: Scope.Closeable; readonly services: Context.Context<A | Listening> } | undefined
+  let ports: Overrides = {}
+  let isClosed = false
+
+  const start = Effect.gen(function*() {
+    const scope = yield* Scope.make()
+    const services = yield* Layer.buildWithScope(Layer.fresh(layerOn(ports)), scope).pipe(
+      Effect.interruptible,
+      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+      // Each start has the services of the first, whoever asks for it.
+      Effect.updateContext<never, never>(() => context)
+    )
+    current = { scope, services }
+    ports = boundPorts(services)
+  })
+
+  const stop = Effect.suspend(() => {
+    const stopping = current
+    current = undefined
+    return stopping === undefined ? Effect.void : Scope.close(stopping.scope, Exit.void)
+  })
+  const alone = <X>(change: Effect.Effect<void, X>): Effect.Effect<void, X> =>
+    turn.withPermit(Effect.uninterruptible(change))
+
+  yield* Effect.addFinalizer(() => alone(Effect.andThen(Effect.sync(() => isClosed = true), stop)))
+  yield* alone(start)
+  return {
+    running: Effect.suspend(() =>
+      current === undefined ? Effect.fail(brokerStopped()) : Effect.succeed(current.services)
+    ),
+    stop: alone(stop),
+    restart: alone(
+      Effect.suspend((): Effect.Effect<void, E | BrokerError> =>
+        isClosed ? Effect.fail(brokerStopped()) : Effect.andThen(stop, start)
+      )
+    )
+  }
+})
+
+const FOR_TESTS: Overrides = {
+  "listeners": "PLAINTEXT://127.0.0.1:0",
+  "log.storage": "memory",
+  // TestClock reaches only the timers of this thread.
+  "num.network.threads": "0",
+  // Clients stamp records with the real date, while TestClock starts in 1970.
+  "log.message.timestamp.after.max.ms": String(Number.MAX_SAFE_INTEGER),
+  // Nobody would move the clock past these two waits.
+  "group.initial.rebalance.delay.ms": "0",
+  "shutdown.timeout.ms": "0",
+  // A member of the newer protocol hears of a rebalance only at its next heartbeat.
+  "group.consumer.heartbeat.interval.ms": "100",
+  // Without a session, each Fetch lists its topics, for faults to match.
+  "max.incremental.fetch.session.cache.slots": "0"
+}
+
+export const openTestBroker = Effect.fnUntraced(function*(
+  given: Overrides,
+  { topics = {} }: TestSetup,
+  storage: Storage = standard.storage,
+  parts: Parts = {}
+): Effect.fn.Return<{ broker: Embedded; test: TestBroker["Service"] }, StartError | BrokerError, Scope.Scope> {
+  const resolved = yield* resolvePlaceholders(given)
+  const calendar = makeCalendar(yield* Clock.Clock)
+  const failure = yield* Deferred.make<Cause.Cause<unknown>>()
+  const faults = new FaultBook()
+  const polls = makeLongPolls()
+  const faultyRouter = Layer.provide(withFaults(faults), polls.layer)
+  const faultyStorage = Layer.provide(testStorage(faults), storage)
+  const testParts: Parts = {
+    ...parts,
+    router: parts.router === undefined ? faultyRouter : Layer.provide(parts.router, faultyRouter),
+    upkeep: Layer.provide(LogUpkeep, Layer.succeed(Clock.Clock, calendar.upkeepClock))
+  }
+  const surroundings = Layer.merge(
+    Layer.succeed(Clock.Clock, calendar.clock),
+    Layer.succeed(KeptContents, newContents())
+  )
+  const relayFailure = Layer.effectDiscard(
+    Supervision.use((each) =>
+      Effect.forkScoped(Effect.flatMap(each.failure, (cause) => Deferred.succeed(failure, cause)))
+    )
+  )
+
+  const { restart, running, stop } = yield* restartable((ports) =>
+    Layer.merge(LocalClientLive, relayFailure).pipe(
+      Layer.provideMerge(BrokerLive({ ...FOR_TESTS, ...resolved, ...ports }, faultyStorage, testParts)),
+      Layer.provide(surroundings)
+    )
+  )
+  const broker: Embedded = {
+    ...embedded(yield* running),
+    failure: Deferred.await(failure),
+    [localClient]: Effect.map(running, (services) => Context.get(services, LocalClient))
+  }
+
+  const test: TestBroker["Service"] = {
+    ...makeHelpers(running, calendar),
+    bootstrap: broker.bootstrap,
+    inject: Effect.fnUntraced(function*(input) {
+      const fault = yield* checked("fault", CheckedFault, input)
+      const entry = faults.add(fault)
+      // A poll that is already waiting would bring the next records past the fault.
+      if (!fault.diskFull && (fault.api ?? "Fetch") === "Fetch") yield* polls.endAll
+      return { hits: Effect.sync(() => entry.hits), clear: Effect.sync(() => faults.remove(entry)) }
+    }),
+    stop,
+    restart: Effect.mapError(
+      restart,
+      ({ message }) => new BrokerError({ reason: "Stopped", message: `Cannot restart. ${message}` })
+    )
+  }
+  for (const [name, options] of Object.entries(topics)) yield* (yield* broker[localClient]).ensureTopic(name, options)
+  return { broker, test }
+})

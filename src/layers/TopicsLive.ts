@@ -1,0 +1,252 @@
+/** Topics are changed one at a time: checked, and committed to the Catalog, whose changes are then put in force, whoever made them. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberHandle from "effect/FiberHandle"
+import * as FiberSet from "effect/FiberSet"
+import * as Layer from "effect/Layer"
+import * as Random from "effect/Random"
+import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
+import * as Semaphore from "effect/Semaphore"
+import { LivePartition, type PartitionHost } from "../log/LivePartition.ts"
+import { ProducerCensus } from "../log/state/ProducerCensus.ts"
+import { randomId } from "../runtime/bytes.ts"
+import { makeRationedLog } from "../runtime/rationedLog.ts"
+import type { Overrides, Topic } from "../schema/CatalogChange.ts"
+import { defaultBrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import type { SettingError } from "../schema/settings/Setting.ts"
+import { defaultTopicSettings, resolveTopicSettings, type TopicSettings } from "../schema/settings/TopicSettings.ts"
+import { collisionKey, isInternalTopic, topicNameFault } from "../schema/topicNames.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Catalog, whileStale } from "../services/Catalog.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { LogStore } from "../services/LogStore.ts"
+import { Settings } from "../services/Settings.ts"
+import type { StorageError } from "../services/StorageError.ts"
+import { type ChangeOptions, type LiveTopic, type NewTopic, Topics } from "../services/Topics.ts"
+
+interface Entry extends LiveTopic {
+  isDeleted: boolean
+  overrides: Overrides
+  settings: TopicSettings
+  readonly partitions: Array<LivePartition>
+}
+
+/** On a disk each is a file, and in a cluster they share a commit. Interrupting thousands at once overflows the stack. */
+const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 256 }
+
+const PRUNE_RETRIES = Schedule.exponential("1 second")
+
+const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
+
+/** Kafka's tools would take an id that starts with "-" for a flag. A seeded Random may repeat one after a restart. */
+const newTopicId = (random: Random.Random, taken: ReadonlyMap<string, unknown>): string => {
+  const id = Buffer.from(randomId(random)).toString("base64url")
+  return id.startsWith("-") || taken.has(id) ? newTopicId(random, taken) : id
+}
+
+const make = Effect.gen(function*() {
+  const catalog = yield* Catalog
+  const store = yield* LogStore
+  const settings = yield* Settings
+  const random = yield* Random.Random
+  const cluster = yield* Cluster
+  const warn = yield* makeRationedLog
+  const oneChangeAtATime = yield* Semaphore.make(1)
+  const byName = new Map<string, Entry>()
+  const byId = new Map<string, Entry>()
+  const nameByCollisionKey = new Map<string, string>()
+  const listeners: Array<(topic: LiveTopic) => void> = []
+  /** The ids of deleted topics whose partitions may still be opening or appending. */
+  const settling = new Set<string>()
+  let partitionTotal = 0
+
+  const clock = yield* Clock.Clock
+  const inBackground = yield* FiberSet.makeRuntime()
+  const allPartitions = () => [...byId.values()].flatMap(({ partitions }) => partitions)
+  const producersMax = settings.current["producer.id.max.count"]
+  const census = new ProducerCensus(
+    () => allPartitions().flatMap(({ openedLedger }) => openedLedger?.producers ?? []),
+    producersMax
+  )
+
+  const host: PartitionHost = {
+    store,
+    cluster,
+    settings,
+    clock,
+    inBackground,
+    onGrowth: (producers, aborts) => {
+      const forgotten = producers > 0 || aborts > 0
+        ? census.grew(producers, aborts, clock.currentTimeMillisUnsafe())
+        : undefined
+      if (forgotten === undefined) return
+      inBackground(warn(
+        `Forgot ${forgotten.count} producers that were idle for ${
+          Math.floor(forgotten.idleMs / 1000)
+        } s or more, since `
+          + `producer.id.max.count is ${producersMax}. Use fewer and longer-lived producers, or raise it`
+      ))
+    },
+    refuse: (error) =>
+      error.reason === "Closed" || error.reason === "Fenced"
+        ? refuse(ErrorCode.NotLeaderOrFollower)
+        : Effect.andThen(
+          warn(error.message),
+          // A database's or a store's own words may name hosts and accounts.
+          refuse(
+            ErrorCode.KafkaStorageError,
+            cluster.isShared ? "The cluster's storage failed: see the broker's log" : error.message
+          )
+        )
+  }
+
+  const putInForce = (topic: Topic, topicSettings: TopicSettings): void => {
+    const { id, name, overrides } = topic
+    const entry: Entry = byId.get(id)
+      ?? {
+        name,
+        id,
+        isInternal: isInternalTopic(name),
+        isDeleted: false,
+        overrides,
+        settings: topicSettings,
+        partitions: []
+      }
+    entry.overrides = overrides
+    entry.settings = topicSettings
+    for (; entry.partitions.length < topic.partitionCount; partitionTotal++) {
+      entry.partitions.push(new LivePartition(entry, entry.partitions.length, host))
+    }
+    byId.set(id, entry)
+    byName.set(name, entry)
+    nameByCollisionKey.set(collisionKey(name), name)
+    for (const listener of listeners) listener(entry)
+  }
+
+  /** `owned` is the number of partitions that the topic has already. */
+  const put = Effect.fnUntraced(function*(topic: Topic, owned: number, validateOnly: boolean = false) {
+    const limit = settings.current["max.partitions"]
+    // Without its internal topics the broker could serve no group, so they are let past the limit.
+    if (
+      topic.partitionCount > owned && partitionTotal - owned + topic.partitionCount > limit &&
+      !isInternalTopic(topic.name)
+    ) {
+      return yield* refuse(
+        ErrorCode.PolicyViolation,
+        `The broker has ${partitionTotal} partitions, and max.partitions allows ${limit}`
+      )
+    }
+    const resolved = resolveTopicSettings(settings.current, topic.overrides)
+    if (Result.isFailure(resolved)) return yield* refuse(ErrorCode.InvalidConfig, resolved.failure.message)
+    if (validateOnly) return
+    yield* catalog.commit([{ _tag: "PutTopic", topic }])
+  })
+
+  /** A client that hangs up must not leave a change half made. */
+  const exclusively = <A>(change: Effect.Effect<A, Refusal | StorageError>): Effect.Effect<A, Refusal> =>
+    oneChangeAtATime.withPermit(
+      Effect.uninterruptible(Effect.catchTag(whileStale(change), "StorageError", host.refuse))
+    )
+
+  const create = Effect.fnUntraced(function*(topic: NewTopic, options?: ChangeOptions) {
+    const { name, overrides, partitionCount } = topic
+    const fault = topicNameFault(name)
+    if (fault !== undefined) return yield* refuse(ErrorCode.InvalidTopic, fault)
+    if (byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
+    const twin = nameByCollisionKey.get(collisionKey(name))
+    if (twin !== undefined) {
+      return yield* refuse(ErrorCode.InvalidTopic, `Topic '${name}' collides with the topic '${twin}'`)
+    }
+    if (partitionCount < 1) return yield* refuse(ErrorCode.InvalidPartitions, "A topic needs at least one partition")
+    const id = newTopicId(random, byId)
+    yield* put({ name, id, partitionCount, overrides }, 0, options?.validateOnly)
+    return id
+  }, exclusively)
+
+  const update = Effect.fnUntraced(function*(...[topic, decide, options]: Parameters<Topics["Service"]["update"]>) {
+    if (topic.isDeleted) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
+    const owned = topic.partitions.length
+    const { overrides = topic.overrides, partitionCount = owned } = yield* decide(topic)
+    if (partitionCount < owned) return yield* refuse(ErrorCode.InvalidPartitions, "A topic cannot lose partitions")
+    yield* put({ name: topic.name, id: topic.id, partitionCount, overrides }, owned, options?.validateOnly)
+  }, exclusively)
+
+  const prune = Effect.suspend(() => store.prune((id) => byId.has(id) || settling.has(id))).pipe(
+    Effect.tapError((error) => warn(error.message))
+  )
+  const retry = yield* FiberHandle.make()
+  /** What a failure leaves behind is tried again, and what a crash leaves goes at the next start. */
+  const pruneLogs = Effect.catch(
+    prune,
+    () => FiberHandle.run(retry, Effect.retry(prune, PRUNE_RETRIES), { onlyIfMissing: true })
+  )
+
+  const clearAway = Effect.fnUntraced(function*(entries: ReadonlyArray<Entry>) {
+    for (const { id } of entries) settling.add(id)
+    for (const { id, partitions } of entries) {
+      for (const partition of partitions) yield* partition.settled
+      settling.delete(id)
+    }
+    yield* pruneLogs
+  })
+
+  /** Yields the fiber that removes their files, which may take long and outlasts a client that hangs up. */
+  const commitDeletion = Effect.fnUntraced(function*(topics: ReadonlyArray<LiveTopic>) {
+    const entries = [...new Set(topics.flatMap(({ id }) => byId.get(id) ?? []))]
+    if (entries.length === 0) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
+    yield* catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id })))
+    return inBackground(clearAway(entries))
+  }, exclusively)
+
+  const remove: Topics["Service"]["remove"] = (...topics) => Effect.flatMap(commitDeletion(topics), Fiber.join)
+
+  const withdraw = (entry: Entry): void => {
+    entry.isDeleted = true
+    byId.delete(entry.id)
+    byName.delete(entry.name)
+    nameByCollisionKey.delete(collisionKey(entry.name))
+    partitionTotal -= entry.partitions.length
+    for (const listener of listeners) listener(entry)
+    for (const partition of entry.partitions) partition.notify()
+  }
+
+  catalog.onChange((change) => {
+    if (change._tag === "DeleteTopic" && byId.has(change.id)) withdraw(byId.get(change.id)!)
+    if (change._tag !== "PutTopic") return
+    const { id, overrides } = change.topic
+    // It was checked against settings that may have changed since, or that were another broker's.
+    const fallback = () =>
+      byId.get(id)?.settings ??
+        Result.getOrElse(resolveTopicSettings(defaultBrokerSettings, overrides), () => defaultTopicSettings)
+    putInForce(change.topic, Result.getOrElse(resolveTopicSettings(settings.current, overrides), fallback))
+  })
+  for (const topic of catalog.topics.values()) {
+    putInForce(topic, yield* Effect.fromResult(resolveTopicSettings(settings.current, topic.overrides)))
+  }
+  yield* pruneLogs
+
+  settings.onChange((current) => {
+    for (const entry of byId.values()) {
+      // A topic whose own settings contradict the new defaults keeps those that it had.
+      entry.settings = Result.getOrElse(resolveTopicSettings(current, entry.overrides), () => entry.settings)
+      for (const listener of listeners) listener(entry)
+    }
+  })
+
+  const saveSnapshots = Effect.suspend(() => {
+    const busy = allPartitions().filter((each) => each.isWorthSnapshot)
+    const concurrency = cluster.isShared ? SNAPSHOTS_AT_ONCE_MAX.shared : SNAPSHOTS_AT_ONCE_MAX.alone
+    return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency, discard: true })
+  })
+  yield* Effect.addFinalizer(() => saveSnapshots)
+
+  const onChange: Topics["Service"]["onChange"] = (listener) => void listeners.push(listener)
+  return Topics.of({ byName, byId, create, update, remove, onChange, saveSnapshots })
+})
+
+export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | Cluster | LogStore | Settings> = Layer.effect(
+  Topics,
+  make
+)

@@ -1,0 +1,110 @@
+/** Wraps Kafka's Router with the faults that are in force. A delay is parked, so it slows only its own connection. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { hurryOf, type KafkaReply, mapReply, type Outcome, replyOf, type Route } from "../requests/parking.ts"
+import { apiNameOf, nameOf, refuse, refuseTopics, topicsOf } from "../requests/refuse.ts"
+import type { CheckedFault } from "../schema/embedding/inputs.ts"
+import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
+import { Fetch } from "../schema/messages/records.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
+import { codeOf } from "../schema/wire/ErrorCode.ts"
+import { type Client, type Parked, parked, Router, type Routes } from "../services/Router.ts"
+import { Settings } from "../services/Settings.ts"
+import { Topics } from "../services/Topics.ts"
+import { sleepReally } from "../testing/Calendar.ts"
+import type { FaultBook } from "../testing/FaultBook.ts"
+
+const DROPPED = { _tag: "Close", reason: "an injected fault dropped it" } as const
+
+const delayed = (outcome: Outcome, delayMs: number): Outcome =>
+  parked(Effect.tap(replyOf(outcome), Effect.sleep(delayMs)), hurryOf(outcome))
+
+export const withFaults = (faults: FaultBook): Layer.Layer<Router, never, Router | Topics> =>
+  Layer.effect(
+    Router,
+    Effect.gen(function*() {
+      const inner = (yield* Router) as Routes<KafkaRequest, KafkaResponse>
+      const topics = yield* Topics
+      /** Their drop may be parked, and requests that came behind it must not be carried out meanwhile. */
+      const dropped = new WeakSet<Client>()
+
+      const matches = (request: KafkaRequest) => ({ api, clientId, diskFull, topic }: CheckedFault): boolean =>
+        diskFull === undefined
+        && (api === undefined || api === apiNameOf(request))
+        && (clientId === undefined || clientId === request.clientId)
+        && (topic === undefined || topicsOf(topics, request).includes(topic))
+
+      const suffer = (
+        { drop, error, topic }: CheckedFault,
+        request: KafkaRequest,
+        route: Route
+      ): Effect.Effect<Outcome> => {
+        if (drop === "before") return Effect.succeed(DROPPED)
+        if (drop === "after") return Effect.map(route(request), (outcome) => mapReply(outcome, () => DROPPED))
+        if (error === undefined) return route(request)
+        return topic === undefined
+          ? refuse(request, codeOf(error), route)
+          : refuseTopics(request, codeOf(error), (ref) => nameOf(topics, ref) === topic, route)
+      }
+
+      const routes: Routes<KafkaRequest, KafkaResponse> = {
+        route: (request, client, scope) => {
+          if (dropped.has(client)) return Effect.succeed(DROPPED)
+          const fault = faults.strike(matches(request))
+          if (fault === undefined) return inner.route(request, client, scope)
+          if (fault.drop !== undefined) dropped.add(client)
+          const outcome = suffer(fault, request, (each) => inner.route(each, client, scope))
+          const { delayMs } = fault
+          return delayMs === undefined ? outcome : Effect.map(outcome, (each) => delayed(each, delayMs))
+        }
+      }
+      return routes
+    })
+  )
+
+// A real client gives up on a Fetch that outlasts its own wait, and sends no heartbeat meanwhile. So in a test a long
+// poll ends when either clock says so: the broker's, or the real one.
+
+export interface LongPolls {
+  readonly layer: Layer.Layer<Router, never, Router | Settings>
+  /** Answers those that wait now, so that what happens next is met by a new request. */
+  readonly endAll: Effect.Effect<void>
+}
+
+export const makeLongPolls = (): LongPolls => {
+  const waiting = new Set<Parked<KafkaReply>>()
+
+  const watched = (poll: Parked<KafkaReply>, waitMs: number): Parked<KafkaReply> => {
+    const alarm = sleepReally(waitMs).pipe(Effect.map(() => poll.hurry?.()), Effect.andThen(Effect.never))
+    const answer = Effect.acquireUseRelease(
+      Effect.sync(() => waiting.add(poll)),
+      () => Effect.raceFirst(poll.answer, alarm),
+      () => Effect.sync(() => waiting.delete(poll))
+    )
+    return parked(answer, poll.hurry)
+  }
+
+  const make = Effect.gen(function*() {
+    const inner = (yield* Router) as Routes<KafkaRequest, KafkaResponse>
+    const settings = yield* Settings
+    const routes: Routes<KafkaRequest, KafkaResponse> = {
+      route: (request, client, scope) => {
+        const routed = inner.route(request, client, scope)
+        if (request.apiKey !== Fetch.key) return routed
+        const waitMs = Math.min(
+          (request.body as RequestOf<typeof Fetch>).maxWaitMs,
+          settings.current["fetch.max.wait.ms"]
+        )
+        return Effect.map(routed, (outcome) => outcome._tag === "Parked" ? watched(outcome, waitMs) : outcome)
+      }
+    }
+    return routes
+  })
+
+  const endAll = Effect.gen(function*() {
+    const polls = [...waiting]
+    for (const poll of polls) poll.hurry?.()
+    while (polls.some((poll) => waiting.has(poll))) yield* Effect.yieldNow
+  })
+  return { layer: Layer.effect(Router, make), endAll }
+}

@@ -1,0 +1,347 @@
+/** One partition on disk. An append is one write to the page cache; the commit loop makes it durable. */
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { Commits, Syncable } from "../../fibers/syncLoop.ts"
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import * as Format from "../../schema/storage/folderFormat.ts"
+import { isBefore, type Mark, type RecoveryPoint, Suffix } from "../../schema/storage/folderFormat.ts"
+import type { JournalEntry } from "../../schema/storage/journalFrame.ts"
+import type { PartitionKey, Snapshot } from "../../services/LogStore.ts"
+import { attempt, StorageError } from "../../services/StorageError.ts"
+import { indexOf } from "../readSegments.ts"
+import { type Bounds, SegmentedLog } from "../SegmentedLog.ts"
+import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
+import type { PartitionFolder } from "./PartitionFolder.ts"
+import type { RecoveredPartition } from "./recoverPartition.ts"
+import { swapSteps } from "./swap.ts"
+
+// Stores a partition's indexes and moves its recovery point, so that the next start has little to read.
+
+/** Recovery reads this much about as fast as a checkpoint would sync the indexes that spare it. */
+const UNINDEXED_BYTES_MAX = 2 ** 20
+
+type Indexed = RecoveryPoint["indexed"]
+
+/** What the recovery point should say of the active segment's indexes once they are stored: `last`, if that will do. */
+const indexedPart = (active: DiskSegment, last: Indexed): Indexed => {
+  const { baseOffset } = active
+  const current = last.baseOffset === baseOffset
+    ? last
+    : { baseOffset, sizeBytes: 0, endOffset: baseOffset, offsetEntries: 0, timeEntries: 0 }
+  if (active.sizeBytes - current.sizeBytes < UNINDEXED_BYTES_MAX) return current
+  active.indexMaxTimestamp()
+  return { ...active.mark, offsetEntries: active.offsetIndex.count, timeEntries: active.timeIndex.count }
+}
+
+/** Runs `sync`, which yields how far the segments are then safe, and records that. Callers take turns. */
+export type Advance = (
+  segments: ReadonlyArray<DiskSegment>,
+  sync: Effect.Effect<Mark, StorageError>
+) => Effect.Effect<void, StorageError>
+
+export const recoveryPoints = (folder: PartitionFolder, stored: RecoveryPoint): Advance => {
+  let point = stored
+  return Effect.fnUntraced(function*(segments, sync) {
+    // Chosen before the sync, so that the indexes vouch for nothing that it does not cover.
+    const active = segments[segments.length - 1]
+    const unsealed = segments.filter((segment) => segment !== active && !segment.isSealed)
+    const indexed = indexedPart(active, point.indexed)
+    const synced = yield* sync
+
+    const toStore = indexed === point.indexed || indexed.sizeBytes === 0 ? unsealed : [...unsealed, active]
+    const storeIndexes = Effect.all([...toStore.map((segment) => segment.storeIndexes), folder.syncNames])
+    // Indexes only shorten recovery, so a full disk that refuses them must not hold up the checkpoint.
+    const isIndexed = toStore.length === 0 || (yield* Effect.isSuccess(storeIndexes))
+    if (isIndexed) { for (const segment of unsealed) segment.isSealed = true }
+
+    const next = { synced, indexed: isIndexed ? indexed : point.indexed }
+    if (next.indexed === point.indexed && !isBefore(point.synced, synced)) return
+    if (yield* Effect.isSuccess(attempt(() => folder.writeRecoveryPoint(next)))) point = next
+  })
+}
+
+const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
+/** A new partition has four things to sync, and Node as many threads for files. */
+const SYNC_STEPS_AT_ONCE = 4
+const NO_BYTES = new Uint8Array()
+
+export interface DiskLogOptions {
+  readonly key: PartitionKey
+  readonly settings: () => TopicSettings
+  readonly clock: Clock.Clock
+  readonly folder: PartitionFolder
+  readonly commits: Commits
+  /** Whether every append is synced, whatever the topic's flush settings. */
+  readonly alwaysSyncs: boolean
+  /** Called before each write until it returns, since a partition that is only read needs no folder. */
+  readonly createFolder: (() => void) | undefined
+}
+
+export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
+  readonly folder: PartitionFolder
+  private readonly commits: Commits
+  private readonly alwaysSyncs: boolean
+  private createFolder: (() => void) | undefined
+
+  /** As far as the segments' own files are synced. */
+  private synced: Mark
+  /** As far as a power cut would keep, counting the journal. */
+  private durable: Mark
+  /** The high watermark waits for the sync of this offset. */
+  private syncAwaitedUpTo = 0
+  private readonly advancePoint: Advance
+  private rewrittenUpTo: number
+  /** What is left of a swap that met a passing fault. Reads and appends go on, and all other upkeep finishes it first. */
+  private swapStepsLeft: Array<Effect.Effect<void, StorageError>> = []
+  /** The system tells only one caller of a failed write-back, so syncs of a partition never overlap. */
+  private readonly syncing = Semaphore.makeUnsafe(1)
+
+  constructor(options: DiskLogOptions, { bounds, point, segments }: RecoveredPartition) {
+    super(options.key, options.settings, options.clock, segments, bounds)
+    this.folder = options.folder
+    this.commits = options.commits
+    this.alwaysSyncs = options.alwaysSyncs
+    this.createFolder = options.createFolder
+    this.synced = this.durable = point.synced
+    this.advancePoint = recoveryPoints(options.folder, point)
+    this.rewrittenUpTo = bounds.rewrittenUpTo
+  }
+
+  get loadSnapshot(): Effect.Effect<Snapshot | undefined, StorageError> {
+    return this.whileOpen(() => this.folder.readSnapshot())
+  }
+
+  saveSnapshot(snapshot: Snapshot): Effect.Effect<void, StorageError> {
+    return this.whileOpen(() => {
+      if (snapshot.offset > this.endOffset) return
+      this.ensureFolder()
+      this.folder.writeSnapshot(snapshot)
+    })
+  }
+
+  get newName(): Syncable["newName"] {
+    const { active, synced } = this
+    if (synced.endOffset === 0) return "Folder"
+    return active.sizeBytes > 0 && (active.baseOffset > synced.baseOffset || synced.sizeBytes === 0)
+      ? "Segment"
+      : undefined
+  }
+
+  pending(bytesMax: number): JournalEntry | undefined {
+    const { active, durable } = this
+    const length = active.sizeBytes - durable.sizeBytes
+    // The journal cannot bring back a file, so a segment's first bytes are synced in place, with its name.
+    if (active.baseOffset !== durable.baseOffset || durable.sizeBytes === 0 || length > bytesMax) return undefined
+    try {
+      return this.entry(active.mark, active.bytes.read(durable.sizeBytes, length))
+    } catch (thrown) {
+      if (thrown instanceof StorageError) return undefined
+      throw thrown
+    }
+  }
+
+  get sync(): Effect.Effect<JournalEntry, StorageError> {
+    return this.syncWith(SYNC_STEPS_AT_ONCE)
+  }
+
+  onDurable(mark: Mark): void {
+    if (isBefore(this.durable, mark)) this.durable = mark
+    this.commitUpTo(this.durable.endOffset >= this.syncAwaitedUpTo ? this.endOffset : this.durable.endOffset)
+  }
+
+  get checkpoint(): Effect.Effect<void, StorageError> {
+    return Effect.catchIf(this.exclusively(this.checkpointNow), ({ reason }) => reason === "Closed", () => Effect.void)
+  }
+
+  /** Syncs everything and closes. Yields whether the journal's copy is no longer needed. */
+  get close(): Effect.Effect<boolean> {
+    return Effect.gen({ self: this }, function*() {
+      const isSafe = yield* Effect.isSuccess(this.checkpoint)
+      // For Kafka's tools. Recovery trusts only what a checkpoint synced.
+      if (isSafe && this.active.sizeBytes > 0) yield* Effect.ignore(attempt(() => this.active.flushIndexes()))
+      yield* this.abandon
+      return isSafe
+    })
+  }
+
+  /** Closes without syncing. Once it returns, nothing more happens in the folder. */
+  get abandon(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.stop(this.error("Closed", "is closed"))
+      this.commits.forget(this)
+      return this.upkeep.withPermit(Effect.sync(() => this.segments.forEach((segment) => segment.retire())))
+    })
+  }
+
+  protected override write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
+    this.ensureFolder()
+    try {
+      super.write(batch, timeMs, settings)
+    } catch (thrown) {
+      if (thrown instanceof StorageError && thrown.reason === "UnknownOutcome") this.goOffline(thrown)
+      throw thrown
+    }
+    if (this.active.offsetIndex.countInMemory >= INDEX_ENTRIES_IN_MEMORY_MAX) this.tryFlushIndexes()
+  }
+
+  protected written(settings: TopicSettings): void {
+    const unsyncedRecords = this.endOffset - Math.max(this.durable.endOffset, this.syncAwaitedUpTo)
+    if (this.alwaysSyncs || unsyncedRecords >= settings["flush.messages"] || settings["flush.ms"] === 0) {
+      this.syncAwaitedUpTo = this.endOffset
+      return this.commits.request(this)
+    }
+    if (settings["flush.ms"] <= Number.MAX_SAFE_INTEGER) this.commits.requestAfter(this, settings["flush.ms"])
+    this.onDurable(this.durable)
+  }
+
+  protected nextSegment(baseOffset: number): DiskSegment {
+    this.commits.requestCheckpoint(this)
+    return new DiskSegment(this.folder, baseOffset)
+  }
+
+  protected storeBounds({ cleaned, startOffset }: Bounds): Effect.Effect<void, StorageError> {
+    return Effect.suspend(() =>
+      Effect.all([
+        this.finishSwap,
+        attempt(() => this.ensureFolder()),
+        this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
+      ], { discard: true })
+    )
+  }
+
+  protected discard(segments: ReadonlyArray<DiskSegment>): Effect.Effect<void, StorageError> {
+    return Effect.all([
+      // A sync that is under way may be about to open one of them.
+      this.syncing.withPermit(Effect.sync(() => segments.forEach((segment) => segment.retire()))),
+      this.folder.remove(segments.flatMap(({ baseOffset }) => segmentFileNames(baseOffset))),
+      // Or a power cut could bring one back without the tail that only the journal had.
+      this.folder.syncNames,
+      this.folder.data.reserve.refill
+    ], { discard: true })
+  }
+
+  protected draft(baseOffset: number): Effect.Effect<DiskSegment, StorageError, Scope.Scope> {
+    const suffix = Suffix.log + Suffix.draft
+    const abandon = (draft: DiskSegment) =>
+      this.segments.includes(draft) ? Effect.void : Effect.andThen(
+        Effect.sync(() => draft.retire()),
+        Effect.ignore(this.folder.remove([Format.segmentFileName(baseOffset, suffix)]))
+      )
+    return Effect.tap(
+      Effect.acquireRelease(Effect.sync(() => new DiskSegment(this.folder, baseOffset, suffix)), abandon),
+      (draft) => this.whileOpen(() => draft.bytes.use(true).truncate(0))
+    )
+  }
+
+  protected install(
+    draft: DiskSegment,
+    replaced: ReadonlyArray<DiskSegment>,
+    swap: () => void
+  ): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      const range = { from: draft.baseOffset, upTo: draft.endOffset }
+      // The records that supersede the dropped ones must be safe before those go.
+      yield* this.checkpointNow
+      // Recovery trusts the indexes of every segment before `rewrittenUpTo`.
+      if (this.segments.some(({ baseOffset, isSealed }) => baseOffset < range.upTo && !isSealed)) {
+        return yield* this.error("Failed", "cannot be compacted until its indexes can be stored")
+      }
+      yield* draft.bytes.sync
+      if (range.upTo > this.rewrittenUpTo) {
+        yield* this.folder.storeBounds({ ...this.bounds, rewrittenUpTo: range.upTo })
+        this.rewrittenUpTo = range.upTo
+      }
+      yield* attempt(() => {
+        draft.bytes.rename(this.folder.pathOf(Format.swapFileName(range.from, range.upTo)))
+        swap()
+        for (const segment of replaced) segment.retire()
+      })
+      const later = replaced.slice(1).map(({ baseOffset }) => baseOffset)
+      this.swapStepsLeft = swapSteps(this.folder, range.from, later, (path) => draft.bytes.rename(path))
+      yield* this.checkpointNow
+    })
+  }
+
+  private get finishSwap(): Effect.Effect<void, StorageError> {
+    const steps = Effect.whileLoop({
+      while: () => this.swapStepsLeft.length > 0,
+      body: () => this.swapStepsLeft[0],
+      step: () => void this.swapStepsLeft.shift()
+    })
+    return Effect.tapError(
+      steps,
+      (error) =>
+        Effect.sync(() => error.reason === "Failed" ? this.commits.requestCheckpoint(this) : this.goOffline(error))
+    )
+  }
+
+  /** The swap comes first, since the new segment's indexes take the names of the old one's. */
+  private get checkpointNow(): Effect.Effect<void, StorageError> {
+    // Nobody waits for a checkpoint, so it keeps to one of Node's threads.
+    const sync = Effect.map(this.syncWith(1), ({ mark }) => {
+      this.onDurable(mark)
+      return mark
+    })
+    const swapped = Effect.tapError(this.finishSwap, () => Effect.ignore(sync))
+    return Effect.andThen(swapped, this.advancePoint(this.segments, sync))
+  }
+
+  private syncWith(concurrency: number): Effect.Effect<JournalEntry, StorageError> {
+    return this.syncing.withPermit(Effect.suspend(() => {
+      if (this.failure !== undefined) return Effect.fail(this.failure)
+      const { mark } = this.active
+      // No failure may go unseen, even when the caller or a sibling has given up.
+      const steps = this.syncSteps().map((step) =>
+        Effect.uninterruptible(Effect.mapError(step, (error) => this.onSyncFailure(error)))
+      )
+      const synced = steps.length === 1 ? steps[0] : Effect.all(steps, { concurrency, discard: true })
+      return Effect.map(synced, () => this.entry(this.synced = mark, NO_BYTES))
+    }))
+  }
+
+  /** What must be synced for the log as it is now to survive a power cut. */
+  private syncSteps(): Array<Effect.Effect<void, StorageError>> {
+    const { folder, synced } = this
+    const unsynced = this.segments.slice(indexOf(this.segments, synced.baseOffset))
+      .filter((segment) => segment.sizeBytes > 0 && isBefore(synced, segment.mark))
+    const steps = unsynced.map((segment) => segment.bytes.sync)
+    if (unsynced.some(({ baseOffset }) => baseOffset > synced.baseOffset || synced.sizeBytes === 0)) {
+      steps.push(folder.syncNames)
+    }
+    if (synced.endOffset === 0 && this.endOffset > 0) steps.push(...folder.syncCreation)
+    return steps
+  }
+
+  private onSyncFailure(error: StorageError): StorageError {
+    if (this.failure !== undefined) return this.failure
+    if (error.reason === "UnknownOutcome") this.goOffline(error)
+    else this.failWaiters(new StorageError({ reason: "UnknownOutcome", message: error.message }))
+    return error
+  }
+
+  private goOffline(cause: StorageError): void {
+    const offline = this.error("Offline", `is offline until the broker restarts. ${cause.message}`)
+    this.commits.logError(offline.message)
+    this.stop(offline, new StorageError({ reason: "UnknownOutcome", message: cause.message }))
+  }
+
+  /** The entries can stay in memory if the disk will not take them. */
+  private tryFlushIndexes(): void {
+    try {
+      this.active.flushIndexes()
+    } catch (thrown) {
+      if (!(thrown instanceof StorageError)) throw thrown
+    }
+  }
+
+  private ensureFolder(): void {
+    this.createFolder?.()
+    this.createFolder = undefined
+  }
+
+  private entry(mark: Mark, bytes: Uint8Array): JournalEntry {
+    return { folder: this.folder.name, topicId: this.key.topicId, mark, bytes }
+  }
+}

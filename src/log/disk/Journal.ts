@@ -1,0 +1,167 @@
+/**
+ * The write-ahead journal that all partitions share. A sync costs by the file, so when several partitions wait, their
+ * new bytes are copied here and one sync secures them all. Their own files are synced later, by a checkpoint.
+ *
+ * Two files take turns: one fills while the other's partitions are checkpointed. They are overwritten in place, which
+ * syncs faster than a file that grows.
+ */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { randomInt } from "node:crypto"
+import { join } from "node:path"
+import type { Journal } from "../../fibers/syncLoop.ts"
+import { FileName, isBefore, type Mark, segmentFileName, Suffix } from "../../schema/storage/folderFormat.ts"
+import { decodeJournal, encodeFrame, type JournalEntry, SECRET_GENERATIONS } from "../../schema/storage/journalFrame.ts"
+import { attempt, type StorageError } from "../../services/StorageError.ts"
+import { type DataFolder, PartitionFolder } from "./PartitionFolder.ts"
+import { readWhole, replace, strayPath, syncFile, withFile } from "./smallFiles.ts"
+
+/** Of each file. It bounds the work of a start after a crash. */
+const JOURNAL_BYTES_MAX = 32 * 2 ** 20
+const REPLAY_CONCURRENCY = 16
+const NO_BYTES = new Uint8Array()
+
+/** Whether an entry is written into its folder, kept until the folder is fit for it, or belongs to a deleted topic. */
+export type Disposal = "Replay" | "Hold" | "Drop"
+
+interface Replay extends DataFolder {
+  readonly disposalOf: (entry: JournalEntry) => Disposal
+  readonly stored: ReadonlyMap<string, Uint8Array | undefined>
+  readonly held: Array<JournalEntry>
+  readonly badAt: Map<string, number>
+}
+
+/** Writes one partition's entries into its segments again. That changes nothing where the bytes had survived. */
+const replayPartition = Effect.fnUntraced(function*(folder: PartitionFolder, entries: ReadonlyArray<JournalEntry>) {
+  const { disk } = folder.data
+  const { bounds: { rewrittenUpTo, startOffset }, point } = yield* attempt(() => folder.readPositions())
+
+  for (const baseOffset of new Set(entries.map(({ mark }) => mark.baseOffset))) {
+    const path = folder.pathOf(segmentFileName(baseOffset, Suffix.log))
+    const writes = entries.filter(({ bytes, mark }) => mark.baseOffset === baseOffset && bytes.length > 0)
+    if (writes.length === 0 || baseOffset < rewrittenUpTo) continue
+    // Only the bounds can say that a missing segment was deleted. Otherwise these bytes are all that is left of it.
+    const isMissing = (yield* attempt(() => disk.status(path))) === undefined
+    if (isMissing && writes.every(({ mark }) => mark.endOffset <= startOffset)) continue
+    yield* attempt(() =>
+      withFile(disk, path, isMissing, (file) => {
+        for (const { bytes, mark } of writes) file.write(mark.sizeBytes - bytes.length, bytes)
+      })
+    )
+    yield* syncFile(disk, path)
+    if (isMissing) yield* folder.syncNames
+  }
+
+  const synced = entries.reduce<Mark>((latest, { mark }) => isBefore(latest, mark) ? mark : latest, point.synced)
+  if (synced !== point.synced) yield* Effect.ignore(attempt(() => folder.writeRecoveryPoint({ ...point, synced })))
+})
+
+const replay = Effect.fnUntraced(function*(data: Replay, path: string) {
+  const bytesOf = (path: string) => data.stored.get(path) ?? NO_BYTES
+  const other = FileName.journals.map((name) => join(data.directory, name)).find((each) => each !== path)!
+  const { badAt, entries: all } = decodeJournal(bytesOf(path), bytesOf(other))
+  if (badAt !== undefined) data.badAt.set(path, badAt)
+
+  const byFolder = new Map<string, Array<JournalEntry>>()
+  for (const entry of all) {
+    const disposal = data.disposalOf(entry)
+    if (disposal === "Hold") data.held.push(entry)
+    if (disposal !== "Replay") continue
+    const entries = byFolder.get(entry.folder) ?? []
+    entries.push(entry)
+    byFolder.set(entry.folder, entries)
+  }
+  yield* Effect.forEach(byFolder, ([name, entries]) =>
+    Effect.catchIf(
+      replayPartition(new PartitionFolder(data, name, entries[0].topicId), entries),
+      ({ reason }) => reason === "Damaged",
+      ({ message }) => Effect.map(Effect.logError(message), () => entries.forEach((entry) => data.held.push(entry)))
+    ), { concurrency: REPLAY_CONCURRENCY, discard: true })
+})
+
+/** Afterwards the journal's two files hold nothing that is needed. */
+const replayAll = Effect.fnUntraced(function*(folder: DataFolder, disposalOf: Replay["disposalOf"]) {
+  const { directory, disk } = folder
+  const paths = [FileName.heldJournal, ...FileName.journals].map((name) => join(directory, name))
+  const [heldPath, ...ownPaths] = paths
+  const stored = yield* attempt(() => new Map(paths.map((path) => [path, readWhole(disk, path)])))
+  const missing = ownPaths.filter((path) => stored.get(path) === undefined)
+  if (missing.length === 1) {
+    yield* Effect.logWarning(`${missing[0]} is missing. After a power cut, the last writes may have gone with it`)
+  }
+
+  const data: Replay = { ...folder, disposalOf, stored, held: [], badAt: new Map() }
+  for (const path of paths) yield* replay(data, path)
+  const setAside = Effect.fnUntraced(function*(path: string) {
+    if (!data.badAt.has(path)) return
+    const keptPath = yield* strayPath(disk, path)
+    yield* attempt(() => disk.rename(path, keptPath))
+    yield* Effect.logWarning(
+      `${path} has a torn or damaged write at byte ${
+        data.badAt.get(path)
+      }. The rest was used, and it is kept as ${keptPath}`
+    )
+  })
+  yield* setAside(heldPath)
+  if (data.held.length > 0) yield* replace(disk, heldPath, encodeFrame(0, data.held))
+  else if (stored.get(heldPath) !== undefined) yield* disk.remove(heldPath)
+  for (const path of ownPaths) yield* setAside(path)
+})
+
+/** Replays what the last run left, and starts afresh. */
+export const openJournal = Effect.fnUntraced(function*(
+  data: DataFolder,
+  disposalOf: Replay["disposalOf"]
+): Effect.fn.Return<Journal, StorageError, Scope.Scope> {
+  yield* replayAll(data, disposalOf)
+  const paths = FileName.journals.map((name) => join(data.directory, name))
+  const files = yield* Effect.forEach(
+    paths,
+    (path) =>
+      Effect.acquireRelease(attempt(() => data.disk.open(path, { create: true })), (file) => Effect.sync(file.close))
+  )
+  const empty = attempt(() => files.forEach((file) => file.truncate(0)))
+  let generation = randomInt(SECRET_GENERATIONS.from, SECRET_GENERATIONS.upTo) | 1
+  const fileOf = (generation: number) => files[generation % 2]
+  // Replaying it would do no harm, so this needs no sync.
+  const dropPrevious = Effect.ignore(attempt(() => fileOf(generation - 1).write(0, encodeFrame(generation - 1, []))))
+  yield* Effect.andThen(empty, dropPrevious)
+  yield* Effect.all([...files.map((file) => file.sync), data.disk.syncDirectory(data.directory)], {
+    concurrency: "unbounded"
+  })
+
+  let position = 0
+  let hasFailed = false
+
+  /** After a failed write the position stands, and the next frame covers what it left. */
+  const write = (entries: ReadonlyArray<JournalEntry>) => {
+    const frame = encodeFrame(generation, entries)
+    fileOf(generation).write(position, frame)
+    position += frame.length
+  }
+
+  return {
+    get roomBytes() {
+      return hasFailed ? 0 : Math.max(0, JOURNAL_BYTES_MAX - position)
+    },
+    get isHalfFull() {
+      return position >= JOURNAL_BYTES_MAX / 2
+    },
+    note: (entry) => Effect.ignore(attempt(() => position < JOURNAL_BYTES_MAX && write([entry]))),
+    secure: (entries) =>
+      attempt(() => (write(entries), fileOf(generation))).pipe(
+        Effect.flatMap((file) =>
+          Effect.tapError(file.sync, (error) => {
+            hasFailed = true
+            return Effect.logError(`${error.message}. Each partition is synced by itself until the broker restarts`)
+          })
+        )
+      ),
+    turn: () => {
+      generation++
+      position = 0
+    },
+    dropPrevious,
+    dropAll: Effect.ignore(empty)
+  }
+})

@@ -1,0 +1,60 @@
+/** What the three stages take from the settings: Kafka's protocol, and their limits. */
+import * as Effect from "effect/Effect"
+import makeKafkaProtocol, { type KafkaProtocolOptions } from "../requests/kafkaProtocol.ts"
+import type { NetworkOptions } from "../schema/network/Limits.ts"
+import type { ProtocolModule } from "../schema/network/Protocol.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { authenticates } from "../schema/settings/listenerSecurity.ts"
+import { locateKafkaProtocol } from "./threads.ts"
+
+/** Kafka turns these limits off with any value below 1. */
+const orUnlimited = (limit: number): number => limit > 0 ? limit : Infinity
+
+export const kafkaProtocolOf = (settings: BrokerSettings): ProtocolModule<KafkaProtocolOptions> => ({
+  locate: locateKafkaProtocol,
+  options: {
+    expandedBytesMax: settings["max.decompressed.batch.bytes"],
+    doors: settings["listeners"].flatMap(({ mappingRules, name, sasl, tls }) =>
+      sasl || tls ? [{ listener: name, mappingRules, sasl }] : []
+    )
+  },
+  make: makeKafkaProtocol
+})
+
+export const networkOptionsOf = (settings: BrokerSettings): NetworkOptions => ({
+  handlers: settings["num.io.threads"],
+  queuedRequestsMax: settings["queued.max.requests"],
+  workers: settings["num.network.threads"],
+  requestBudgetBytes: orUnlimited(settings["queued.max.request.bytes"]),
+  responseBudgetBytes: settings["queued.max.response.bytes"],
+  frameBytesMax: settings["socket.request.max.bytes"],
+  idleMs: orUnlimited(settings["connections.max.idle.ms"]),
+  handshakesMs: settings["connection.authentication.timeout.ms"],
+  timesRequests: settings["http.port"] !== null,
+  drainMs: settings["shutdown.timeout.ms"],
+  listeners: settings["listeners"],
+  maxConnections: settings["max.connections"],
+  maxCreationRate: settings["max.connection.creation.rate"],
+  maxConnectionsPerAddress: settings["max.connections.per.ip"],
+  maxConnectionsOverrides: settings["max.connections.per.ip.overrides"],
+  backlog: settings["socket.listen.backlog.size"],
+  sendBufferBytes: settings["socket.send.buffer.bytes"],
+  receiveBufferBytes: settings["socket.receive.buffer.bytes"]
+})
+
+const LOOPBACK = /^(localhost|(::ffff:)?127(\.\d+){3}|[0:]*:0*1)$/i
+
+export const isLoopback = (host: string): boolean => LOOPBACK.test(host)
+
+/** Says which listeners let in anyone who can reach this machine. */
+export const warnIfExposed = (settings: BrokerSettings): Effect.Effect<void> =>
+  Effect.forEach(
+    settings["listeners"].filter((listener) => !authenticates(listener) && !isLoopback(listener.host)),
+    ({ host, name }) =>
+      Effect.logWarning(
+        `The listener ${name} lets in anyone who can reach ${
+          host || "this machine"
+        }, without authentication: see docs/security.md`
+      ),
+    { discard: true }
+  )

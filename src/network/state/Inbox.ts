@@ -1,0 +1,99 @@
+/** The bytes that a connection has read and not yet passed on. An empty one holds no buffer. */
+import * as Result from "effect/Result"
+import { copyBytes } from "../../runtime/bytes.ts"
+import type { Protocol } from "../../schema/network/Protocol.ts"
+import type { FramePool } from "./FramePool.ts"
+
+export const PREFIX_BYTES = 4
+
+const SLACK_BYTES_MAX = 256 * 1024
+const EMPTY = Buffer.alloc(0)
+
+export class Inbox {
+  size = 0
+  #bytes: Buffer = EMPTY
+  readonly #pool: FramePool
+
+  constructor(pool: FramePool) {
+    this.#pool = pool
+  }
+
+  #makeRoom(size: number, spareBytes: number = Math.min(size, SLACK_BYTES_MAX)): void {
+    if (size <= this.#bytes.length) return
+    const larger = this.#pool.take(size, spareBytes)
+    if (this.size > 0) copyBytes(larger, 0, this.#bytes.subarray(0, this.size))
+    this.#pool.giveBack(this.#bytes)
+    this.#bytes = larger
+  }
+
+  append(chunk: Uint8Array): void {
+    // Most chunks are one whole frame, and need no room to grow.
+    this.#makeRoom(this.size + chunk.length, this.size === 0 ? 0 : undefined)
+    copyBytes(this.#bytes, this.size, chunk)
+    this.size += chunk.length
+  }
+
+  /** Lets `pull` write straight into the inbox, until that holds `size` bytes at most. */
+  fill(size: number, pull: (target: Uint8Array) => number): number {
+    this.#makeRoom(size)
+    const pulled = pull(this.#bytes.subarray(this.size, size))
+    this.size += pulled
+    return pulled
+  }
+
+  /** The length that the frame at `start` announces, once its prefix is here. */
+  lengthAt(start: number): number | undefined {
+    return this.size - start >= PREFIX_BYTES ? this.#bytes.readInt32BE(start) : undefined
+  }
+
+  /** The content of the frame at `start`, once all of it is here. */
+  frameAt(start: number): Uint8Array | undefined {
+    const length = this.lengthAt(start) ?? 0
+    const from = start + PREFIX_BYTES
+    return length > 0 && from + length <= this.size ? this.#bytes.subarray(from, from + length) : undefined
+  }
+
+  /** Gives up the buffer under the frames before `end`, and keeps a copy of what follows them. */
+  cut(end: number): Buffer {
+    const bytes = this.#bytes
+    const size = this.size
+    this.#bytes = EMPTY
+    this.size = 0
+    if (end < size) this.append(bytes.subarray(end, size))
+    return bytes
+  }
+}
+
+// Decodes the frames at the front of an inbox that travel as one.
+
+export interface DecodedRun {
+  readonly requests: Array<unknown>
+  /** Where its frames end in the inbox. */
+  end: number
+  weight: number
+  /** Why the frame after its last could not be read. The connection closes once the run is answered. */
+  fault: string | undefined
+}
+
+export const decodeRun = (inbox: Inbox, protocol: Protocol, frameBytesMax: number, weightMax: number): DecodedRun => {
+  const run: DecodedRun = { requests: [], end: 0, weight: 0, fault: undefined }
+  try {
+    while (run.weight < weightMax) {
+      const frame = inbox.frameAt(run.end)
+      if (frame === undefined || frame.length > frameBytesMax) break
+      const joins = protocol.joinsRun(frame)
+      if (!joins && run.end > 0) break
+
+      const decoded = protocol.decode(frame)
+      if (Result.isFailure(decoded)) return { ...run, fault: decoded.failure.message }
+      run.requests.push(decoded.success)
+      run.weight += protocol.weigh(decoded.success, frame.length)
+      run.end += PREFIX_BYTES + frame.length
+      if (!joins) break
+    }
+  } catch (defect) {
+    // Even a frame that breaks the decoder costs only its own connection.
+    run.fault = `its request broke the decoder: ${String(defect)}`
+  }
+  return run
+}

@@ -1,0 +1,44 @@
+/** The open connections of each address, across listeners. */
+export class AddressCounts {
+  readonly #open = new Map<string, number>()
+  readonly #limit: number
+  readonly #overrides: ReadonlyMap<string, number>
+
+  constructor(limit: number, overrides: ReadonlyMap<string, number>) {
+    this.#limit = limit
+    this.#overrides = overrides
+  }
+
+  tryAdd(address: string): boolean {
+    const open = this.#open.get(address) ?? 0
+    if (open >= (this.#overrides.get(address) ?? this.#limit)) return false
+    this.#open.set(address, open + 1)
+    return true
+  }
+
+  remove(address: string): void {
+    const open = this.#open.get(address) ?? 0
+    if (open > 1) this.#open.set(address, open - 1)
+    else this.#open.delete(address)
+  }
+}
+
+// Spaces events out to a rate, after a burst of one second's worth.
+
+const SECOND_MS = 1000
+
+export class Pace {
+  readonly #intervalMs: number
+  /** When the events so far would have ended, had they come evenly. */
+  #caughtUpMs = -Infinity
+
+  constructor(perSecond: number) {
+    this.#intervalMs = SECOND_MS / perSecond
+  }
+
+  /** Counts an event and yields how long it must wait. As in Kafka, that is a second at most. */
+  delayMs(nowMs: number): number {
+    this.#caughtUpMs = Math.min(Math.max(this.#caughtUpMs, nowMs) + this.#intervalMs, nowMs + 2 * SECOND_MS)
+    return Math.max(0, Math.round(this.#caughtUpMs - nowMs - SECOND_MS))
+  }
+}

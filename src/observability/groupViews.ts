@@ -1,0 +1,121 @@
+/** Looks at groups, by decisions that change nothing. So it sees only what is committed. */
+import * as Effect from "effect/Effect"
+import { type Asked, askFor, type Extents, extentsIn, keyOf } from "../client/listedOffsets.ts"
+import { describeClassic, describeConsumer, summarize } from "../groups/state/describe.ts"
+import { isOfLiveTopic } from "../groups/state/offsets/stored.ts"
+import type { Shard } from "../groups/state/Shard.ts"
+import { ListOffsets } from "../schema/messages/records.ts"
+import type { GroupSummary, GroupView, Page } from "../schema/views.ts"
+import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster, Peers } from "../services/Cluster.ts"
+import { GroupCoordinator } from "../services/coordinators.ts"
+import type { LogStore } from "../services/LogStore.ts"
+import { Topics } from "../services/Topics.ts"
+import {
+  byText,
+  classicMembers,
+  consumerMembers,
+  type ExtentOf,
+  type GroupFacts,
+  summarizeGroup,
+  topicsOf,
+  viewGroup
+} from "./lag.ts"
+import { viewPartitions } from "./topicViews.ts"
+
+// How far partitions reach, for working out lag. In a cluster it asks each other leader, with two requests.
+
+/** A broker that is frozen must not hold up the scrapes of the others. */
+export const PEER_WAIT_MS = 2000
+
+const extentsAt = (nodeId: number, asked: ReadonlyArray<Asked>): Effect.Effect<Extents, never, Peers> =>
+  Peers.use(({ call }) => Effect.forEach(askFor(asked), (request) => call(nodeId, ListOffsets, 6, request))).pipe(
+    Effect.map(([starts, ends]) => extentsIn(starts, ends)),
+    Effect.timeout(PEER_WAIT_MS),
+    Effect.orElseSucceed((): Extents => new Map())
+  )
+
+/** A partition that is offline, or whose leader does not answer, has none. */
+export const extentsOf = Effect.fnUntraced(function*(
+  names: ReadonlySet<string>
+): Effect.fn.Return<ExtentOf, never, Topics | LogStore | Cluster | Peers> {
+  const [topics, cluster] = yield* Effect.all([Topics, Cluster])
+  const known: Extents = new Map()
+  const askedByLeader = new Map<number, Array<Asked>>()
+  for (const topic of [...names].flatMap((name) => topics.byName.get(name) ?? [])) {
+    for (const { leader, log, partition } of yield* viewPartitions(topic)) {
+      if (log !== null) known.set(keyOf(topic.name, partition), log)
+      if (leader === null || leader === cluster.nodeId) continue
+      if (!askedByLeader.has(leader)) askedByLeader.set(leader, [])
+      askedByLeader.get(leader)!.push({ topic: topic.name, partition })
+    }
+  }
+  const answers = yield* Effect.forEach(askedByLeader, (each) => extentsAt(...each), { concurrency: "unbounded" })
+  for (const answer of answers) for (const [key, extent] of answer) known.set(key, extent)
+  return (topic, partition) => known.get(keyOf(topic, partition))
+})
+
+/** Groups in a list, and so values of the `group` label. */
+export const GROUPS_MAX = 1000
+
+type Needs = GroupCoordinator | Topics | LogStore | Cluster | Peers
+
+const ask = <A>(shardIndex: number, look: (shard: Shard) => A): Effect.Effect<A, Refusal, GroupCoordinator> =>
+  GroupCoordinator.use(({ submit }) =>
+    Effect.flatMap(submit<A>(shardIndex, (shard, reply) => reply(look(shard))), ({ answer }) => answer)
+  )
+
+const factsOf = (shard: Shard, groupId: string): GroupFacts | undefined => {
+  const group = shard.groups.get(groupId)
+  if (group === undefined) return undefined
+  const { groupState: state, groupType: type } = summarize(group)
+  const members = group.consumer === undefined
+    ? classicMembers(describeClassic(shard, groupId, 0))
+    : consumerMembers(describeConsumer(shard, groupId))
+  const commits = [...group.offsets].flatMap(([topic, offsets]) =>
+    [...offsets].filter(([, stored]) => isOfLiveTopic(shard.world.topicsByName.get(topic), stored))
+      .map(([partition, { offset }]) => ({ topic, partition, offset }))
+  )
+  return { groupId, type, state, members, commits }
+}
+
+const lookUp = (groupId: string): Effect.Effect<GroupFacts | undefined, Refusal, GroupCoordinator> =>
+  GroupCoordinator.use(({ shardOf }) => ask(shardOf(groupId), (shard) => factsOf(shard, groupId)))
+
+export const findGroup = Effect.fnUntraced(function*(
+  groupId: string
+): Effect.fn.Return<GroupView | undefined, Refusal, Needs> {
+  const [coordinator, { nodeId }] = yield* Effect.all([GroupCoordinator, Cluster])
+  const leader = coordinator.leaderOf(coordinator.shardOf(groupId))
+  if (leader !== undefined && leader !== nodeId) {
+    const message = `Broker ${leader} coordinates this group, and its console shows it`
+    return yield* Effect.fail(refusal(ErrorCode.NotCoordinator, message))
+  }
+  // Asking a shard would create the offsets topic.
+  const facts = coordinator.ledHere().length === 0 ? undefined : yield* lookUp(groupId)
+  return facts && viewGroup(facts, yield* extentsOf(new Set(topicsOf(facts))))
+})
+
+/** The first by id, of those coordinated here whose id holds `part`. A shard that cannot be served shows none. */
+export const listGroups = Effect.fnUntraced(function*(
+  part: string
+): Effect.fn.Return<Page<GroupSummary>, never, Needs> {
+  const { ledHere } = yield* GroupCoordinator
+  const byShard = yield* Effect.forEach(
+    ledHere(),
+    (index) => Effect.orElseSucceed(ask(index, ({ groups }) => [...groups.keys()]), () => [])
+  )
+  const found = byShard.flat().filter((groupId) => groupId.includes(part)).sort(byText)
+  // One at a time, so that requests get their turns in between.
+  const looks = yield* Effect.forEach(
+    found.slice(0, GROUPS_MAX),
+    (groupId) => Effect.orElseSucceed(lookUp(groupId), () => undefined)
+  )
+  const groups = looks.filter((facts) => facts !== undefined)
+  const extentOf = yield* extentsOf(new Set(groups.flatMap(topicsOf)))
+  const items = yield* Effect.forEach(
+    groups,
+    (facts) => Effect.as(Effect.yieldNow, summarizeGroup(viewGroup(facts, extentOf)))
+  )
+  return { items, leftOut: Math.max(0, found.length - GROUPS_MAX) }
+})

@@ -1,0 +1,85 @@
+/** Sets what a group has committed, and who holds what, against the ends of the partitions. */
+import type { ClassicDescription, ConsumerDescription } from "../groups/state/describe.ts"
+import { sharesOf } from "../schema/consumerProtocol.ts"
+import type { Extent, GroupSummary, GroupView, MemberView, Position } from "../schema/views.ts"
+
+export interface Commit {
+  readonly topic: string
+  readonly partition: number
+  readonly offset: number
+}
+
+/** What the coordinator alone can say. */
+export interface GroupFacts extends Pick<GroupView, "groupId" | "type" | "state" | "members"> {
+  readonly commits: ReadonlyArray<Commit>
+}
+
+export type ExtentOf = (topic: string, partition: number) => Extent | undefined
+
+export const byText = (left: string, right: string): number => left < right ? -1 : left > right ? 1 : 0
+
+export const sumOf = <A>(items: ReadonlyArray<A>, valueOf: (item: A) => number): number =>
+  items.reduce((sum, item) => sum + valueOf(item), 0)
+
+export const classicMembers = ({ members = [], protocolType = "" }: ClassicDescription): Array<MemberView> =>
+  members.map(({ assignment, clientHost, clientId, instanceId = null, memberId }) => ({
+    memberId,
+    instanceId,
+    clientId,
+    clientHost,
+    assignment: sharesOf(protocolType, assignment)
+  }))
+
+export const consumerMembers = ({ members = [] }: ConsumerDescription): Array<MemberView> =>
+  members.map(({ assignment, clientHost, clientId, instanceId = null, memberId }) => ({
+    memberId,
+    instanceId,
+    clientId,
+    clientHost,
+    assignment: assignment.topicPartitions.map(({ partitions, topicName }) => ({ topic: topicName, partitions }))
+  }))
+
+/** The topics whose extents `viewGroup` will ask for. */
+export const topicsOf = ({ commits, members }: GroupFacts): Array<string> =>
+  [...commits, ...members.flatMap(({ assignment }) => assignment)].map(({ topic }) => topic)
+
+/** Records that were deleted unread can never be read, so they are not lag. */
+const lagOf = (offset: number, { endOffset, startOffset }: Extent): number =>
+  Math.max(0, endOffset - Math.max(offset, startOffset))
+
+/** A sum that left out a partition would pass for a group that has caught up. */
+const addLag = (sum: number | null, { committedOffset, lag }: Position): number | null =>
+  committedOffset === null ? sum : sum === null || lag === null ? null : sum + lag
+
+export const viewGroup = ({ commits, ...group }: GroupFacts, extentOf: ExtentOf): GroupView => {
+  const byPartition = new Map<string, Position>()
+  const note = (topic: string, partition: number, news: Partial<Position>): void => {
+    const key = `${partition} ${topic}`
+    const endOffset = extentOf(topic, partition)?.endOffset ?? null
+    const blank = { topic, partition, committedOffset: null, endOffset, lag: null, memberId: null }
+    byPartition.set(key, { ...byPartition.get(key) ?? blank, ...news })
+  }
+  for (const { offset, partition, topic } of commits) {
+    if (offset < 0) continue
+    const extent = extentOf(topic, partition)
+    note(topic, partition, { committedOffset: offset, lag: extent === undefined ? null : lagOf(offset, extent) })
+  }
+  for (const { assignment, memberId } of group.members) {
+    for (const { partitions, topic } of assignment) {
+      // A classic leader may assign anything at all.
+      for (const partition of partitions) if (extentOf(topic, partition)) note(topic, partition, { memberId })
+    }
+  }
+  const positions = [...byPartition.values()].sort((a, b) => byText(a.topic, b.topic) || a.partition - b.partition)
+  return { ...group, lag: positions.reduce(addLag, 0), positions }
+}
+
+export const summarizeGroup = ({ groupId, lag, members, positions, state, type }: GroupView): GroupSummary => {
+  const byTopic = new Map<string, number | null>()
+  for (const each of positions) {
+    const sum = byTopic.get(each.topic)
+    if (each.committedOffset !== null) byTopic.set(each.topic, addLag(sum === undefined ? 0 : sum, each))
+  }
+  const topics = Array.from(byTopic, ([topic, lag]) => ({ topic, lag }))
+  return { groupId, type, state, memberCount: members.length, lag, topics }
+}

@@ -1,0 +1,143 @@
+/** Every metric that the broker publishes. `docs/monitoring.md` lists them, and a test holds it to this file. */
+import type { AcceptorStats, HandlerStats, PhaseStats, ProcessorStats } from "../schema/network/Stats.ts"
+import type { GroupSummary, Page, TopicSummary } from "../schema/views.ts"
+import { sumOf } from "./lag.ts"
+
+export const METRIC_PREFIX = "effect_broker_"
+/** Pairs of a group and a topic that get a series. */
+export const LAG_SERIES_MAX = 5000
+
+/** A name that ends in `_total` is a counter, and any other is a gauge. */
+export const METRICS = {
+  up: "Always 1",
+  connections_accepted_total: "Connections that a listener has accepted",
+  connections_waiting: "Connections that wait, unread, for a place",
+  connections: "Open connections",
+  connections_muted: "Connections that are not read, since they have a request in hand",
+  connections_held_back: "Connections with a whole frame that is not yet forwarded",
+  new_connections_queue_depth: "Connections in a Processor's newConnections queue",
+  request_queue_depth: "Runs of requests that wait in the requestQueue",
+  request_queue_capacity: "Places in the requestQueue",
+  response_queue_depth: "Items in a Processor's responseQueue",
+  request_budget_used_bytes: "Memory charged to requests",
+  response_budget_used_bytes: "Memory charged to unsent responses",
+  received_bytes_total: "Bytes read from sockets",
+  sent_bytes_total: "Bytes written to sockets",
+  processor_idle_ratio: "The share of recent time for which a Processor's thread was idle",
+  handler_idle_ratio: "The share of recent time for which the Handlers were idle",
+  handlers_busy: "Handlers with a request in hand",
+  requests_parked: "Requests that wait without a Handler, such as long polls",
+  requests_total: "Requests answered",
+  request_phase_seconds_total: "Time that requests spent in each of Kafka's five phases",
+  topic_records_in_total: "Records appended",
+  topic_bytes_in_total: "Bytes appended",
+  topic_bytes_out_total: "Bytes fetched",
+  topic_size_bytes: "Bytes stored",
+  topic_partitions_offline: "Partitions that cannot be served",
+  group_members: "Members of a group",
+  group_lag_records: "Records past a group's committed offsets",
+  cluster_members: "Live brokers, as this one sees them",
+  cluster_lease_held: "1 while this broker holds its lease, and else 0",
+  cluster_partitions_led: "Partitions that this broker leads",
+  cluster_sql_statements_total: "Statements sent to PostgreSQL",
+  cluster_object_requests_total: "Requests sent to the object store",
+  metrics_left_out: "Topics, groups or lags that have no series, since they are too many or not known"
+} as const
+
+export interface Series {
+  readonly name: keyof typeof METRICS
+  readonly labels: Readonly<Record<string, string>>
+  readonly value: number
+}
+
+/** By the names of Kafka's own phases. */
+const PHASES = {
+  request_queue: "requestQueueMsTotal",
+  local: "localMsTotal",
+  remote: "remoteMsTotal",
+  response_queue: "responseQueueMsTotal",
+  response_send: "responseSendMsTotal"
+} satisfies Record<string, keyof PhaseStats>
+
+type Values = { readonly [Name in Series["name"]]?: number | null | undefined }
+
+export const labelled = (labels: Series["labels"], values: Values): Array<Series> =>
+  Object.entries(values).flatMap(([name, value]) =>
+    value === undefined || value === null ? [] : { name: name as Series["name"], labels, value }
+  )
+
+export const acceptorSeries = (acceptors: ReadonlyArray<AcceptorStats>): Array<Series> =>
+  acceptors.flatMap(({ acceptedTotal, listener, waitingLine }) =>
+    labelled({ listener }, { connections_accepted_total: acceptedTotal, connections_waiting: waitingLine.depth })
+  )
+
+export const handlerSeries = (stats: HandlerStats, idleRatio: number | undefined): Array<Series> =>
+  labelled(
+    {},
+    {
+      request_queue_depth: stats.requestQueue.depth,
+      request_queue_capacity: stats.requestQueue.capacity,
+      handlers_busy: stats.busyHandlers,
+      handler_idle_ratio: idleRatio,
+      requests_parked: stats.parkedRuns
+    }
+  )
+
+/** Each Processor has series of its own, since its totals start again when it is replaced. */
+export const processorSeries = (stats: ProcessorStats, index: number, idleRatio: number): Array<Series> => {
+  const processor = String(index)
+  const requests = [...stats.phases].flatMap(([request, phases]) => [
+    ...labelled({ processor, request }, { requests_total: phases.requestsTotal }),
+    ...Object.entries(PHASES).flatMap(([phase, key]) =>
+      labelled({ processor, request, phase }, { request_phase_seconds_total: phases[key] / 1000 })
+    )
+  ])
+  return requests.concat(
+    labelled(
+      { processor },
+      {
+        connections: stats.connections,
+        connections_muted: stats.mutedConnections,
+        connections_held_back: stats.heldBackConnections,
+        new_connections_queue_depth: stats.newConnections.depth,
+        response_queue_depth: stats.responseQueueDepth,
+        request_budget_used_bytes: stats.requestBudgetUsedBytes,
+        response_budget_used_bytes: stats.responseBudgetUsedBytes,
+        received_bytes_total: stats.receivedBytesTotal,
+        sent_bytes_total: stats.sentBytesTotal,
+        processor_idle_ratio: idleRatio
+      }
+    )
+  )
+}
+
+export const topicSeries = ({ items, leftOut }: Page<TopicSummary>): Array<Series> => [
+  ...items.flatMap((topic) =>
+    labelled(
+      { topic: topic.name },
+      {
+        topic_records_in_total: topic.recordsInTotal,
+        topic_bytes_in_total: topic.bytesInTotal,
+        topic_bytes_out_total: topic.bytesOutTotal,
+        topic_size_bytes: topic.sizeBytes,
+        topic_partitions_offline: topic.offlinePartitions
+      }
+    )
+  ),
+  ...labelled({ kind: "topic" }, { metrics_left_out: leftOut })
+]
+
+export const groupSeries = ({ items, leftOut }: Page<GroupSummary>): Array<Series> => {
+  const lags: Array<Series> = []
+  for (const { groupId: group, topics } of items) {
+    for (const { lag, topic } of topics.slice(0, LAG_SERIES_MAX - lags.length)) {
+      if (lag !== null) lags.push({ name: "group_lag_records", labels: { group, topic }, value: lag })
+    }
+  }
+  return [
+    ...items.flatMap(({ groupId, memberCount }) => labelled({ group: groupId }, { group_members: memberCount })),
+    ...lags,
+    ...labelled({ kind: "group" }, { metrics_left_out: leftOut }),
+    ...labelled({ kind: "lag" }, { metrics_left_out: sumOf(items, ({ topics }) => topics.length) - lags.length })
+  ]
+}

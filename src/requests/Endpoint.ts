@@ -1,0 +1,51 @@
+/** The shape of each file in this folder: an API, and how to answer it. */
+import * as Effect from "effect/Effect"
+import { isTagged } from "effect/Predicate"
+import type * as Scope from "effect/Scope"
+import type { Inspection } from "../schema/records/inspectBatch.ts"
+import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import type { Rights } from "../security/state/Rights.ts"
+import { type Client, type Parked, parked, type Reply } from "../services/Router.ts"
+
+/** What a request brings beside its body. */
+export interface Call {
+  readonly version: number
+  readonly clientId: string
+  readonly client: Client
+  /** Most endpoints need not look: their guard has. */
+  readonly rights: Rights
+  /** What the Processor found in each batch of a Produce request, in the request's order. */
+  readonly inspections: ReadonlyArray<Inspection>
+  /** Closes once the response is written. */
+  readonly scope: Scope.Scope
+}
+
+/** A response body, or one of the replies that carry none. */
+export type Answer<A extends Api> = ResponseOf<A> | Exclude<Reply<never>, { readonly _tag: "Send" }>
+
+export type Served<A extends Api> = Answer<A> | Parked<Answer<A>>
+
+export type Serve<A extends Api> = (request: RequestOf<A>, call: Call) => Effect.Effect<Served<A>>
+
+/** A body may have a tag of its own: a `Refusal` is a whole response to some APIs. */
+export const isBody = <A extends Api>(answer: Answer<A>): answer is ResponseOf<A> =>
+  !(isTagged(answer, "NoOp") || isTagged(answer, "Close"))
+
+/** Changes an answer, now or once it is ready. `change` must not keep the request's frame. */
+export const mapAnswer = <A extends Api, B>(served: Served<A>, change: (answer: Answer<A>) => B): B | Parked<B> => {
+  if (!isTagged(served, "Parked")) return change(served as Answer<A>)
+  const { answer, hurry } = served as Parked<Answer<A>>
+  return parked(Effect.map(answer, change), hurry)
+}
+
+export interface Endpoint<R> {
+  readonly api: Api
+  /** Takes the services that it needs, once. */
+  readonly make: Effect.Effect<Serve<Api>, never, R>
+}
+
+export const endpoint = <A extends Api, R>(api: A, make: Effect.Effect<Serve<A>, never, R>): Endpoint<R> => ({
+  api,
+  // The router gives an endpoint only what its own API decoded.
+  make: Effect.map(make, (serve) => serve as Serve<Api>)
+})

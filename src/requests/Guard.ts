@@ -1,0 +1,195 @@
+/**
+ * A guard says what an API authorises. It stands before the endpoint: it refuses the request or a part of it, hands on
+ * the rest, and keeps out of the response what the client may not see. Requests with unrestricted rights pass it by.
+ */
+import * as Effect from "effect/Effect"
+import { isTagged } from "effect/Predicate"
+import { makeRationedLog, type Warn } from "../runtime/rationedLog.ts"
+import { filtering, type Steps } from "../runtime/Steps.ts"
+import { inTurns } from "../runtime/turns.ts"
+import type { Operation } from "../schema/access.ts"
+import { servedApi } from "../schema/messages/envelope.ts"
+import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { NO_UUID } from "../schema/wire/types.ts"
+import type { Rights } from "../security/state/Rights.ts"
+import { type Parked, parked } from "../services/Router.ts"
+import type { Topics } from "../services/Topics.ts"
+import { type Answer, type Call, isBody, mapAnswer, type Serve, type Served } from "./Endpoint.ts"
+import { errorAnswer, joined } from "./errorAnswers.ts"
+import type { TopicRef } from "./refuse.ts"
+
+export interface Sifted<A> {
+  readonly allowed: ReadonlyArray<A>
+  readonly denied: ReadonlyArray<A>
+}
+
+export function* sifting<A>(items: Iterable<A>, isAllowed: (item: A) => boolean, cost: number): Steps<Sifted<A>> {
+  const sifted = { allowed: [] as Array<A>, denied: [] as Array<A> }
+  for (const item of items) {
+    sifted[isAllowed(item) ? "allowed" : "denied"].push(item)
+    yield cost
+  }
+  return sifted
+}
+
+// A client is told only that it may not. The log says which ACL it lacks.
+
+const NAME_LENGTH_MAX = 256
+
+const report = (warn: Warn, apiKey: number, { client, rights: { denial } }: Call): Effect.Effect<void> => {
+  if (denial === undefined) return Effect.void
+  const { principal, remoteAddress } = client
+  const resource = `${denial.type} ${JSON.stringify(denial.name.slice(0, NAME_LENGTH_MAX))}`
+  return Effect.annotateLogs(
+    warn(`Denied ${principal} at ${remoteAddress} ${denial.operation} on ${resource}, in ${servedApi(apiKey).name}`),
+    { event: "access_denied", principal }
+  )
+}
+
+type LogDenial = (apiKey: number, call: Call) => (served: Served<Api>) => Effect.Effect<Served<Api>>
+
+/** Parked work may be denied later, as a Fetch is. */
+export const makeDenialLog: Effect.Effect<LogDenial> = Effect.map(
+  makeRationedLog,
+  (warn) => (apiKey, call) => (served) => {
+    if (call.rights.denial !== undefined || !isTagged(served, "Parked")) {
+      return Effect.as(report(warn, apiKey, call), served)
+    }
+    const { answer, hurry } = served as Parked<Answer<Api>>
+    return Effect.succeed(parked(Effect.tap(answer, () => report(warn, apiKey, call)), hurry))
+  }
+)
+
+/** The names of a request's lists. */
+type ListIn<R> = { [Name in keyof R]: R[Name] extends ReadonlyArray<unknown> ? Name : never }[keyof R]
+type ItemOf<List> = List extends ReadonlyArray<infer Item> ? Item : never
+
+export type Verdict<A extends Api> = Effect.Effect<Served<A>>
+
+export const DENIED = {
+  Topic: ErrorCode.TopicAuthorizationFailed,
+  Group: ErrorCode.GroupAuthorizationFailed,
+  Cluster: ErrorCode.ClusterAuthorizationFailed,
+  TransactionalId: ErrorCode.TransactionalIdAuthorizationFailed
+} as const
+
+/** Changes the response, now or once it is ready. */
+export const amend = <A extends Api>(verdict: Verdict<A>, change: (body: ResponseOf<A>) => ResponseOf<A>): Verdict<A> =>
+  Effect.map(verdict, (served) => mapAnswer(served, (answer): Answer<A> => isBody(answer) ? change(answer) : answer))
+
+/** For a change that asks about each item of a list, which may be as long as the broker has topics or groups. */
+export const amendInTurns = <A extends Api>(
+  verdict: Verdict<A>,
+  change: (body: ResponseOf<A>) => Steps<ResponseOf<A>>
+): Verdict<A> => {
+  const changed = (answer: Answer<A>): Effect.Effect<Answer<A>> =>
+    isBody(answer) ? inTurns(change(answer)) : Effect.succeed(answer)
+  return Effect.flatMap(verdict, (served): Verdict<A> => {
+    if (!isTagged(served, "Parked")) return changed(served as Answer<A>)
+    const { answer, hurry } = served as Parked<Answer<A>>
+    return Effect.succeed(parked(Effect.flatMap(answer, changed), hurry))
+  })
+}
+
+/** Apart from the request, so that parked work does not keep its frame. */
+const adding = <Body extends object>(refused: object) => (served: Body): Body => joined(served, refused)
+
+/** One request at its guard. */
+export class Gate<A extends Api> {
+  readonly rights: Rights
+  readonly call: Call
+  readonly #api: A
+  readonly #serve: Serve<A>
+  readonly #topics: Topics["Service"]
+
+  constructor(api: A, serve: Serve<A>, topics: Topics["Service"], call: Call) {
+    this.rights = call.rights
+    this.call = call
+    this.#api = api
+    this.#serve = serve
+    this.#topics = topics
+  }
+
+  /** Undefined for an id that no topic has. */
+  nameOf({ name, topic, topicId = NO_UUID }: TopicRef): string | undefined {
+    return name || topic || (topicId === NO_UUID ? "" : this.#topics.byId.get(topicId)?.name)
+  }
+
+  exists(name: string): boolean {
+    return this.#topics.byName.has(name)
+  }
+
+  /** An id that no topic has gives nothing away, and is left to the endpoint. */
+  mayOnTopic(operation: Operation, ref: TopicRef): boolean {
+    const name = this.nameOf(ref)
+    return name === undefined || this.rights.may(operation, "Topic", name)
+  }
+
+  /** For what a response lists unasked. */
+  readonly sees = (name: string): boolean => this.rights.has("Describe", "Topic", name)
+
+  /** `isAllowed` asks about one right. */
+  sift<Item>(items: Iterable<Item>, isAllowed: (item: Item) => boolean): Effect.Effect<Sifted<Item>> {
+    return inTurns(sifting(items, isAllowed, this.rights.cost))
+  }
+
+  /** Keeps the items that pass, as steps of an `amendInTurns`. */
+  keeping<Item>(items: Iterable<Item>, isSeen: (item: Item) => boolean): Steps<Array<Item>> {
+    return filtering(items, isSeen, this.rights.cost)
+  }
+
+  pass(request: RequestOf<A>, call: Call = this.call): Verdict<A> {
+    return this.#serve(request, call)
+  }
+
+  refusal(request: RequestOf<A>, errorCode: ErrorCode): ResponseOf<A> {
+    return errorAnswer(this.#api.key, request, errorCode) as ResponseOf<A>
+  }
+
+  refuse(request: RequestOf<A>, errorCode: ErrorCode): Verdict<A> {
+    return Effect.succeed(this.refusal(request, errorCode))
+  }
+
+  /** Serves the allowed items of one of the request's lists, and answers the others with `errorCode`. */
+  passAllowed<Name extends ListIn<RequestOf<A>>>(
+    request: RequestOf<A>,
+    list: Name,
+    errorCode: ErrorCode,
+    isAllowed: (item: ItemOf<RequestOf<A>[Name]>) => boolean,
+    next: (allowed: RequestOf<A>) => Verdict<A> = (allowed) => this.pass(allowed)
+  ): Verdict<A> {
+    const items = request[list] as ReadonlyArray<ItemOf<RequestOf<A>[Name]>>
+    return Effect.flatMap(this.sift(items, isAllowed), ({ allowed, denied }) => {
+      if (denied.length === 0) return next(request)
+      const refused = this.refusal({ ...request, [list]: denied }, errorCode)
+      return allowed.length === 0
+        ? Effect.succeed(refused)
+        : amend(next({ ...request, [list]: allowed }), adding(refused))
+    })
+  }
+}
+
+export interface Guard {
+  readonly api: Api
+  readonly check: (request: RequestOf<Api>, gate: Gate<Api>) => Verdict<Api>
+}
+
+export const guard = <A extends Api>(api: A, check: (request: RequestOf<A>, gate: Gate<A>) => Verdict<A>): Guard => ({
+  api,
+  // The router gives a guard only what its own API decoded.
+  check: check as never
+})
+
+/** Needs no rights. */
+export const open = (api: Api): Guard => guard(api, (request, gate) => gate.pass(request))
+
+/** Its endpoint looks at `call.rights` itself, since it finds out only as it goes which resources are concerned. */
+export const guardedWithin: (api: Api) => Guard = open
+
+/** Needs one right on the cluster. */
+export const onCluster = (api: Api, operation: Operation): Guard =>
+  guard(
+    api,
+    (request, gate) => gate.rights.may(operation, "Cluster") ? gate.pass(request) : gate.refuse(request, DENIED.Cluster)
+  )

@@ -1,0 +1,10 @@
+import type * as Random from "effect/Random"
+
+/** Like `target.set(source, at)`, which goes byte by byte when either lies in shared memory. This is one memcpy. */
+export const copyBytes = (target: Buffer, at: number, source: Uint8Array): void => {
+  if (source.length > 0) target.fill(source, at, at + source.length)
+}
+
+/** Sixteen bytes from Effect's source of randomness, so that a seed fixes them. They are unique, and no secret. */
+export const randomId = (random: Random.Random): Uint8Array =>
+  Uint8Array.from({ length: 16 }, () => 256 * random.nextDoubleUnsafe())

@@ -1,0 +1,142 @@
+/**
+ * The records of `__consumer_offsets`, in Kafka's formats. The last record of each key is all that matters, so the
+ * topic is compacted.
+ */
+import { readVersioned, type RecordBytes, writePrefixed } from "./internalTopics.ts"
+import { type Message, message } from "./wire/Api.ts"
+import type { Decoded, Fields } from "./wire/Field.ts"
+import { Reader } from "./wire/Reader.ts"
+import { array, arrayOf, bytes, int32, int64, int8, string, uuid } from "./wire/types.ts"
+
+interface Format<Key extends Fields, Value extends Fields> {
+  readonly type: number
+  /** The latest version of the value. */
+  readonly version: number
+  readonly key: Message<Key>
+  readonly value: Message<Value>
+}
+
+const format = <Key extends Fields, Value extends Fields>(
+  { flexibleSince = 0, key, type, value, version = 0 }: {
+    readonly type: number
+    readonly version?: number
+    readonly flexibleSince?: number
+    readonly key: Key
+    readonly value: Value
+  }
+): Format<Key, Value> => ({
+  type,
+  version,
+  key: message("group record key", Infinity, key),
+  value: message("group record value", flexibleSince, value)
+})
+
+const groupKey = { groupId: string }
+const memberKey = { groupId: string, memberId: string }
+const topicPartitions = { topicId: uuid, partitions: arrayOf(int32) }
+/** With the member epoch at which each partition was given. */
+const heldPartitions = array({ ...topicPartitions, epochs: arrayOf(int32).nullable().or(null).tagged(0) })
+
+const formats = {
+  Offset: format({
+    type: 1,
+    version: 4,
+    flexibleSince: 4,
+    key: { groupId: string, topic: string, partition: int32 },
+    value: {
+      offset: int64,
+      leaderEpoch: int32.since(3).or(-1),
+      metadata: string,
+      committedAtMs: int64,
+      expiresAtMs: int64.since(1).until(1).or(-1),
+      topicId: uuid.tagged(0)
+    }
+  }),
+  ClassicGroup: format({
+    type: 2,
+    version: 3,
+    flexibleSince: 4,
+    key: groupKey,
+    value: {
+      protocolType: string,
+      generation: int32,
+      protocolName: string.nullable(),
+      leaderId: string.nullable(),
+      changedAtMs: int64.since(2).or(-1),
+      members: array({
+        memberId: string,
+        instanceId: string.since(3).nullable().or(null),
+        clientId: string,
+        clientHost: string,
+        rebalanceTimeoutMs: int32.since(1).or(-1),
+        sessionTimeoutMs: int32,
+        subscription: bytes,
+        assignment: bytes
+      })
+    }
+  }),
+  GroupEpoch: format({ type: 3, key: groupKey, value: { epoch: int32, topicsHash: int64.tagged(0) } }),
+  Member: format({
+    type: 5,
+    key: memberKey,
+    value: {
+      instanceId: string.nullable(),
+      rackId: string.nullable(),
+      clientId: string,
+      clientHost: string,
+      topicNames: arrayOf(string),
+      pattern: string.nullable(),
+      rebalanceTimeoutMs: int32,
+      assignor: string.nullable()
+    }
+  }),
+  TargetEpoch: format({ type: 6, key: groupKey, value: { epoch: int32, assignedAtMs: int64.tagged(0) } }),
+  Target: format({ type: 7, key: memberKey, value: { topics: array(topicPartitions) } }),
+  Progress: format({
+    type: 8,
+    key: memberKey,
+    value: { epoch: int32, previousEpoch: int32, state: int8, assigned: heldPartitions, revoking: heldPartitions }
+  }),
+  Pattern: format({
+    type: 16,
+    key: { groupId: string, pattern: string },
+    value: { topicNames: arrayOf(string), version: int64, resolvedAtMs: int64 }
+  })
+}
+
+type Tag = keyof typeof formats
+export type Stored<T extends Tag> = Decoded<typeof formats[T]["value"]["fields"]>
+
+export type GroupRecord = {
+  readonly [T in Tag]:
+    & { readonly _tag: T; readonly value: Stored<T> | null }
+    & Decoded<typeof formats[T]["key"]["fields"]>
+}[Tag]
+
+/** The only version of an offset that has room for a retention time of the client's choosing. */
+const EXPIRING_OFFSET_VERSION = 1
+
+const tagsByType = new Map((Object.keys(formats) as Array<Tag>).map((tag) => [formats[tag].type, tag]))
+
+export const encodeGroupRecord = (record: GroupRecord): RecordBytes => {
+  const { key, type, value, version: latest } = formats[record._tag]
+  const expires = record._tag === "Offset" && record.value?.expiresAtMs !== -1
+  const version = expires ? EXPIRING_OFFSET_VERSION : latest
+  return {
+    key: writePrefixed(type, key, 0, record),
+    value: record.value && writePrefixed(version, value, version, record.value)
+  }
+}
+
+/** Undefined for a type of record that is not kept here. Throws `Malformed`. */
+export const decodeGroupRecord = (stored: RecordBytes): GroupRecord | undefined => {
+  const keyReader = new Reader(stored.key, Infinity)
+  const _tag = tagsByType.get(keyReader.int16())
+  if (_tag === undefined) return undefined
+  const { key, value, version: latest } = formats[_tag]
+  return {
+    _tag,
+    ...key.codec(0).read(keyReader),
+    value: stored.value && readVersioned(stored.value, value, latest)
+  } as GroupRecord
+}

@@ -1,0 +1,58 @@
+/** The topics in which the coordinators record their decisions. */
+import type { Overrides } from "./CatalogChange.ts"
+import type { BrokerSettings } from "./settings/BrokerSettings.ts"
+import type { Message } from "./wire/Api.ts"
+import type { Fields } from "./wire/Field.ts"
+import { Malformed, Reader } from "./wire/Reader.ts"
+import { Writer } from "./wire/Writer.ts"
+
+/** How it must be created, whoever asks first. */
+export interface InternalTopic {
+  readonly name: string
+  readonly partitionCount: number
+  readonly overrides: Overrides
+}
+
+export const internalTopic = (name: string, partitionCount: number, segmentBytes: number): InternalTopic => ({
+  name,
+  partitionCount,
+  overrides: { "cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": String(segmentBytes) }
+})
+
+/** Where Kafka puts a group or a transactional id: by Java's hash of it. */
+export const partitionOfId = (id: string, partitionCount: number): number => {
+  let hash = 0
+  for (let at = 0; at < id.length; at++) hash = Math.imul(hash, 31) + id.charCodeAt(at) | 0
+  // The lowest integer has no absolute value in Java, and counts as 0.
+  return (Math.abs(hash) & 0x7fffffff) % partitionCount
+}
+
+// A coordinator's record as stored: the key opens with the record's type, and the value with its version.
+
+export interface RecordBytes {
+  readonly key: Uint8Array
+  /** Null is a tombstone. */
+  readonly value: Uint8Array | null
+}
+
+export const writePrefixed = (prefix: number, layout: Message<Fields>, version: number, value: object): Uint8Array => {
+  const writer = new Writer()
+  writer.int16(prefix)
+  layout.codec(version).write(writer, value as never)
+  return writer.toBytes()
+}
+
+/** Throws `Malformed`. */
+export const readVersioned = (bytes: Uint8Array, layout: Message<Fields>, latest: number): object => {
+  const reader = new Reader(bytes, Infinity)
+  const version = reader.int16()
+  if (version < 0 || version > latest) throw new Malformed(`a record has unknown version ${version}`)
+  return layout.codec(version).read(reader)
+}
+
+// The internal topic that holds every group's offsets and members.
+
+export const OFFSETS_TOPIC = "__consumer_offsets"
+
+export const offsetsTopic = (settings: BrokerSettings): InternalTopic =>
+  internalTopic(OFFSETS_TOPIC, settings["offsets.topic.num.partitions"], settings["offsets.topic.segment.bytes"])

@@ -1,0 +1,160 @@
+/** What the console and the subcommands show of a broker, as plain data that JSON can carry. */
+import type { AcceptorStats, HandlerStats, PhaseStats, ProcessorStats } from "./network/Stats.ts"
+
+/** A list that may have been cut short. */
+export interface Page<A> {
+  readonly items: ReadonlyArray<A>
+  readonly leftOut: number
+}
+
+export interface BrokerView {
+  readonly clusterId: string
+  readonly nodeId: number
+  readonly listeners: ReadonlyArray<string>
+  /** Its kind, and never its address. */
+  readonly storage: string
+  /** The node ids of a cluster's live brokers, or null for a broker that is alone. */
+  readonly members: ReadonlyArray<number> | null
+}
+
+export interface NetworkView {
+  /** On a clock that never steps back, for working out rates. */
+  readonly atMs: number
+  readonly acceptors: ReadonlyArray<AcceptorStats>
+  readonly processors: ReadonlyArray<
+    Omit<ProcessorStats, "phases"> & { readonly phases: ReadonlyArray<readonly [request: string, PhaseStats]> }
+  >
+  readonly handler: HandlerStats
+}
+
+export interface Extent {
+  readonly startOffset: number
+  /** The high watermark, which is as far as a consumer can read. */
+  readonly endOffset: number
+}
+
+export interface PartitionView {
+  readonly partition: number
+  /** Null while a cluster has none for it. */
+  readonly leader: number | null
+  /** Null unless this broker serves it. */
+  readonly log: Extent & { readonly sizeBytes: number } | null
+  /** No broker serves it: it has no leader, or this one leads it and cannot open it. */
+  readonly isOffline: boolean
+}
+
+export interface TopicSummary {
+  readonly name: string
+  readonly isInternal: boolean
+  readonly partitionCount: number
+  readonly offlinePartitions: number
+  /** Those that other brokers lead. The figures below leave them out. */
+  readonly partitionsElsewhere: number
+  /** From the start to the end of each partition, so it counts records that compaction has since removed. */
+  readonly records: number | null
+  /** Like `records`, it is null if this broker serves none of the partitions. */
+  readonly sizeBytes: number | null
+  readonly recordsInTotal: number
+  readonly bytesInTotal: number
+  readonly bytesOutTotal: number
+}
+
+export interface TopicView extends TopicSummary {
+  /** A topic that is created again under its name has another. */
+  readonly id: string
+  readonly overrides: Readonly<Record<string, string>>
+  readonly partitions: ReadonlyArray<PartitionView>
+}
+
+export interface Share {
+  readonly topic: string
+  readonly partitions: ReadonlyArray<number>
+}
+
+export interface MemberView {
+  readonly memberId: string
+  readonly instanceId: string | null
+  readonly clientId: string
+  readonly clientHost: string
+  readonly assignment: ReadonlyArray<Share>
+}
+
+export interface Position {
+  readonly topic: string
+  readonly partition: number
+  readonly committedOffset: number | null
+  readonly endOffset: number | null
+  /** Null with no commit, since the member alone knows where it began. */
+  readonly lag: number | null
+  readonly memberId: string | null
+}
+
+export interface GroupView {
+  readonly groupId: string
+  /** `classic` or `consumer`. */
+  readonly type: string
+  readonly state: string
+  /** Null if the end of a partition for which it has committed is not known. */
+  readonly lag: number | null
+  readonly members: ReadonlyArray<MemberView>
+  readonly positions: ReadonlyArray<Position>
+}
+
+export interface GroupSummary {
+  readonly groupId: string
+  readonly type: string
+  readonly state: string
+  readonly memberCount: number
+  readonly lag: number | null
+  readonly topics: ReadonlyArray<{ readonly topic: string; readonly lag: number | null }>
+}
+
+/** The start of a key or a value. */
+export interface Excerpt {
+  readonly text: string
+  /** Bytes that are not UTF-8 are spelt in hex. */
+  readonly isHex: boolean
+  readonly sizeBytes: number
+  readonly isCut: boolean
+}
+
+export interface RecordView {
+  readonly offset: number
+  readonly timestamp: number
+  readonly key: Excerpt | null
+  readonly value: Excerpt | null
+  readonly headers: Page<{ readonly key: string; readonly value: Excerpt | null }>
+}
+
+/** The end of a transaction, which takes an offset and which no consumer is given. */
+export interface MarkerView {
+  readonly offset: number
+  readonly timestamp: number
+  readonly producerId: number
+  readonly committed: boolean
+}
+
+/** Offsets whose records the browser does not show, and why. */
+export interface Gap {
+  readonly offset: number
+  readonly lastOffset: number
+  readonly reason: string
+}
+
+export type Entry = RecordView | MarkerView | Gap
+
+export interface RecordPage {
+  readonly entries: ReadonlyArray<Entry>
+  /** Where to read on. */
+  readonly nextOffset: number
+}
+
+/** Characters that a terminal would obey, or that break a line or turn its text around. */
+const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
+
+/** Spells those characters as JSON does. So it leaves one line of JSON valid, and meaning the same. */
+export const printable = (text: string): string =>
+  text.replace(UNPRINTABLE, (character) => {
+    const escaped = JSON.stringify(character).slice(1, -1)
+    return escaped === character ? `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}` : escaped
+  })

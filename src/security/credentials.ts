@@ -1,0 +1,89 @@
+/** The main thread's side of SASL: it finds credentials for the Processors. Nothing is cached, so a change holds at once. */
+import * as Effect from "effect/Effect"
+import { randomBytes } from "node:crypto"
+import type { Overrides } from "../schema/CatalogChange.ts"
+import {
+  brokerResourceOf,
+  type Credential,
+  credentialIn,
+  type CredentialQuestion,
+  FIRST_PASSWORD,
+  isBrokerName,
+  ITERATIONS_MIN,
+  resourceOf,
+  SCRAM,
+  SCRAM_MECHANISMS,
+  type ScramMechanism,
+  storedAs,
+  usersIn
+} from "../schema/credentials.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
+import { quoted } from "../schema/settings/Setting.ts"
+import type { Catalog } from "../services/Catalog.ts"
+import type { Found } from "./exchanges.ts"
+import { newCredential, saltFrom, sign } from "./scram.ts"
+
+/** A JAAS line has its passwords in the clear, so a slow hash of them would protect nothing. */
+const JAAS_ITERATIONS = 1
+
+/** It changes nothing once there are users, so a password that was changed stays changed. */
+const createFirstUser = Effect.fnUntraced(function*(catalog: Catalog["Service"], user: string, password: string) {
+  let overrides: Overrides = { [FIRST_PASSWORD]: "true" }
+  for (const mechanism of SCRAM_MECHANISMS) {
+    overrides = { ...overrides, ...storedAs(yield* newCredential(mechanism, password, ITERATIONS_MIN)) }
+  }
+  // Only now, since another broker of a cluster may have been quicker.
+  if (usersIn(catalog.overrides).length > 0) {
+    return yield* Effect.logInfo("There are users already, so sasl.first.user has no effect and can be removed")
+  }
+  yield* Effect.matchEffect(catalog.commit([{ _tag: "PutOverrides", resource: resourceOf(user), overrides }]), {
+    onSuccess: () => Effect.logInfo(`Created the first user, ${quoted(user)}`),
+    onFailure: ({ message, reason }) =>
+      reason === "Stale" ? Effect.void : Effect.logError(`Cannot create the first user: ${message}`)
+  })
+})
+
+export const openCredentials = Effect.fnUntraced(function*(
+  settings: BrokerSettings,
+  catalog: Catalog["Service"]
+): Effect.fn.Return<(question: CredentialQuestion) => Found> {
+  const first = settings["sasl.first.user"]
+  if (first !== null) yield* createFirstUser(catalog, first.user, first.password)
+
+  const jaasUsers = new Map<string, Map<string, Credential>>()
+  for (const { name, plainUsers, sasl } of settings["listeners"]) {
+    if (sasl !== undefined && plainUsers === undefined && usersIn(catalog.overrides).length === 0) {
+      yield* Effect.logWarning(`Nobody can log in on the listener ${name} until there is a user: see sasl.first.user`)
+    }
+    if (plainUsers === undefined) continue
+    const users = new Map<string, Credential>()
+    for (const [user, password] of plainUsers) {
+      users.set(user, yield* newCredential("SCRAM-SHA-256", password, JAAS_ITERATIONS))
+    }
+    jaasUsers.set(name, users)
+  }
+
+  const secret = randomBytes(32)
+  /** Its salt is the same at each try, as a real user's is. */
+  const decoy = (mechanism: ScramMechanism, iterations: number, user: string): Credential => {
+    const key = new Uint8Array(SCRAM[mechanism].keyBytes)
+    return {
+      mechanism,
+      iterations,
+      salt: saltFrom(sign(mechanism, secret, user)),
+      storedKey: key,
+      serverKey: key
+    }
+  }
+
+  return ({ listener, mechanism, user }) => {
+    const resource = isBrokerName(user) ? brokerResourceOf(user) : resourceOf(user)
+    const listed = mechanism === "PLAIN" && !isBrokerName(user) ? jaasUsers.get(listener) : undefined
+    const kinds = mechanism === "PLAIN" ? SCRAM_MECHANISMS : [mechanism]
+    const madeUp = decoy(kinds[0], listed ? JAAS_ITERATIONS : ITERATIONS_MIN, user)
+    const credential = listed
+      ? listed.get(user)
+      : kinds.flatMap((kind) => credentialIn(catalog.overrides.get(resource), kind) ?? []).at(0)
+    return { credential: credential ?? madeUp, isKnown: credential !== undefined }
+  }
+})

@@ -1,0 +1,75 @@
+/** The broker's half of each mechanism. An unknown user takes the same steps, and as long, as a wrong password. */
+import * as Effect from "effect/Effect"
+import type { Credential, Mechanism } from "../schema/credentials.ts"
+import { quoted } from "../schema/settings/Setting.ts"
+import { type ClientFirst, isProof, newNonce, readClientFinal, readClientFirst, readPlain, sign } from "./scram.ts"
+
+export interface Found {
+  /** Made up if the user is unknown. */
+  readonly credential: Credential
+  readonly isKnown: boolean
+}
+
+export interface Directory {
+  readonly find: (mechanism: Mechanism, user: string) => Effect.Effect<Found>
+  readonly isPassword: (credential: Credential, password: string) => Effect.Effect<boolean>
+}
+
+export type Step =
+  | { readonly _tag: "Challenge"; readonly token: Uint8Array; readonly next: Exchange }
+  | { readonly _tag: "Accepted"; readonly token: Uint8Array; readonly user: string }
+  /** The reason is for the broker's log, and not for the client. */
+  | { readonly _tag: "Rejected"; readonly reason: string }
+
+/** The token is valid only during the call. */
+export type Exchange = (token: Uint8Array) => Effect.Effect<Step>
+
+const MALFORMED: Step = { _tag: "Rejected", reason: "its SASL message was malformed" }
+
+/** An unknown name stays out of the log, since it may be a password in the wrong field. */
+const rejected = ({ isKnown }: Found, user: string): Step => ({
+  _tag: "Rejected",
+  reason: isKnown ? `it gave a wrong password for ${quoted(user)}` : "it named an unknown user"
+})
+
+const plain = (directory: Directory): Exchange => (token) => {
+  const message = readPlain(token)
+  if (message === undefined) return Effect.succeed(MALFORMED)
+  return Effect.gen(function*() {
+    const found = yield* directory.find("PLAIN", message.user)
+    const isRight = yield* directory.isPassword(found.credential, message.password)
+    return isRight && found.isKnown
+      ? { _tag: "Accepted", token: new Uint8Array(0), user: message.user }
+      : rejected(found, message.user)
+  })
+}
+
+const challenge = (first: ClientFirst, { credential }: Found, find: Effect.Effect<Found>): Step => {
+  const { iterations, mechanism, salt } = credential
+  const nonce = first.nonce + newNonce()
+  const text = `r=${nonce},s=${Buffer.from(salt).toString("base64")},i=${iterations}`
+
+  const judge: Exchange = (token) => {
+    const final = readClientFinal(token)
+    // Before 2.6.1, librdkafka puts its own nonce in front once more.
+    if (final?.header !== first.header || ![nonce, first.nonce + nonce].includes(final.nonce)) {
+      return Effect.succeed(MALFORMED)
+    }
+    const transcript = `${first.bare},${text},${final.withoutProof}`
+    // It looks again, since a client may hold back its proof until its password has been changed.
+    return Effect.map(find, (found) => {
+      if (!isProof(found.credential, transcript, final.proof) || !found.isKnown) return rejected(found, first.user)
+      const signature = Buffer.from(sign(mechanism, found.credential.serverKey, transcript)).toString("base64")
+      return { _tag: "Accepted", token: Buffer.from(`v=${signature}`), user: first.user }
+    })
+  }
+  return { _tag: "Challenge", token: Buffer.from(text), next: judge }
+}
+
+export const beginExchange = (mechanism: Mechanism, directory: Directory): Exchange =>
+  mechanism === "PLAIN" ? plain(directory) : (token) => {
+    const first = readClientFirst(token)
+    if (first === undefined) return Effect.succeed(MALFORMED)
+    const find = directory.find(mechanism, first.user)
+    return Effect.map(find, (found) => challenge(first, found, find))
+  }

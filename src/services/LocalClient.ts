@@ -1,0 +1,67 @@
+/** What a client does over a socket, for the program that hosts the broker: the same logs, checks and offsets. */
+import type * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type { Shard } from "../groups/state/Shard.ts"
+import type { Position, TopicOptions } from "../schema/embedding/options.ts"
+import type { Payload } from "../schema/embedding/payload.ts"
+import type { LogRecord } from "../schema/records/readRecords.ts"
+import type { BrokerError } from "./BrokerError.ts"
+import type { LiveTopic } from "./Topics.ts"
+
+export interface Outgoing {
+  readonly key?: Payload | undefined
+  readonly value: Payload
+  readonly headers?: Readonly<Record<string, Payload>> | undefined
+  /** By the key if it is left out, and in turn if there is no key. */
+  readonly partition?: number | undefined
+  readonly timestamp?: number | undefined
+}
+
+export interface Incoming extends LogRecord, Position {}
+
+/** Where to read a partition from, if the group has committed no offset that the log still reaches. */
+export type Start = "earliest" | "latest"
+
+export interface Subscription {
+  readonly records: Stream.Stream<Incoming, BrokerError>
+  /** Stores `offset` as the next one that the group is to read. */
+  readonly commit: (next: Position) => Effect.Effect<void, BrokerError>
+}
+
+export class LocalClient extends Context.Service<LocalClient, {
+  readonly topics: ReadonlyMap<string, LiveTopic>
+  /** Creates the topic, unless there is one of that name. */
+  readonly ensureTopic: (name: string, options: TopicOptions) => Effect.Effect<LiveTopic, BrokerError>
+  /** Returns once all are committed, as with `acks=all`. */
+  readonly append: (
+    topic: LiveTopic,
+    records: ReadonlyArray<Outgoing>
+  ) => Effect.Effect<ReadonlyArray<Position>, BrokerError>
+  /** What the topic holds now, partition by partition. */
+  readonly scan: (topic: LiveTopic) => Stream.Stream<Incoming, BrokerError>
+  /** Follows every partition, from the group's offsets. */
+  readonly subscribe: (
+    topic: LiveTopic,
+    groupId: string,
+    start: Start
+  ) => Effect.Effect<Subscription, BrokerError, Scope.Scope>
+  /** Runs `decide` in its turn, on the shard that has the group. */
+  readonly inShardOf: <A>(groupId: string, decide: (shard: Shard) => A) => Effect.Effect<A, BrokerError>
+}>()("effect-broker/LocalClient") {}
+
+/** The package does not export this key, so what lies under it is no promise to anyone. */
+export const localClient: unique symbol = Symbol("effect-broker/localClient")
+
+/** A broker, as the application that hosts it sees it. */
+export interface Embedded {
+  /** The `host:port` at which a client on this machine reaches the first listener. */
+  readonly bootstrap: string
+  /** Where health, metrics and the console are served, if the `http.port` setting is given. */
+  readonly httpUrl: string | undefined
+  /** Completes if a part of the broker dies of a defect. The application should then close the Layer. */
+  readonly failure: Effect.Effect<Cause.Cause<unknown>>
+  readonly [localClient]: Effect.Effect<LocalClient["Service"], BrokerError>
+}

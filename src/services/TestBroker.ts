@@ -1,0 +1,45 @@
+/** What a test can do to the broker of `Broker.layerTest`. Its waits are in real time, since clients live in that. */
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type {
+  Fault,
+  LagOptions,
+  Position,
+  ReadOptions,
+  ReadRecord,
+  SeedRecord,
+  StableOptions,
+  TopicOptions
+} from "../schema/embedding/options.ts"
+import type { BrokerError } from "./BrokerError.ts"
+
+type Action<A = void> = Effect.Effect<A, BrokerError>
+
+export interface InjectedFault {
+  /** How often it has struck. */
+  readonly hits: Effect.Effect<number>
+  readonly clear: Effect.Effect<void>
+}
+
+export class TestBroker extends Context.Service<TestBroker, {
+  /** The `host:port` for a client. It stays the same across restarts. */
+  readonly bootstrap: string
+  /** Fails if there is a topic of that name already. */
+  readonly createTopic: (name: string, options?: TopicOptions) => Action
+  /** Writes records, and creates the topic if it must. A bare string is a value with no key. */
+  readonly seed: (topic: string, records: ReadonlyArray<string | SeedRecord>) => Action<ReadonlyArray<Position>>
+  /** Every record of the topic, by partition and then by offset. */
+  readonly read: (topic: string, options?: ReadOptions) => Action<Array<ReadRecord>>
+  /** Waits until every member of the group has its partitions. */
+  readonly waitForStable: (group: string, options?: StableOptions) => Action
+  /** Waits until the group has committed the end of every partition. */
+  readonly waitForNoLag: (group: string, options?: LagOptions) => Action
+  readonly inject: (fault: Fault) => Action<InjectedFault>
+  /** Ages records and offsets, and returns once retention and compaction have run. No session or connection ages. */
+  readonly skipTime: (duration: Duration.Input) => Action
+  /** Closes the port and every connection, and keeps the data for `restart`. */
+  readonly stop: Effect.Effect<void>
+  /** Stops, if it has not, and starts on the same port with the same data. */
+  readonly restart: Action
+}>()("effect-broker/TestBroker") {}

@@ -1,0 +1,71 @@
+/**
+ * The host's Clock, with a date that can be moved on by itself. The broker reads the date for its data, and monotonic
+ * time for the liveness of its clients, so moving only the date ages records and evicts nobody.
+ */
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as References from "effect/References"
+import { monotonicMs } from "../runtime/time.ts"
+import { BrokerError } from "../services/BrokerError.ts"
+
+export interface Calendar {
+  readonly clock: Clock.Clock
+  /** For retention and compaction, whose sleeps last until a date. They look at it again whenever they wake. */
+  readonly upkeepClock: Clock.Clock
+  readonly skip: (ms: number) => void
+  readonly wakeUpkeep: Effect.Effect<unknown>
+}
+
+export const makeCalendar = (host: Clock.Clock): Calendar => {
+  const bell = Latch.makeUnsafe()
+  let skippedMs = 0
+  const currentTimeMillisUnsafe = (): number => host.currentTimeMillisUnsafe() + skippedMs
+  const currentTimeNanosUnsafe = (): bigint => host.currentTimeNanosUnsafe() + BigInt(skippedMs) * 1_000_000n
+
+  const clockThat = (sleep: Clock.Clock["sleep"]): Clock.Clock => ({
+    currentTimeMillisUnsafe,
+    currentTimeMillis: Effect.sync(currentTimeMillisUnsafe),
+    currentTimeNanosUnsafe,
+    currentTimeNanos: Effect.sync(currentTimeNanosUnsafe),
+    monotonicTimeNanosUnsafe: () => host.monotonicTimeNanosUnsafe(),
+    monotonicTimeNanos: host.monotonicTimeNanos,
+    sleep
+  })
+  // TestClock warns of a sleep that nobody ends, and a broker always has some.
+  const quietSleep: Clock.Clock["sleep"] = (duration) =>
+    Effect.provideService(host.sleep(duration), References.MinimumLogLevel, "None")
+
+  return {
+    clock: clockThat(quietSleep),
+    upkeepClock: clockThat((duration) => Effect.raceFirst(quietSleep(duration), bell.await)),
+    skip: (ms) => void (skippedMs += Math.ceil(ms)),
+    wakeUpkeep: bell.release
+  }
+}
+
+// Clients and sockets live in real time, whatever Clock the test has. So does whatever waits for them.
+
+const WAIT_MS_DEFAULT = 10_000
+const LOOK_EVERY_MS = 2
+
+const realClock = Clock.Clock.defaultValue()
+
+export const sleepReally = (ms: number): Effect.Effect<void> => realClock.sleep(Duration.millis(ms))
+
+/** `obstacle` says what is still in the way, and at last nothing. `goal` completes "waiting for". */
+export const waitUntil = Effect.fnUntraced(function*(
+  goal: string,
+  obstacle: Effect.Effect<string | undefined, BrokerError>,
+  timeoutMs: number = WAIT_MS_DEFAULT
+): Effect.fn.Return<void, BrokerError> {
+  const deadlineMs = monotonicMs(realClock) + timeoutMs
+  for (let found = yield* obstacle; found !== undefined; found = yield* obstacle) {
+    if (monotonicMs(realClock) >= deadlineMs) {
+      const message = `Gave up after ${timeoutMs} ms waiting for ${goal}: ${found}`
+      return yield* new BrokerError({ reason: "TimedOut", message })
+    }
+    yield* sleepReally(LOOK_EVERY_MS)
+  }
+})

@@ -1,0 +1,37 @@
+/** The faults that are in force, and how often each has been met. */
+import type { CheckedFault } from "../schema/embedding/inputs.ts"
+
+export interface Entry {
+  readonly fault: CheckedFault
+  passed: number
+  hits: number
+}
+
+export class FaultBook {
+  readonly #entries = new Set<Entry>()
+
+  add(fault: CheckedFault): Entry {
+    const entry = { fault, passed: 0, hits: 0 }
+    if (fault.times !== 0) this.#entries.add(entry)
+    return entry
+  }
+
+  remove(entry: Entry): void {
+    this.#entries.delete(entry)
+  }
+
+  /** The oldest fault that matches and has nothing left to skip. Later ones do not see the occasion. */
+  strike(matches: (fault: CheckedFault) => boolean): CheckedFault | undefined {
+    for (const entry of this.#entries) {
+      const { fault } = entry
+      if (!matches(fault)) continue
+      if (entry.passed < (fault.skip ?? 0)) {
+        entry.passed++
+        continue
+      }
+      if (++entry.hits === fault.times) this.#entries.delete(entry)
+      return fault
+    }
+    return undefined
+  }
+}

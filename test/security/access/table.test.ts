@@ -1,0 +1,42 @@
+import { expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import { guards } from "../../../src/apis/guards/guards.ts"
+import { apis } from "../../../src/schema/messages/apis.ts"
+import { WireClient } from "../../support/WireClient.ts"
+import { logIn, startSecured } from "./support.ts"
+import { DENIALS, denialsIn, furnish, isListed, play, table, users } from "./table.ts"
+
+const IMPLIED_BY = { Describe: ["Read", "Write", "Delete", "Alter"], DescribeConfigs: ["AlterConfigs"] }
+
+const holds = (rights, right) => {
+  const [operation, type] = right.split(" ")
+  return ["All", operation, ...IMPLIED_BY[operation] ?? []].some((each) => rights.includes(`${each} ${type}`))
+}
+
+const expected = ({ lists, needs }, rights) => {
+  const lacking = needs.find((choices) => !choices.split("|").some((right) => holds(rights, right)))
+  if (lists !== undefined) return { denials: [], isListed: lacking === undefined }
+  return { denials: lacking === undefined ? [] : [DENIALS[lacking.split(" ").at(-1)]] }
+}
+
+it("has a row and one guard for every served API", () => {
+  const served = apis.map(({ name }) => name).sort()
+  expect(new Set(table.map(({ api }) => api))).toEqual(new Set(served))
+  expect(guards.map(({ api }) => api.name).sort()).toEqual(served)
+})
+
+it.live("denies each user exactly what the table says, at every version", () =>
+  Effect.gen(function*() {
+    const { client, port, saslPort } = yield* startSecured({ users: Object.keys(users) })
+    const connect = (user) => user === undefined ? WireClient.open(port) : logIn(saslPort, user)
+    const world = yield* Effect.promise(() => furnish(client))
+    for (const [user, rights] of Object.entries(users)) {
+      const answers = yield* Effect.promise(() => play(connect, world, user))
+      const found = answers.map(({ body, label, row }) => [
+        label,
+        { denials: denialsIn(body), ...row.lists && { isListed: isListed(body, row.lists) } }
+      ])
+      expect(Object.fromEntries(found), user)
+        .toEqual(Object.fromEntries(answers.map(({ label, row }) => [label, expected(row, rights)])))
+    }
+  }))

@@ -1,0 +1,340 @@
+/**
+ * A request of every served API, and the rights that it needs. `npm test` holds this broker to the table, and the interop
+ * suite sends the same requests to Kafka and compares the answers.
+ */
+import { apis } from "../../../src/schema/messages/apis.ts"
+import { batchOf, wanting } from "../../apis/requests.ts"
+import { acl, createAcls, EVERY_ACL, quota } from "./support.ts"
+
+export const apiNamed = (name) => apis.find((api) => api.name === name)
+
+/** The topic `t`, the group `g` and the transactional id `x` exist. No request changes them in a way that matters. */
+const producer = { transactionalId: "x", producerId: 999_999, producerEpoch: 0 }
+const offsets = (t) => [{ ...t, partitions: [{ partitionIndex: 0, committedOffset: 0 }] }]
+const member = { groupId: "g", generationId: 9, memberId: "stranger" }
+const numbered = [{ name: "t", partitions: [0] }]
+const producing = (t, options) => ({
+  acks: 1,
+  timeoutMs: 5000,
+  topicData: [{ ...t, partitionData: [{ index: 0, records: batchOf(["v"], options) }] }]
+})
+const settingsOf = [[2, "t", "Topic"], [32, "g", "Group"], [4, "1", "Cluster"]]
+const onSettings = (api, operation) =>
+  settingsOf.map(([resourceType, resourceName, type]) => ({
+    api,
+    what: `of a ${type}`,
+    needs: [`${operation} ${type}`],
+    request: () => ({ resources: [{ resourceType, resourceName, configs: [] }], validateOnly: true })
+  }))
+
+/**
+ * `needs` are checked in order, and the last alternative of the first that is lacking gives the error code. A row that
+ * `lists` something gives no error, and leaves that out.
+ */
+export const table = [
+  { api: "ApiVersions", needs: [], request: () => ({ clientSoftwareName: "a", clientSoftwareVersion: "1" }) },
+  { api: "SaslHandshake", needs: [], isAnonymous: true, request: () => ({ mechanism: "PLAIN" }) },
+  { api: "SaslAuthenticate", needs: [], request: () => ({ authBytes: Buffer.from("again") }) },
+  { api: "DescribeCluster", needs: [], request: () => ({ includeClusterAuthorizedOperations: true }) },
+
+  { api: "Produce", needs: ["Write Topic"], request: ({ t }) => producing(t) },
+  {
+    api: "Produce",
+    what: "in a transaction",
+    needs: ["Write TransactionalId", "Write Topic"],
+    request: ({ t }) => ({
+      transactionalId: "x",
+      ...producing(t, { ...producer, baseSequence: 0, transactional: true })
+    })
+  },
+  { api: "Fetch", needs: ["Read Topic"], request: ({ t }) => ({ maxWaitMs: 0, minBytes: 0, topics: [wanting(t)] }) },
+  {
+    api: "ListOffsets",
+    needs: ["Describe Topic"],
+    request: () => ({ topics: [{ name: "t", partitions: [{ partitionIndex: 0, timestamp: -2 }] }] })
+  },
+  {
+    api: "OffsetForLeaderEpoch",
+    needs: ["ClusterAction Cluster|Describe Topic"],
+    request: () => ({ topics: [{ topic: "t", partitions: [{ partition: 0, leaderEpoch: 0 }] }] })
+  },
+  {
+    api: "DeleteRecords",
+    needs: ["Delete Topic"],
+    request: () => ({ topics: [{ name: "t", partitions: [{ partitionIndex: 0, offset: 0 }] }], timeoutMs: 5000 })
+  },
+  {
+    api: "DescribeProducers",
+    needs: ["Read Topic"],
+    request: () => ({ topics: [{ name: "t", partitionIndexes: [0] }] })
+  },
+  { api: "InitProducerId", needs: ["Write Topic|IdempotentWrite Cluster"], request: () => ({}) },
+
+  ...["t", "missing"].flatMap((name) => [{
+    api: "Metadata",
+    what: `of ${name}`,
+    since: 4,
+    needs: ["Describe Topic"],
+    request: () => ({
+      topics: [{ name }],
+      allowAutoTopicCreation: false,
+      includeTopicAuthorizedOperations: true,
+      includeClusterAuthorizedOperations: true
+    })
+  }, {
+    api: "DescribeTopicPartitions",
+    what: `of ${name}`,
+    needs: ["Describe Topic"],
+    request: () => ({ topics: [{ name }] })
+  }]),
+  {
+    api: "Metadata",
+    what: "by id",
+    since: 12,
+    needs: ["Describe Topic"],
+    request: ({ t }) => ({ topics: [{ name: null, topicId: t.topicId }], includeTopicAuthorizedOperations: true })
+  },
+  {
+    api: "Metadata",
+    what: "that creates",
+    needs: ["Describe Topic", "Create Cluster|Create Topic"],
+    request: ({ user }) => ({ topics: [{ name: `fresh-${user}` }] })
+  },
+  { api: "Metadata", what: "of all", lists: "t", needs: ["Describe Topic"], request: () => ({ topics: null }) },
+  {
+    api: "DescribeTopicPartitions",
+    what: "of all",
+    lists: "t",
+    needs: ["Describe Topic"],
+    request: () => ({ topics: [] })
+  },
+  {
+    api: "CreateTopics",
+    needs: ["Create Cluster|Create Topic"],
+    request: () => ({ topics: [{ name: "new" }], validateOnly: true })
+  },
+  {
+    api: "CreatePartitions",
+    needs: ["Alter Topic"],
+    request: () => ({ topics: [{ name: "t", count: 2 }], validateOnly: true, timeoutMs: 5000 })
+  },
+  {
+    api: "DeleteTopics",
+    what: "of a missing one",
+    needs: ["Delete Cluster|Describe Topic"],
+    request: () => ({ topics: [{ name: "missing" }], topicNames: ["missing"] })
+  },
+  {
+    api: "DeleteTopics",
+    since: 6,
+    what: "by id",
+    needs: ["Delete Cluster|Delete Topic"],
+    request: ({ doomed, user }) => ({ topics: [{ topicId: doomed[user] }] })
+  },
+
+  { api: "FindCoordinator", needs: ["Describe Group"], request: () => ({ key: "g", coordinatorKeys: ["g"] }) },
+  {
+    api: "JoinGroup",
+    needs: ["Read Group"],
+    request: () => ({ ...member, sessionTimeoutMs: 1, protocolType: "consumer", protocols: [] })
+  },
+  {
+    api: "SyncGroup",
+    needs: ["Read Group"],
+    request: () => ({ ...member, protocolType: "a", protocolName: "b", assignments: [] })
+  },
+  { api: "Heartbeat", needs: ["Read Group"], request: () => member },
+  { api: "LeaveGroup", needs: ["Read Group"], request: () => ({ ...member, members: [member] }) },
+  {
+    api: "ConsumerGroupHeartbeat",
+    needs: ["Read Group", "Describe Topic"],
+    request: () => ({ ...member, memberEpoch: 9, subscribedTopicNames: ["t"] })
+  },
+  ...["DescribeGroups", "ConsumerGroupDescribe"].map((api) => ({
+    api,
+    needs: ["Describe Group"],
+    request: () => ({ groupIds: ["g"], includeAuthorizedOperations: true })
+  })),
+  { api: "ListGroups", lists: "g", needs: ["Describe Cluster|Describe Group"], request: () => ({}) },
+  { api: "DeleteGroups", needs: ["Delete Group"], request: () => ({ groupIds: ["missing"] }) },
+  {
+    api: "OffsetCommit",
+    needs: ["Read Group", "Read Topic"],
+    request: ({ t }) => ({ groupId: "g", topics: offsets(t) })
+  },
+  {
+    api: "OffsetFetch",
+    needs: ["Describe Group", "Describe Topic"],
+    request: ({ t }) => {
+      const query = { groupId: "g", topics: [{ ...t, partitionIndexes: [0] }] }
+      return { ...query, groups: [query] }
+    }
+  },
+  {
+    api: "OffsetDelete",
+    needs: ["Delete Group", "Read Topic"],
+    request: () => ({ groupId: "g", topics: [{ name: "t", partitions: [{ partitionIndex: 9 }] }] })
+  },
+
+  {
+    api: "FindCoordinator",
+    what: "of a transaction",
+    since: 1,
+    needs: ["Describe TransactionalId"],
+    request: () => ({ keyType: 1, key: "x", coordinatorKeys: ["x"] })
+  },
+  {
+    api: "InitProducerId",
+    what: "with a transactional id",
+    needs: ["Write TransactionalId"],
+    request: () => ({ transactionalId: "x", transactionTimeoutMs: -1 })
+  },
+  {
+    api: "AddPartitionsToTxn",
+    until: 3,
+    needs: ["Write TransactionalId", "Write Topic"],
+    request: () => ({ ...producer, topics: numbered })
+  },
+  {
+    api: "AddPartitionsToTxn",
+    what: "between brokers",
+    since: 4,
+    needs: ["ClusterAction Cluster"],
+    request: () => ({ transactions: [{ ...producer, verifyOnly: true, topics: numbered }] })
+  },
+  {
+    api: "AddOffsetsToTxn",
+    needs: ["Write TransactionalId", "Read Group"],
+    request: () => ({ ...producer, groupId: "g" })
+  },
+  {
+    api: "TxnOffsetCommit",
+    needs: ["Write TransactionalId", "Read Group", "Read Topic"],
+    request: ({ t }) => ({ ...producer, groupId: "g", topics: offsets(t) })
+  },
+  { api: "EndTxn", needs: ["Write TransactionalId"], request: () => ({ ...producer, committed: false }) },
+  {
+    api: "WriteTxnMarkers",
+    needs: ["Alter Cluster|ClusterAction Cluster"],
+    request: () => ({
+      markers: [{ ...producer, committed: false, coordinatorEpoch: 0, topics: [{ name: "t", partitions: [9] }] }]
+    })
+  },
+  { api: "DescribeTransactions", needs: ["Describe TransactionalId"], request: () => ({ transactionalIds: ["x"] }) },
+  { api: "ListTransactions", lists: "x", needs: ["Describe TransactionalId"], request: () => ({}) },
+
+  ...onSettings("DescribeConfigs", "DescribeConfigs"),
+  ...onSettings("AlterConfigs", "AlterConfigs"),
+  ...onSettings("IncrementalAlterConfigs", "AlterConfigs"),
+  { api: "ListConfigResources", needs: ["DescribeConfigs Cluster"], request: () => ({ resourceTypes: [4] }) },
+  { api: "DescribeLogDirs", since: 3, needs: ["Describe Cluster"], request: () => ({ topics: [] }) },
+  {
+    api: "ListPartitionReassignments",
+    needs: ["Describe Cluster"],
+    request: () => ({ topics: null, timeoutMs: 5000 })
+  },
+  { api: "DescribeAcls", needs: ["Describe Cluster"], request: () => ({ ...EVERY_ACL, principal: "User:missing" }) },
+  {
+    api: "CreateAcls",
+    needs: ["Alter Cluster"],
+    request: () => ({ creations: [acl("other", "Allow Read Topic other")] })
+  },
+  {
+    api: "DeleteAcls",
+    needs: ["Alter Cluster"],
+    request: () => ({ filters: [{ ...EVERY_ACL, principal: "User:missing" }] })
+  },
+  { api: "DescribeClientQuotas", needs: ["DescribeConfigs Cluster"], request: () => ({ components: [] }) },
+  {
+    api: "AlterClientQuotas",
+    needs: ["AlterConfigs Cluster"],
+    request: () => ({ entries: [quota({ user: "other" }, { producer_byte_rate: 1000 })], validateOnly: true })
+  },
+  { api: "DescribeUserScramCredentials", needs: ["Describe Cluster"], request: () => ({ users: [{ name: "other" }] }) },
+  {
+    api: "AlterUserScramCredentials",
+    needs: ["Alter Cluster"],
+    request: () => ({ deletions: [{ name: "other", mechanism: 1 }] })
+  }
+]
+
+const SETTINGS = ["DescribeConfigs", "AlterConfigs"]
+const OPERATIONS = {
+  Topic: ["Read", "Write", "Create", "Delete", "Alter", "Describe", ...SETTINGS],
+  Group: ["Read", "Delete", "Describe", ...SETTINGS],
+  TransactionalId: ["Write", "Describe"],
+  Cluster: ["Create", "Delete", "Alter", "Describe", "ClusterAction", "IdempotentWrite", ...SETTINGS]
+}
+const NAMED_TYPES = ["Topic", "Group", "TransactionalId"]
+
+/**
+ * Each user's rights. Beside `nobody`, there is one with each right on the cluster alone, and one with each other right
+ * and all rights on the other types of resource.
+ */
+export const users = {
+  nobody: [],
+  ...Object.fromEntries(
+    Object.entries(OPERATIONS).flatMap(([type, operations]) => {
+      const others = type === "Cluster"
+        ? []
+        : NAMED_TYPES.filter((other) => other !== type).map((other) => `All ${other}`)
+      return [
+        ...type === "Cluster" ? [] : [[`No${type}`, others]],
+        ...operations.map((operation) => [operation + type, [`${operation} ${type}`, ...others]])
+      ]
+    })
+  )
+}
+
+/** Makes what the table's requests refer to. `settled` sends a request until `isDone` with its answer. */
+export const furnish = async (admin, settled = (api, body, _isDone) => admin.send(apiNamed(api), body)) => {
+  const names = ["t", ...Object.keys(users).map((user) => `doomed-${user}`)]
+  const created = await admin.send(apiNamed("CreateTopics"), { topics: names.map((name) => ({ name })) })
+  const idOf = (name) => created.topics.find((topic) => topic.name === name).topicId
+  const t = { name: "t", topicId: idOf("t") }
+  const isDone = (body) => codesIn(body).length === 0
+  for (const keyType of [0, 1]) await settled("FindCoordinator", { keyType, coordinatorKeys: ["g"] }, isDone)
+  await settled("Produce", producing(t), isDone)
+  await settled("OffsetCommit", { groupId: "g", topics: offsets(t) }, isDone)
+  await settled("InitProducerId", { transactionalId: "x", transactionTimeoutMs: 60_000 }, isDone)
+  const acls = Object.entries(users).flatMap(([user, rights]) =>
+    rights.map((right) => acl(user, right.endsWith("Cluster") ? `Allow ${right}` : `Allow ${right} *`))
+  )
+  await createAcls(admin, acls)
+  await settled(
+    "DescribeAcls",
+    EVERY_ACL,
+    ({ resources }) => resources.flatMap((each) => each.acls).length === acls.length
+  )
+  return { t, doomed: Object.fromEntries(Object.keys(users).map((user) => [user, idOf(`doomed-${user}`)])) }
+}
+
+/** The values of the fields whose names fit, at any depth. */
+export const fieldsIn = (value, names: RegExp) =>
+  typeof value !== "object" || value === null || value instanceof Uint8Array
+    ? []
+    : Object.entries(value).flatMap(([name, inner]) => names.test(name) ? [inner] : fieldsIn(inner, names))
+
+export const codesIn = (body) => [...new Set(fieldsIn(body, /^errorCode$/))].filter((code) => code !== 0)
+
+export const DENIALS = { Topic: 29, Group: 30, Cluster: 31, TransactionalId: 53 }
+
+export const denialsIn = (body) => codesIn(body).filter((code) => Object.values(DENIALS).includes(code))
+
+export const isListed = (body, name) => fieldsIn(body, /^(name|groupId|transactionalId)$/).includes(name)
+
+/** Sends every row at every version. `connect` opens a connection as the user, or an anonymous one. */
+export const play = async (connect, world, user) => {
+  const [client, anonymous] = [await connect(user), await connect()]
+  const answers = []
+  for (const row of table) {
+    const api = apiNamed(row.api)
+    for (let version = row.since ?? api.versions[0]; version <= (row.until ?? api.versions[1]); version++) {
+      const body = await (row.isAnonymous ? anonymous : client).send(api, row.request({ ...world, user }), version)
+      answers.push({ row, label: `${row.api} v${version} ${row.what ?? ""}`.trim(), body })
+    }
+  }
+  client.close()
+  anonymous.close()
+  return answers
+}

@@ -1,0 +1,73 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Logger, Result } from "effect"
+import { readEnvironment } from "../../../src/cli/gatherSettings.ts"
+import { warnIfExposed } from "../../../src/network/networkSettings.ts"
+import { resolveSettings } from "../../../src/schema/settings/BrokerSettings.ts"
+import { readJaas } from "../../../src/schema/settings/listenerSecurity.ts"
+
+const SASL = { "listeners": "SASL_PLAINTEXT://:1", "sasl.enabled.mechanisms": "PLAIN" }
+const SSL = { "listeners": "SSL://:1", "ssl.keystore.location": "k" }
+const JAAS = "listener.name.sasl_plaintext.plain.sasl.jaas.config"
+
+it.each([
+  [{ ...SASL, "sasl.enabled.mechanisms": "PLAIN,GSSAPI" }, /"GSSAPI".*expected PLAIN, SCRAM-SHA-256/],
+  [{ ...SASL, "sasl.enabled.mechanisms": "" }, /expected PLAIN/],
+  [{ ...SASL, [JAAS]: `a.B required user_a="hunter2"` }, /plain.sasl.jaas.config: expected one line .* semicolon/],
+  [{ ...SASL, [JAAS]: `a.B required user_a="hunter2;` }, /expected one line/],
+  [{ ...SASL, [JAAS]: `a.B required password="hunter2";` }, /lets nobody in/],
+  [{ ...SASL, "listener.name.sasl_plaintext.plain.sasl.server.callback.handler.class": "a.B" }, /a Java class/],
+  [
+    { ...SASL, "listener.name.sasl_plaintext.connections.max.reauth.ms": "1h" },
+    /sasl_plaintext.connections.max.reauth.ms/
+  ],
+  [{ "sasl.first.user": "hunter2" }, /expected NAME:PASSWORD/],
+  [{ "sasl.first.user": `"admin:hunter2"` }, /without quotes/],
+  [{ "sasl.first.user": "__broker-1:hunter2" }, /expected NAME:PASSWORD/],
+  [{ ...SSL, "listener.name.SSL.ssl.client.auth": "required" }, /SSL.ssl.client.auth would have no effect.*lower case/],
+  [{ ...SASL, [JAAS.replace(".plain.", ".PLAIN.")]: `a.B required user_a="hunter2";` }, /lower case/],
+  [{ ...SSL, "principal.builder.class": "a.B" }, /a Java class/],
+  [{ ...SSL, "ssl.client.auht": "required" }, /did you mean ssl.client.auth\?/],
+  [{ ...SSL, "listener.name.ssl.ssl.client.auth": "true" }, /one of none, requested, required/],
+  [{ ...SSL, "ssl.client.auth": "required" }, /trusts none: set ssl.truststore.location/],
+  [{ ...SSL, "ssl.keystore.key": "hunter2" }, /Both ssl.keystore.location and ssl.keystore.key/],
+  [{ ...SSL, "ssl.enabled.protocols": "TLSv1.1" }, /name TLSv1.2 or TLSv1.3/],
+  [{ ...SSL, "ssl.cipher.suites": "TLS_RSA_WITH_NULL_SHA" }, /expected suites/]
+])("refuses %j without repeating a password", (given, expected) => {
+  const { message } = Result.getOrThrow(Result.flip(resolveSettings(given)))
+  expect(message).toMatch(expected)
+  expect(message).not.toContain("hunter2")
+})
+
+it.effect.each(["SSL_CLIENT_AUTH", "PLAIN_SASL_JAAS_CONFIG"])(
+  "does not pass over %s in a variable whose listener's name lacks its second underscore",
+  (ending) =>
+    Effect.gen(function*() {
+      const { message } = yield* Effect.flip(readEnvironment({ [`KAFKA_LISTENER_NAME_SASL_SSL_${ending}`]: "x" }))
+      expect(message).toContain(`did you mean KAFKA_LISTENER_NAME_SASL__SSL_${ending}?`)
+    })
+)
+
+it("reads a JAAS line however it is quoted and spaced", () => {
+  expect(Object.fromEntries(
+    readJaas(String.raw` a.B$C Required
+    a="x \"y\" \\;" b = 'z'c=bare "user_d@e"="" ; `)!
+  )).toEqual({ "a": `x "y" \\;`, "b": "z", "c": "bare", "user_d@e": "" })
+  expect(readJaas(String.raw`a.B required a="\b\101\477\q";`)!.get("a")).toBe("\bA'7q")
+})
+
+it.effect.each([
+  [{ "listeners": "PLAINTEXT://:1" }, 1],
+  [{ "listeners": "PLAINTEXT://[::]:1,SSL://broker.example:2" }, 2],
+  [{ "listeners": "SSL://0.0.0.0:1", "ssl.client.auth": "requested" }, 1],
+  [{ "listeners": "SSL://0.0.0.0:1,SASL_PLAINTEXT://:2", "ssl.client.auth": "required" }, 0],
+  [{ "listeners": "PLAINTEXT://[::1]:1,SSL://localhost:2" }, 0],
+  [{}, 0]
+])("warns of each listener beyond loopback that lets anyone in: %j", ([given, count]) =>
+  Effect.gen(function*() {
+    const lines = []
+    const settings = Result.getOrThrow(
+      resolveSettings({ "ssl.keystore.location": "k", "ssl.truststore.location": "t", ...given })
+    )
+    yield* Effect.provide(warnIfExposed(settings), Logger.layer([Logger.make(({ message }) => lines.push(message))]))
+    expect(lines).toHaveLength(count)
+  }))
