@@ -5,6 +5,7 @@ import { sifting } from "../requests/Guard.ts"
 import { controllerAmong, leadershipOf, makeNodesFor } from "../requests/nodes.ts"
 import { CHANGE_COST } from "../requests/outcome.ts"
 import { gathering } from "../requests/repeats.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { filtering, mapping } from "../runtime/Steps.ts"
 import { forEachInTurns, inTurns, pace } from "../runtime/turns.ts"
 import { Metadata, OPERATIONS_NOT_ASKED } from "../schema/messages/topics.ts"
@@ -42,8 +43,8 @@ export const metadata = endpoint(
 
     // Responses that travel together share these, so many requests for a wide topic cost little more than one.
     let descriptions = new WeakMap<LiveTopic, Described>()
-    topics.onChange((topic) => descriptions.delete(topic))
-    cluster.onChange(() => descriptions = new WeakMap())
+    yield* subscribe(topics, (topic) => descriptions.delete(topic))
+    yield* subscribe(cluster, () => descriptions = new WeakMap())
 
     const describe = (topic: LiveTopic): Described => {
       const described = descriptions.get(topic) ?? {

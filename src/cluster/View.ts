@@ -1,5 +1,6 @@
 /** All that this broker knows of the cluster, and whether it may act on it. The lease and follow loops keep it current. */
 import type * as Clock from "effect/Clock"
+import { Changes } from "../runtime/changes.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import type { MemberRow, Placement } from "../schema/clusterRows.ts"
 import { CatalogCopy } from "./state/CatalogCopy.ts"
@@ -44,7 +45,7 @@ export class View {
   readonly layout: Layout = new Layout()
   readonly roster: Roster = new Roster()
   /** Called in the order in which they were added. */
-  readonly listeners: Array<() => void> = []
+  readonly changes: Changes = new Changes()
   /** This broker's objects that no commit is known to have taken, each with the time at which its upload began. */
   readonly unsettledUploads: Map<string, number> = new Map()
   /** It may have run out. */
@@ -78,6 +79,6 @@ export class View {
   }
 
   notify(): void {
-    for (const listener of this.listeners) listener()
+    this.changes.publish()
   }
 }

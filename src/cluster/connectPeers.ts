@@ -7,6 +7,7 @@ import * as Semaphore from "effect/Semaphore"
 import { randomBytes } from "node:crypto"
 import { type Call, PeerError } from "../client/callOver.ts"
 import { connectToBroker } from "../client/connectToBroker.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
 import { brokerName, brokerResourceOf, ITERATIONS_MIN, storedAs } from "../schema/credentials.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
@@ -87,7 +88,7 @@ export const connectPeers: Effect.Effect<Peers["Service"], never, Cluster | Cata
       Effect.forEach(line.idle.splice(0), ({ scope }) => Scope.close(scope, Exit.void), { discard: true })
 
     const abandoned: Array<Line> = []
-    cluster.onChange(() => {
+    yield* subscribe(cluster, () => {
       for (const [key, line] of lines) {
         const address = addressOf(line.nodeId)
         if (address !== undefined && formatAddress(address) === formatAddress(line.address)) continue

@@ -79,7 +79,7 @@ export const sharedCatalog = Effect.fnUntraced(function*(
     get producerIdsReserved() {
       return copy.state.producerIdsReserved
     },
-    onChange: (listener) => void copy.state.listeners.add(listener),
+    onChange: copy.state.changes.onChange,
     // The version is taken as the caller decides, not when the Effect gets its turn.
     commit: (changes) => commit(changes, copy.version)
   })

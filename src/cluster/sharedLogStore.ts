@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import { NEW_BOUNDS } from "../log/SegmentedLog.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { Head, type Placement, SegmentRow } from "../schema/clusterRows.ts"
 import { type Database, failed, STATEMENT_TIMEOUT_MS, within } from "../services/clusterStorage.ts"
 import { LogStore, type PartitionKey } from "../services/LogStore.ts"
@@ -174,7 +175,7 @@ export const sharedLogStore = Effect.fnUntraced(function*(
       for (const log of logs.values()) if (!keep(log.key.topicId)) log.close(closed(log.key))
     })
 
-  view.listeners.push(() => {
+  yield* subscribe(view.changes, () => {
     for (const unopened of [ready, loading]) {
       for (const placement of unopened.keys()) if (!view.leads(placement)) unopened.delete(placement)
     }

@@ -9,6 +9,7 @@ import { hasMembers } from "../groups/state/Group.ts"
 import { commitOffsets } from "../groups/state/offsets/commit.ts"
 import { committedOffset, TOPIC_IDS_SINCE } from "../groups/state/offsets/stored.ts"
 import type { Shard } from "../groups/state/Shard.ts"
+import { subscribe } from "../runtime/changes.ts"
 import type { Position } from "../schema/embedding/options.ts"
 import { ErrorCode, refusal } from "../schema/wire/ErrorCode.ts"
 import { BrokerError, brokerStopped, cannot } from "../services/BrokerError.ts"
@@ -44,7 +45,7 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
   const readers = new Map<string, Latch.Latch>()
   const wakeAll = (): void => readers.forEach((news) => news.openUnsafe())
   let isStopped = false
-  topics.onChange(wakeAll)
+  yield* subscribe(topics, wakeAll)
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
       isStopped = true
@@ -75,7 +76,7 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
     if (errorCode !== ErrorCode.None) yield* cannot(`commit for the group ${groupId}`)(Effect.fail(refusal(errorCode)))
   })
 
-  const subscribe: Client["subscribe"] = Effect.fnUntraced(function*(topic, groupId, start) {
+  const follow: Client["subscribe"] = Effect.fnUntraced(function*(topic, groupId, start) {
     const key = `${topic.id}/${groupId}`
     const news = Latch.makeUnsafe()
     /** In the order in which they are to be read, so that a busy partition cannot starve the others. */
@@ -127,5 +128,5 @@ export const makeSubscribe = Effect.fnUntraced(function*(inShardOf: Client["inSh
       commit: (next) => commit(topic, groupId, next)
     }
   })
-  return subscribe
+  return follow
 })

@@ -7,6 +7,7 @@ import type * as Scope from "effect/Scope"
 import { randomUUID } from "node:crypto"
 import * as Sql from "../cluster/postgres/statements.ts"
 import type { Lease, View } from "../cluster/View.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
 import type { Address } from "../schema/settings/listeners.ts"
 import { Database } from "../services/clusterStorage.ts"
@@ -114,7 +115,7 @@ export const keepRoster = Effect.fnUntraced(function*(
 ): Effect.fn.Return<void, never, Supervision | Scope.Scope> {
   const { supervise } = yield* Supervision
   const { layout, roster } = view
-  view.listeners.push(() => {
+  yield* subscribe(view.changes, () => {
     if (view.lastLease === undefined) roster.hold(layout.members, view.nowMs)
     else roster.release(view.nowMs + leaseMs)
   })

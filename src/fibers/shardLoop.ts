@@ -22,6 +22,7 @@ import {
   UNAVAILABLE
 } from "../coordinators/Machine.ts"
 import { ShardLog } from "../coordinators/shardLog.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { Payer, SLICE_COST, spend } from "../runtime/turns.ts"
 import { partitionOfId } from "../schema/internalTopics.ts"
 import { ErrorCode, errorName, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
@@ -245,7 +246,7 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
   yield* wakeAll
   if (cluster.isShared) {
     const hasMoved = Latch.makeUnsafe()
-    cluster.onChange(() => hasMoved.openUnsafe())
+    yield* subscribe(cluster, () => hasMoved.openUnsafe())
     yield* supervise(
       `${name} leadership`,
       Effect.forever(Effect.andThen(hasMoved.await, Effect.andThen(hasMoved.close, wakeAll)))

@@ -5,6 +5,8 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import { subscribe } from "../runtime/changes.ts"
 import { sleepUntilDate } from "../runtime/time.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"
 import { Cluster } from "../services/Cluster.ts"
@@ -34,7 +36,7 @@ interface Failure {
 
 export const upkeepLoop = Effect.fnUntraced(function*(
   chore: Chore
-): Effect.fn.Return<never, never, Topics | Cluster | LogStore | Settings> {
+): Effect.fn.Return<never, never, Topics | Cluster | LogStore | Settings | Scope.Scope> {
   const topics = yield* Topics
   const store = yield* LogStore
   const dueAtMs = new Map<Partition, number>()
@@ -49,7 +51,7 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     dueAtMs.set(partition, 0)
     hasNews.openUnsafe()
   }
-  topics.onChange((topic) => {
+  yield* subscribe(topics, (topic) => {
     // The next round may be minutes away, and a deleted topic is not kept for it.
     if (topic.isDeleted) {
       changedTopics.delete(topic)
@@ -64,8 +66,8 @@ export const upkeepLoop = Effect.fnUntraced(function*(
     for (const topic of topics.byId.values()) changedTopics.add(topic)
     hasNews.openUnsafe()
   }
-  settings.onChange(lookAtAll)
-  cluster.onChange(lookAtAll)
+  yield* subscribe(settings, lookAtAll)
+  yield* subscribe(cluster, lookAtAll)
 
   /** Says each thing once, and waits twice as long after each failure. */
   const onFailure = Effect.fnUntraced(function*(partition: Partition, message: string, nowMs: number) {

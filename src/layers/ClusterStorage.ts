@@ -103,7 +103,7 @@ const makeCluster = Effect.fnUntraced(function*(
       const isLive = layout.hasLiveLeader(placement) && isCurrent(placement)
       return isLive ? { nodeId: placement.nodeId, epoch: placement.epoch } : undefined
     },
-    onChange: (listener) => void view.listeners.push(listener),
+    onChange: view.changes.onChange,
     join: Effect.fnUntraced(function*(listeners, isListedByOthers) {
       // Finalizers run in reverse: appends stop, the lease is given up, uploads are accounted for, and only then does the drain end.
       const draining = yield* Scope.fork(yield* Effect.scope)

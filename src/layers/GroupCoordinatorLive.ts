@@ -8,6 +8,7 @@ import { endOffsets, groupMachine, holdOffsets, makeRebalanceLog, makeTopicMatch
 import type { Shard } from "../groups/state/Shard.ts"
 import { hangUp } from "../groups/state/upkeep.ts"
 import { randomId } from "../runtime/bytes.ts"
+import { subscribe } from "../runtime/changes.ts"
 import { storedAcl } from "../schema/access.ts"
 import { Catalog } from "../services/Catalog.ts"
 import type { Cluster } from "../services/Cluster.ts"
@@ -22,13 +23,14 @@ const makeWorld = Effect.gen(function*() {
   const [topics, catalog, settings, random] = yield* Effect.all([Topics, Catalog, Settings, Random.Random])
   let topicsVersion = 0
   let deletions = 0
-  topics.onChange(({ isDeleted }) => {
+  yield* subscribe(topics, ({ isDeleted }) => {
     topicsVersion++
     if (isDeleted) deletions++
   })
   // A pattern matches only the topics that its subscriber may see.
-  catalog.onChange((change) =>
-    change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++
+  yield* subscribe(
+    catalog,
+    (change) => change._tag === "PutOverrides" && change.resource.startsWith(storedAcl.prefix) && topicsVersion++
   )
   return {
     get settings() {
@@ -66,7 +68,7 @@ const make = Effect.gen(function*() {
   }
 
   // A shard that is woken sweeps away the offsets of the topics that are gone.
-  topics.onChange((topic) => {
+  yield* subscribe(topics, (topic) => {
     if (topic.isDeleted) { for (const inbox of shards.inboxes.values()) inbox.wake() }
   })
 

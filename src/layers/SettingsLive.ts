@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
+import { Changes, subscribe } from "../runtime/changes.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { type BrokerSettings, resolveSettings } from "../schema/settings/BrokerSettings.ts"
 import { checkGroupOverrides, groupSettingsOf } from "../schema/settings/GroupSettings.ts"
@@ -20,7 +21,7 @@ const GROUP = "group/"
 const make = Effect.fnUntraced(function*(given: Overrides) {
   const catalog = yield* Catalog
   const oneChangeAtATime = yield* Semaphore.make(1)
-  const listeners: Array<(settings: BrokerSettings) => void> = []
+  const changes = new Changes<BrokerSettings>()
 
   const { isShared, nodeId } = yield* Cluster
   /** The name under which the Catalog keeps the overrides. */
@@ -72,13 +73,13 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
     )
   }
 
-  catalog.onChange((change) => {
+  yield* subscribe(catalog, (change) => {
     if (change._tag !== "PutOverrides") return
     noteGroup(change.resource)
     if (!["cluster", resourceOf("broker")].includes(change.resource)) return
     // Another broker's change may contradict this one's own settings, which then stay as they are.
     current = Result.getOrElse(resolveWith({}), () => current)
-    for (const listener of listeners) listener(current)
+    changes.publish(current)
   })
 
   const update: Settings["Service"]["update"] = (reach, decide, options) =>
@@ -98,7 +99,7 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
     get current() {
       return current
     },
-    onChange: (listener) => void listeners.push(listener),
+    onChange: changes.onChange,
     ofGroup: (groupId) => groupSettingsOf(current, overrides(`${GROUP}${groupId}`)),
     groupIds: () => [...groupIds],
     given,

@@ -12,6 +12,7 @@ import * as Semaphore from "effect/Semaphore"
 import { LivePartition, type PartitionHost } from "../log/LivePartition.ts"
 import { ProducerCensus } from "../log/state/ProducerCensus.ts"
 import { randomId } from "../runtime/bytes.ts"
+import { Changes, subscribe } from "../runtime/changes.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
 import type { Overrides, Topic } from "../schema/CatalogChange.ts"
 import { defaultBrokerSettings } from "../schema/settings/BrokerSettings.ts"
@@ -57,7 +58,7 @@ const make = Effect.gen(function*() {
   const byName = new Map<string, Entry>()
   const byId = new Map<string, Entry>()
   const nameByCollisionKey = new Map<string, string>()
-  const listeners: Array<(topic: LiveTopic) => void> = []
+  const changes = new Changes<LiveTopic>()
   /** The ids of deleted topics whose partitions may still be opening or appending. */
   const settling = new Set<string>()
   let partitionTotal = 0
@@ -122,7 +123,7 @@ const make = Effect.gen(function*() {
     byId.set(id, entry)
     byName.set(name, entry)
     nameByCollisionKey.set(collisionKey(name), name)
-    for (const listener of listeners) listener(entry)
+    changes.publish(entry)
   }
 
   /** `owned` is the number of partitions that the topic has already. */
@@ -208,11 +209,11 @@ const make = Effect.gen(function*() {
     byName.delete(entry.name)
     nameByCollisionKey.delete(collisionKey(entry.name))
     partitionTotal -= entry.partitions.length
-    for (const listener of listeners) listener(entry)
+    changes.publish(entry)
     for (const partition of entry.partitions) partition.notify()
   }
 
-  catalog.onChange((change) => {
+  yield* subscribe(catalog, (change) => {
     if (change._tag === "DeleteTopic" && byId.has(change.id)) withdraw(byId.get(change.id)!)
     if (change._tag !== "PutTopic") return
     const { id, overrides } = change.topic
@@ -227,11 +228,11 @@ const make = Effect.gen(function*() {
   }
   yield* pruneLogs
 
-  settings.onChange((current) => {
+  yield* subscribe(settings, (current) => {
     for (const entry of byId.values()) {
       // A topic whose own settings contradict the new defaults keeps those that it had.
       entry.settings = Result.getOrElse(resolveTopicSettings(current, entry.overrides), () => entry.settings)
-      for (const listener of listeners) listener(entry)
+      changes.publish(entry)
     }
   })
 
@@ -242,8 +243,7 @@ const make = Effect.gen(function*() {
   })
   yield* Effect.addFinalizer(() => saveSnapshots)
 
-  const onChange: Topics["Service"]["onChange"] = (listener) => void listeners.push(listener)
-  return Topics.of({ byName, byId, create, update, remove, onChange, saveSnapshots })
+  return Topics.of({ byName, byId, create, update, remove, onChange: changes.onChange, saveSnapshots })
 })
 
 export const TopicsLive: Layer.Layer<Topics, SettingError, Catalog | Cluster | LogStore | Settings> = Layer.effect(

@@ -16,8 +16,6 @@ export const catalogOf = (
   store: Catalog["Service"]["commit"]
 ): Catalog["Service"] => {
   const turn = Semaphore.makeUnsafe(1)
-  // A state in memory may outlive a broker, and those who listened to it.
-  state.listeners.clear()
   return Catalog.of({
     clusterId,
     topics: state.topics,
@@ -25,7 +23,7 @@ export const catalogOf = (
     get producerIdsReserved() {
       return state.producerIdsReserved
     },
-    onChange: (listener) => void state.listeners.add(listener),
+    onChange: state.changes.onChange,
     commit: (changes) =>
       turn.withPermit(
         Effect.suspend(() => store(changes)).pipe(

@@ -2,7 +2,9 @@
 import * as Effect from "effect/Effect"
 import { isEmptyRecord } from "effect/Record"
 import type * as Result from "effect/Result"
+import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { subscribe } from "../runtime/changes.ts"
 import type { StoredKind } from "../schema/access.ts"
 import type { CatalogChange, Overrides } from "../schema/CatalogChange.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
@@ -25,7 +27,7 @@ export interface CatalogView<A> {
 export const catalogView = Effect.fnUntraced(function*<A>(
   kind: StoredKind<A>,
   index: Index<A>
-): Effect.fn.Return<CatalogView<A>, never, Catalog> {
+): Effect.fn.Return<CatalogView<A>, never, Catalog | Scope.Scope> {
   const catalog = yield* Catalog
   const oneChangeAtATime = yield* Semaphore.make(1)
   const entries = new Map<string, A>()
@@ -40,7 +42,7 @@ export const catalogView = Effect.fnUntraced(function*<A>(
     index.add(value)
   }
   catalog.overrides.forEach(apply)
-  catalog.onChange((change) => change._tag === "PutOverrides" && apply(change.overrides, change.resource))
+  yield* subscribe(catalog, (change) => change._tag === "PutOverrides" && apply(change.overrides, change.resource))
 
   const change: CatalogView<A>["change"] = (decide) =>
     Effect.suspend(() => Effect.fromResult(decide())).pipe(

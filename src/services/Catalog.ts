@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { isTagged } from "effect/Predicate"
+import type { OnChange } from "../runtime/changes.ts"
 import type { CatalogChange, Overrides, Topic } from "../schema/CatalogChange.ts"
 import type { StorageError } from "./StorageError.ts"
 
@@ -18,7 +19,7 @@ export class Catalog extends Context.Service<Catalog, {
    */
   readonly commit: (changes: ReadonlyArray<CatalogChange>) => Effect.Effect<void, StorageError>
   /** Calls `listener` after each change has taken effect, whichever broker made it. */
-  readonly onChange: (listener: (change: CatalogChange) => void) => void
+  readonly onChange: OnChange<CatalogChange>
 }>()("effect-broker/Catalog") {}
 
 /** Each is lost only to another broker's success. */

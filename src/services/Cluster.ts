@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { OnChange } from "../runtime/changes.ts"
 import type { Address } from "../schema/settings/listeners.ts"
 import type { Api } from "../schema/wire/Api.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"
@@ -37,7 +38,7 @@ export class Cluster extends Context.Service<Cluster, {
   /** `undefined` while the partition has no live leader. If it names this broker, the LogStore will open the log. */
   readonly leaderOf: (topicId: string, index: number) => Leader | undefined
   /** Calls `listener` after members or leaders have changed. The logs that this broker lost are closed by then. */
-  readonly onChange: (listener: () => void) => void
+  readonly onChange: OnChange
   /**
    * Makes this broker a member, with its share of the partitions, until the Scope closes. It then finishes its commits
    * and hands them over. It waits out the lease of a dead process with this node id, and is "Unusable" beside a live one.

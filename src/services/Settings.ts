@@ -1,6 +1,7 @@
 /** The broker's settings as they are now: what it was started with, under what administrators have changed since. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { OnChange } from "../runtime/changes.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { GroupSettings } from "../schema/settings/GroupSettings.ts"
@@ -13,7 +14,7 @@ export type Reach = "broker" | "cluster" | `group/${string}`
 export class Settings extends Context.Service<Settings, {
   readonly current: BrokerSettings
   /** Calls `listener` after `current` has changed. */
-  readonly onChange: (listener: (settings: BrokerSettings) => void) => void
+  readonly onChange: OnChange<BrokerSettings>
   readonly ofGroup: (groupId: string) => GroupSettings
   /** The groups that have overrides. */
   readonly groupIds: () => ReadonlyArray<string>

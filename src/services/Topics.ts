@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Enlistment, ProducerState, ProducerSummary } from "../log/state/ProducerState.ts"
+import type { OnChange } from "../runtime/changes.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import type { Marker } from "../schema/records/marker.ts"
 import type { TopicSettings } from "../schema/settings/TopicSettings.ts"
@@ -106,7 +107,7 @@ export class Topics extends Context.Service<Topics, {
    */
   readonly remove: (...topics: ReadonlyArray<LiveTopic>) => Effect.Effect<void, Refusal>
   /** Calls `listener` after a topic is created, changed or deleted. */
-  readonly onChange: (listener: (topic: LiveTopic) => void) => void
+  readonly onChange: OnChange<LiveTopic>
   /** Spares the next opening of each open partition its replay, as far as it can. */
   readonly saveSnapshots: Effect.Effect<void>
 }>()("effect-broker/Topics") {}

@@ -1,10 +1,11 @@
 /** The Catalog's contents. One function applies a change, both live and when the stored changes are replayed. */
+import { Changes } from "../../runtime/changes.ts"
 import type { CatalogChange, Overrides, Topic } from "../../schema/CatalogChange.ts"
 
 export class CatalogState {
   readonly topics = new Map<string, Topic>()
   readonly overrides = new Map<string, Overrides>()
-  readonly listeners: Set<(change: CatalogChange) => void> = new Set()
+  readonly changes: Changes<CatalogChange> = new Changes()
   producerIdsReserved = 0
 
   apply(change: CatalogChange): void {
@@ -25,7 +26,7 @@ export class CatalogState {
       default:
         change satisfies never
     }
-    for (const listener of this.listeners) listener(change)
+    this.changes.publish(change)
   }
 
   /** The fewest changes that lead from nothing to this state. */
