@@ -1,11 +1,11 @@
 /** Kafka's requests and responses, over anything that trades frames. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Reader } from "../runtime/Reader.ts"
 import { ApiVersions } from "../schema/messages/cluster.ts"
 import { requestCodec } from "../schema/messages/envelope.ts"
 import type { Api } from "../schema/wire/Api.ts"
 import { type Decoded, type Encodable, structCodec } from "../schema/wire/Field.ts"
-import { Reader } from "../schema/wire/Reader.ts"
 import { Writer } from "../schema/wire/Writer.ts"
 import type { Trade } from "./connectToBroker.ts"
 

@@ -1,7 +1,7 @@
 /** The codecs that a batch's records may be compressed with, by the number in its attributes. */
 import type * as Zlib from "node:zlib"
 import type * as Snappy from "snappy"
-import { Malformed, Reader } from "../schema/wire/Reader.ts"
+import { Malformed, Reader } from "../runtime/Reader.ts"
 import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
 import { lz4 } from "./lz4.ts"
 import { zstd } from "./zstd.ts"

@@ -3,7 +3,7 @@
  * lengths, and adding them up copies nothing.
  */
 import type * as Lz4 from "lz4-napi"
-import { Malformed } from "../schema/wire/Reader.ts"
+import { Malformed } from "../runtime/Reader.ts"
 import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
 const FRAME_MAGIC = 0x184d2204

@@ -7,7 +7,7 @@ import type * as Fs from "node:fs"
 import type * as Os from "node:os"
 import { pathToFileURL } from "node:url"
 import { copyBytes } from "../runtime/bytes.ts"
-import { Malformed } from "../schema/wire/Reader.ts"
+import { Malformed } from "../runtime/Reader.ts"
 import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
 // What Java's consumer asks of Zstandard frames (RFC 8878), beyond what the library has checked in expanding them. The

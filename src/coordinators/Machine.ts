@@ -117,7 +117,7 @@ export interface Running<Shard> {
   readonly afterRound: (isStored: boolean) => Effect.Effect<void>
 }
 
-export interface Seat<Shard> {
+export interface ShardContext<Shard> {
   readonly log: ShardLog
   readonly inbox: Inbox<Shard>
   readonly times: () => Times
@@ -132,5 +132,5 @@ export interface Machine<Shard extends ShardState> {
   /** Whether a shard has work to do even if no client asks, and so is loaded without waiting for one. */
   readonly isEager: boolean
   /** The Scope closes when the shard is dropped. */
-  readonly load: (seat: Seat<Shard>) => Effect.Effect<Running<Shard>, Refusal, Scope.Scope>
+  readonly load: (context: ShardContext<Shard>) => Effect.Effect<Running<Shard>, Refusal, Scope.Scope>
 }

@@ -10,25 +10,30 @@ import type { ConnectionLimits } from "../schema/network/Limits.ts"
 import { Processor } from "../services/Processor.ts"
 import type { Incoming } from "../services/Transport.ts"
 
-export interface Gate {
+export interface ConnectionQuota {
   readonly slots: Semaphore.Semaphore
   readonly pace: Pace
 }
 
-export const makeGate = ({ maxConnections, maxCreationRate }: ConnectionLimits): Gate => ({
+export const makeConnectionQuota = ({ maxConnections, maxCreationRate }: ConnectionLimits): ConnectionQuota => ({
   slots: Semaphore.makeUnsafe(maxConnections),
   pace: new Pace(maxCreationRate)
 })
 
 export const acceptLoop = Effect.fnUntraced(
-  function*(waitingLine: Queue.Dequeue<Incoming>, gates: ReadonlyArray<Gate>, addresses: AddressCounts, warn: Warn) {
+  function*(
+    waitingLine: Queue.Dequeue<Incoming>,
+    quotas: ReadonlyArray<ConnectionQuota>,
+    addresses: AddressCounts,
+    warn: Warn
+  ) {
     const processor = yield* Processor
     const clock = yield* Clock.Clock
-    const freeSlots = Effect.forEach(gates, (gate) => gate.slots.release(1), { discard: true })
+    const freeSlots = Effect.forEach(quotas, (quota) => quota.slots.release(1), { discard: true })
 
     const admit = Effect.fnUntraced(function*(incoming: Incoming) {
-      for (const gate of gates) yield* gate.slots.take(1)
-      const delayMs = Math.max(...gates.map((gate) => gate.pace.delayMs(monotonicMs(clock))))
+      for (const quota of quotas) yield* quota.slots.take(1)
+      const delayMs = Math.max(...quotas.map((quota) => quota.pace.delayMs(monotonicMs(clock))))
       if (delayMs > 0) yield* Effect.sleep(delayMs)
 
       const address = incoming.peer.remoteAddress

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
-import { acceptLoop, makeGate } from "../fibers/acceptLoop.ts"
+import { acceptLoop, makeConnectionQuota } from "../fibers/acceptLoop.ts"
 import { makeCloseLog, statsOf } from "../network/reports.ts"
 import { AddressCounts } from "../network/state/admission.ts"
 import type { AcceptorOptions, ListenerOptions } from "../schema/network/Limits.ts"
@@ -25,14 +25,17 @@ const make = Effect.fnUntraced(function*(options: AcceptorOptions) {
     for (const address of yield* transport.resolve(host)) overrides.set(address, limit)
   }
   const addressCounts = new AddressCounts(options.maxConnectionsPerAddress, overrides)
-  const brokerGate = makeGate(options)
+  const brokerQuota = makeConnectionQuota(options)
 
   const open = Effect.fnUntraced(function*(listener: ListenerOptions) {
     const waitingLine = yield* Effect.acquireRelease(
       Queue.dropping<Incoming>(WAITING_LINE_MAX),
       (line) => Effect.map(Queue.clear(line), (waiting) => waiting.forEach((incoming) => incoming.close()))
     )
-    yield* supervise("Acceptor", acceptLoop(waitingLine, [makeGate(listener), brokerGate], addressCounts, warn))
+    yield* supervise(
+      "Acceptor",
+      acceptLoop(waitingLine, [makeConnectionQuota(listener), brokerQuota], addressCounts, warn)
+    )
     let acceptedTotal = 0
     const port = yield* transport.listen(listener, options, (incoming) => {
       acceptedTotal++

@@ -8,7 +8,7 @@ import { type Quota, removal, storedQuota } from "../schema/access.ts"
 import { isBroker } from "../schema/credentials.ts"
 import { ErrorCode, refusal } from "../schema/wire/ErrorCode.ts"
 import { catalogView } from "../security/catalogView.ts"
-import { Ledger, QuotaIndex } from "../security/state/quotas.ts"
+import { QuotaIndex, QuotaUsage } from "../security/state/quotas.ts"
 import { type QuotaEdit, Quotas, QUOTAS_MAX } from "../services/access.ts"
 import type { Catalog } from "../services/Catalog.ts"
 
@@ -19,7 +19,7 @@ const TOO_MANY = refusal(ErrorCode.PolicyViolation, `The broker keeps quotas for
 const make = Effect.gen(function*() {
   const clock = yield* Clock.Clock
   const index = new QuotaIndex()
-  const ledger = new Ledger()
+  const usage = new QuotaUsage()
   const { change, entries } = yield* catalogView(storedQuota, index)
 
   const edited = (edits: ReadonlyArray<QuotaEdit>): ReadonlyMap<string, Quota> => {
@@ -42,7 +42,7 @@ const make = Effect.gen(function*() {
       const limit = index.limitOf(key, principal.slice(principal.indexOf(":") + 1), clientId)
       if (limit === undefined || isBroker(principal)) return undefined
       const perSecond = key === "request_percentage" ? limit.value * MS_PER_SECOND_PER_PERCENT : limit.value
-      return { perSecond, charge: (amount) => ledger.charge(limit.account, amount, perSecond, monotonicMs(clock)) }
+      return { perSecond, charge: (amount) => usage.charge(limit.account, amount, perSecond, monotonicMs(clock)) }
     },
     edit: (edits, { validateOnly }) =>
       change(() => {

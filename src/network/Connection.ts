@@ -11,9 +11,9 @@ import type { Reception, Tasks } from "./Reception.ts"
 import type { Phases, TimedRun } from "./reports.ts"
 import type { ResponseBudget } from "./state/budgets.ts"
 import { frameResponses } from "./state/frameResponses.ts"
-import { decodeRun, PREFIX_BYTES } from "./state/Inbox.ts"
 import { Intake, type IntakeHost, RUN_FRAMES_MAX } from "./state/Intake.ts"
 import { type MuteState, next } from "./state/mute.ts"
+import { decodeRun, PREFIX_BYTES } from "./state/ReceiveBuffer.ts"
 
 /** A client pipelines once its next frame was already here at so many answers in a row. */
 const PIPELINED_RUNS_MIN = 2
@@ -120,17 +120,17 @@ export class Connection implements WireEvents {
     if (intake.isWaiting) this.#host.onWaitingForBudget()
     if (this.#state !== "Unmuted") return this.#watchBacklog()
 
-    const length = intake.inbox.lengthAt(0)
+    const length = intake.received.lengthAt(0)
     if (length !== undefined && !intake.isLegal(length)) {
       this.close(`it announced a frame of ${length} bytes, outside 1 to ${intake.frameBytesMax}`)
-    } else if (length !== undefined && intake.inbox.size >= PREFIX_BYTES + length) {
+    } else if (length !== undefined && intake.received.size >= PREFIX_BYTES + length) {
       if (this.#session !== undefined && this.#offerTo(this.#session)) return
       this.#state = next(this.#state, "FrameRead")
       if (this.#host.phases !== undefined) this.#readAtMs = stopwatchMs()
-      this.#host.onFrame(this, this.#lineFor(length), intake.inbox.size)
+      this.#host.onFrame(this, this.#lineFor(length), intake.received.size)
     } else if (this.#hasHungUp) {
       this.close()
-    } else if (intake.inbox.size > 0 && !this.#isPaceWatched) {
+    } else if (intake.received.size > 0 && !this.#isPaceWatched) {
       this.#isPaceWatched = true
       intake.mark()
       this.#host.trickleDeadlines.restart(this)
@@ -142,7 +142,7 @@ export class Connection implements WireEvents {
     const isLarge = frameBytes > PROMPT_FRAME_BYTES_MAX
     this.#mayWaitByChoice = !this.#intake.joinsRun
     if (this.#wasRunWide || (this.#mayWaitByChoice && (isLarge || this.#wasAnswerWide))) return "Wide"
-    const hasMoreBehind = this.#mayWaitByChoice && this.#intake.inbox.size > PREFIX_BYTES + frameBytes
+    const hasMoreBehind = this.#mayWaitByChoice && this.#intake.received.size > PREFIX_BYTES + frameBytes
     return isLarge || hasMoreBehind || this.#pipelinedRuns >= PIPELINED_RUNS_MIN ? "Bulk" : "Prompt"
   }
 
@@ -175,7 +175,7 @@ export class Connection implements WireEvents {
 
   /** Yields whether the session has taken the first frame. */
   #offerTo(session: Session): boolean {
-    const frame = this.#intake.inbox.frameAt(0)
+    const frame = this.#intake.received.frameAt(0)
     if (frame === undefined || !session.claims(frame)) return false
     this.#state = next(this.#state, "Claimed")
     this.#host.traffic.receivedBytesTotal += PREFIX_BYTES + frame.length
@@ -203,7 +203,7 @@ export class Connection implements WireEvents {
   /** Yields whether there is room for the first frame. */
   #keepIfWide(): boolean {
     const { protocol: { wideBytesMax = Infinity }, requestBudget } = this.#host
-    const bytes = this.#mayWaitByChoice ? this.#intake.inbox.lengthAt(0) ?? 0 : 0
+    const bytes = this.#mayWaitByChoice ? this.#intake.received.lengthAt(0) ?? 0 : 0
     if (bytes <= PROMPT_FRAME_BYTES_MAX) return true
     if (!requestBudget.tryKeepWide(bytes, wideBytesMax)) return false
     this.#keptWideBytes = bytes
@@ -221,7 +221,7 @@ export class Connection implements WireEvents {
     if (!this.#keepIfWide()) return this.close("its request was wide, and too many such were waiting for their answers")
     const { credits, frameBytesMax, phases, protocol, traffic } = this.#host
     const weightMax = Math.min(credits, this.#intake.runFramesMax)
-    const { end, fault, requests, weight } = decodeRun(this.#intake.inbox, protocol, frameBytesMax, weightMax)
+    const { end, fault, requests, weight } = decodeRun(this.#intake.received, protocol, frameBytesMax, weightMax)
     if (requests.length === 0) return this.close(fault)
     if (fault !== undefined) this.#closing = { reason: fault }
 
@@ -279,7 +279,7 @@ export class Connection implements WireEvents {
     this.#state = next(this.#state, this.#isThrottled ? "Throttle" : "Written")
     this.#host.responseBudget.release(this)
     this.#chargedBacklogBytes = 0
-    this.#pipelinedRuns = this.#intake.inbox.size > 0 ? this.#pipelinedRuns + 1 : 0
+    this.#pipelinedRuns = this.#intake.received.size > 0 ? this.#pipelinedRuns + 1 : 0
     if (this.#timed !== undefined) this.#host.phases?.add(this.#timed, stopwatchMs())
     this.#host.idleDeadlines.restart(this)
     if (this.#mustConfirm) this.#host.post({ _tag: "Written", connectionId: this.id })

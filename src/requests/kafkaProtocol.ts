@@ -1,6 +1,7 @@
 /** Kafka's protocol as a Processor runs it. Workers import this module by URL. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import { Reader } from "../runtime/Reader.ts"
 import type { Door } from "../schema/credentials.ts"
 import {
   apiKeyOf,
@@ -16,7 +17,6 @@ import { Produce } from "../schema/messages/records.ts"
 import type { ByteCrossing, Protocol } from "../schema/network/Protocol.ts"
 import { inspectBatch, type Inspection, soundBatch } from "../schema/records/inspectBatch.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
-import { Reader } from "../schema/wire/Reader.ts"
 
 export interface KafkaProtocolOptions {
   readonly expandedBytesMax: number

@@ -2,10 +2,10 @@
  * The records of `__consumer_offsets`, in Kafka's formats. The last record of each key is all that matters, so the
  * topic is compacted.
  */
+import { Reader } from "../runtime/Reader.ts"
 import { readVersioned, type RecordBytes, writePrefixed } from "./internalTopics.ts"
 import { type Message, message } from "./wire/Api.ts"
 import type { Decoded, Fields } from "./wire/Field.ts"
-import { Reader } from "./wire/Reader.ts"
 import { array, arrayOf, bytes, int32, int64, int8, string, uuid } from "./wire/types.ts"
 
 interface Format<Key extends Fields, Value extends Fields> {

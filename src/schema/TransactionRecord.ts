@@ -1,9 +1,9 @@
 /** The records of `__transaction_state`, in Kafka's format. Each holds all that is known of one transactional id. */
+import { Reader } from "../runtime/Reader.ts"
 import { type InternalTopic, internalTopic, readVersioned, type RecordBytes, writePrefixed } from "./internalTopics.ts"
 import type { BrokerSettings } from "./settings/BrokerSettings.ts"
 import { message } from "./wire/Api.ts"
 import type { Decoded } from "./wire/Field.ts"
-import { Reader } from "./wire/Reader.ts"
 import { array, arrayOf, int16, int32, int64, int8, string } from "./wire/types.ts"
 
 export const TRANSACTIONS_TOPIC = "__transaction_state"

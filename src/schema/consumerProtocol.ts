@@ -1,7 +1,7 @@
 /** A classic member's metadata is opaque, except that consumers open theirs with the topics that they read. */
+import { Malformed, Reader } from "../runtime/Reader.ts"
 import type { Share } from "./views.ts"
 import { message } from "./wire/Api.ts"
-import { Malformed, Reader } from "./wire/Reader.ts"
 import { array, arrayOf, int16, int32, string } from "./wire/types.ts"
 
 export const CONSUMER_PROTOCOL_TYPE = "consumer"

@@ -1,9 +1,9 @@
 /** The topics in which the coordinators record their decisions. */
+import { Malformed, Reader } from "../runtime/Reader.ts"
 import type { Overrides } from "./CatalogChange.ts"
 import type { BrokerSettings } from "./settings/BrokerSettings.ts"
 import type { Message } from "./wire/Api.ts"
 import type { Fields } from "./wire/Field.ts"
-import { Malformed, Reader } from "./wire/Reader.ts"
 import { Writer } from "./wire/Writer.ts"
 
 /** How it must be created, whoever asks first. */

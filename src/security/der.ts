@@ -1,5 +1,5 @@
 /** As much of DER as key stores and the names in certificates need. */
-import { Malformed } from "../schema/wire/Reader.ts"
+import { Malformed } from "../runtime/Reader.ts"
 
 export interface Element {
   readonly tag: number

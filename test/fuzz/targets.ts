@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { deepStrictEqual, doesNotMatch, equal, ok } from "node:assert/strict"
 import { FramePool } from "../../src/network/state/FramePool.ts"
-import { decodeRun, Inbox } from "../../src/network/state/Inbox.ts"
+import { decodeRun, ReceiveBuffer } from "../../src/network/state/ReceiveBuffer.ts"
 import kafkaProtocol from "../../src/requests/kafkaProtocol.ts"
 import { sharesOf, topicsOfSubscription } from "../../src/schema/consumerProtocol.ts"
 import { apis } from "../../src/schema/messages/apis.ts"
@@ -50,22 +50,22 @@ const frames = [
 ]
 
 const readStream = (stream, { below }) => {
-  const inbox = new Inbox(new FramePool())
+  const received = new ReceiveBuffer(new FramePool())
   let requestCount = 0
   for (let at = 0; at < stream.length;) {
-    inbox.append(stream.subarray(at, at += 1 + below(400)))
+    received.append(stream.subarray(at, at += 1 + below(400)))
     for (
       let run;
-      (run = decodeRun(inbox, protocol, 64 * 1024, 16)).end > 0 || run.fault !== undefined;
-      inbox.cut(run.end)
+      (run = decodeRun(received, protocol, 64 * 1024, 16)).end > 0 || run.fault !== undefined;
+      received.cut(run.end)
     ) {
       doesNotMatch(run.fault ?? "", /broke the decoder/)
-      ok(run.end <= inbox.size)
+      ok(run.end <= received.size)
       if (run.fault !== undefined) return false
       requestCount += run.requests.length
     }
   }
-  return requestCount > 0 && inbox.size === 0
+  return requestCount > 0 && received.size === 0
 }
 
 const readRequest = (frame) => {

@@ -2,7 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/testing/TestClock"
-import { PATTERN_LENGTH_MAX } from "../../src/runtime/patterns.ts"
+import { PATTERN_LENGTH_MAX } from "../../src/requests/patterns.ts"
 import { OFFSETS_TOPIC } from "../../src/schema/internalTopics.ts"
 import {
   DeleteGroups,

@@ -1,9 +1,9 @@
 /** A Kafka client with no behaviour of its own: it sends the request that it is given, at the version given. */
 import * as Effect from "effect/Effect"
+import { Reader } from "../../src/runtime/Reader.ts"
 import { requestCodec } from "../../src/schema/messages/envelope.ts"
 import type { Api } from "../../src/schema/wire/Api.ts"
 import type { Decoded, Encodable } from "../../src/schema/wire/Field.ts"
-import { Reader } from "../../src/schema/wire/Reader.ts"
 import { Writer } from "../../src/schema/wire/Writer.ts"
 import { framed, FrameSocket } from "./FrameSocket.ts"
 

@@ -2,11 +2,11 @@
  * What one partition remembers of its producers: enough to tell the next batch from a retry, a gap or a zombie's.
  * It is derived from the batches in the log, by the same `record` both live and on replay, and is handed the time.
  */
+import { Malformed, Reader } from "../../runtime/Reader.ts"
 import { RecencyMap } from "../../runtime/RecencyMap.ts"
 import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { type Marker, outcomeOf } from "../../schema/records/marker.ts"
 import { ErrorCode, type Refusal, refusal } from "../../schema/wire/ErrorCode.ts"
-import { Malformed, Reader } from "../../schema/wire/Reader.ts"
 import { Writer } from "../../schema/wire/Writer.ts"
 import { TransactionIndex } from "./TransactionIndex.ts"
 

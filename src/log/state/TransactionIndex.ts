@@ -1,6 +1,6 @@
 /** Where one partition's open and aborted transactions lie: all that a reader needs in order to see only what committed. */
+import type { Reader } from "../../runtime/Reader.ts"
 import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
-import type { Reader } from "../../schema/wire/Reader.ts"
 import type { Writer } from "../../schema/wire/Writer.ts"
 import { lastWhere } from "./IndexTable.ts"
 

@@ -3,7 +3,7 @@ import type { Charge } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import { type Claim, laneFor, type RequestBudget } from "./budgets.ts"
 import type { FramePool } from "./FramePool.ts"
-import { Inbox, PREFIX_BYTES } from "./Inbox.ts"
+import { PREFIX_BYTES, ReceiveBuffer } from "./ReceiveBuffer.ts"
 
 /** What any connection may hold unpaid. So small requests never wait, and a length prefix alone reserves nothing. */
 export const FREE_BYTES = 8 * 1024
@@ -27,30 +27,30 @@ export interface IntakeHost {
 }
 
 export class Intake {
-  readonly inbox: Inbox
+  readonly received: ReceiveBuffer
   /** How many frames the next run may have. */
   runFramesMax: number = RUN_FRAMES_MAX
   /** Lower than the host's until the client has shown who it is. */
   frameBytesMax: number
   readonly #host: IntakeHost
   readonly #onGranted: () => void
-  /** The bytes at the front of the inbox that are paid for, read or not. They end where a frame ends. */
+  /** The bytes at the front of the buffer that are paid for, read or not. They end where a frame ends. */
   #paidBytes = 0
   #lane = 0
   #claim: Claim | undefined
   #progressBytes = Infinity
-  /** The size of the inbox at `mark`, unless it has since given up a frame or been granted memory. */
+  /** The size of the buffer at `mark`, unless it has since given up a frame or been granted memory. */
   #markedBytes: number | undefined
 
   constructor(host: IntakeHost, onGranted: () => void) {
-    this.inbox = new Inbox(host.frames)
+    this.received = new ReceiveBuffer(host.frames)
     this.frameBytesMax = host.frameBytesMax
     this.#host = host
     this.#onGranted = onGranted
   }
 
   get hasRoom(): boolean {
-    return this.inbox.size < this.#paidBytes + FREE_BYTES
+    return this.received.size < this.#paidBytes + FREE_BYTES
   }
 
   get isWaiting(): boolean {
@@ -59,7 +59,7 @@ export class Intake {
 
   /** Whether the first frame is here, and of a kind that may travel in a run. */
   get joinsRun(): boolean {
-    const frame = this.inbox.frameAt(0)
+    const frame = this.received.frameAt(0)
     return frame !== undefined && this.#host.protocol.joinsRun(frame)
   }
 
@@ -68,25 +68,27 @@ export class Intake {
   }
 
   append(chunk: Uint8Array): void {
-    this.inbox.append(chunk)
+    this.received.append(chunk)
     this.#progressBytes += chunk.length
   }
 
   /** Reads the rest of what is paid for and, if `mayPay`, pays for more while there is more. */
   readOn(pull: (target: Uint8Array) => number, mayPay: boolean): void {
     do {
-      if (this.inbox.size < this.#paidBytes) this.#progressBytes += this.inbox.fill(this.#paidBytes + FREE_BYTES, pull)
+      if (this.received.size < this.#paidBytes) {
+        this.#progressBytes += this.received.fill(this.#paidBytes + FREE_BYTES, pull)
+      }
     } while (mayPay && !this.hasRoom && !this.isWaiting && this.#payForNextFrame())
   }
 
   /** Only frames of a run are read ahead. Any behind a long poll would keep their bytes for as long as it waits. */
   #payForNextFrame(): boolean {
     let start = 0
-    for (let count = 1, frame; (frame = this.inbox.frameAt(start)) !== undefined; count++) {
+    for (let count = 1, frame; (frame = this.received.frameAt(start)) !== undefined; count++) {
       if (count === this.runFramesMax || !this.#host.protocol.joinsRun(frame)) return false
       start += PREFIX_BYTES + frame.length
     }
-    const length = this.inbox.lengthAt(start)
+    const length = this.received.lengthAt(start)
     if (length === undefined || !this.isLegal(length)) return false
     const end = start + PREFIX_BYTES + length
     if (start > 0 && end > RUN_BYTES_MAX) return false
@@ -122,7 +124,7 @@ export class Intake {
     const bytes = Math.min(end, this.#paidBytes)
     this.#paidBytes -= bytes
     this.#markedBytes = undefined
-    return { buffer: this.inbox.cut(end), charge: bytes > 0 ? { lane: this.#lane, bytes } : undefined }
+    return { buffer: this.received.cut(end), charge: bytes > 0 ? { lane: this.#lane, bytes } : undefined }
   }
 
   /** Starts to count progress, for `isStalled` to judge later. */
@@ -142,12 +144,12 @@ export class Intake {
   }
 
   mark(): void {
-    this.#markedBytes = this.inbox.size
+    this.#markedBytes = this.received.size
   }
 
   /** Whether the frame that was unfinished at `mark` has hardly grown, though it was free to. */
   get isTrickling(): boolean {
-    return this.#markedBytes !== undefined && !this.isWaiting && this.inbox.size - this.#markedBytes < TRICKLE_BYTES
+    return this.#markedBytes !== undefined && !this.isWaiting && this.received.size - this.#markedBytes < TRICKLE_BYTES
   }
 
   /** Frees the frames before `end`, which go no further. */

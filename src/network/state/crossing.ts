@@ -7,7 +7,7 @@ import type { ByteCrossing, Protocol } from "../../schema/network/Protocol.ts"
 import type { Slice } from "../../schema/Slice.ts"
 import { FramePool } from "./FramePool.ts"
 import { frameResponses } from "./frameResponses.ts"
-import { PREFIX_BYTES } from "./Inbox.ts"
+import { PREFIX_BYTES } from "./ReceiveBuffer.ts"
 
 export type Parcel = Array<unknown>
 

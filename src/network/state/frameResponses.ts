@@ -1,7 +1,7 @@
 /** Encodes the responses of a run, each behind its length: all at once, or a step at a time. */
 import type { Part, Protocol } from "../../schema/network/Protocol.ts"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
-import { PREFIX_BYTES } from "./Inbox.ts"
+import { PREFIX_BYTES } from "./ReceiveBuffer.ts"
 
 export interface Framed {
   readonly slices: ReadonlyArray<Slice>

@@ -1,11 +1,11 @@
 /** The headers around every message, and the plain data in which a request and its response cross threads. */
 import * as Schema from "effect/Schema"
+import { HASHED_TEXT_BYTES_MAX, Malformed, type Reader } from "../../runtime/Reader.ts"
 import type { Part } from "../network/Protocol.ts"
 import type { Inspection } from "../records/inspectBatch.ts"
 import type { Slice } from "../Slice.ts"
 import { type Api, schemaOf } from "../wire/Api.ts"
 import { type Codec, structCodec } from "../wire/Field.ts"
-import { HASHED_TEXT_BYTES_MAX, Malformed, type Reader } from "../wire/Reader.ts"
 import { string } from "../wire/types.ts"
 import { Writer } from "../wire/Writer.ts"
 import { apis } from "./apis.ts"

@@ -4,8 +4,8 @@
  */
 import { ExpandsTooFar } from "../../compression/Codec.ts"
 import { CodecId, expand } from "../../compression/Compression.ts"
+import { Malformed } from "../../runtime/Reader.ts"
 import { ErrorCode } from "../wire/ErrorCode.ts"
-import { Malformed } from "../wire/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"
 import { recordBytesOf, RecordCursor } from "./readRecords.ts"
 

@@ -1,5 +1,5 @@
 /** The control batch that ends a transaction in one partition, in Kafka's format. */
-import { Reader } from "../wire/Reader.ts"
+import { Reader } from "../../runtime/Reader.ts"
 import { Writer } from "../wire/Writer.ts"
 import { buildBatch } from "./buildBatch.ts"
 import { eachRecord } from "./readRecords.ts"

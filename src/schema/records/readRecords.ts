@@ -4,7 +4,7 @@
  */
 import { asBuffer } from "../../compression/Codec.ts"
 import { expand, EXPANDED_BYTES_CEILING } from "../../compression/Compression.ts"
-import { Malformed } from "../wire/Reader.ts"
+import { Malformed } from "../../runtime/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"
 
 // Steps through the uncompressed records of one batch, checking every length and allocating nothing.

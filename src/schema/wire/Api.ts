@@ -2,8 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaTransformation from "effect/SchemaTransformation"
+import { Malformed, Reader } from "../../runtime/Reader.ts"
 import { type Codec, type Decoded, type Encodable, type Fields, structCodec } from "./Field.ts"
-import { Malformed, Reader } from "./Reader.ts"
 import { Writer } from "./Writer.ts"
 
 // One declaration of a message yields its type, its codec for each version, and its Schema.

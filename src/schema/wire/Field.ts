@@ -1,7 +1,7 @@
 /** A field of a wire message: its type, the versions that have it, and how to build its codec for one of them. */
 import { isDeepStrictEqual } from "node:util"
 import { compileFunction } from "node:vm"
-import { Malformed, type Reader } from "./Reader.ts"
+import { Malformed, type Reader } from "../../runtime/Reader.ts"
 import { Writer } from "./Writer.ts"
 
 /** One version of a message. Flexible versions have varint lengths and tagged fields. */

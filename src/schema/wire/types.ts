@@ -1,4 +1,5 @@
 /** The protocol's types, from which messages are declared. */
+import { Malformed, type Reader } from "../../runtime/Reader.ts"
 import { byteLengthOf, type Slice } from "../Slice.ts"
 import {
   type Codec,
@@ -10,7 +11,6 @@ import {
   structCodec,
   structFallback
 } from "./Field.ts"
-import { Malformed, type Reader } from "./Reader.ts"
 import type { Writer } from "./Writer.ts"
 
 const STRING_BYTES_MAX = 0x7fff

@@ -59,7 +59,7 @@ interface Bucket {
   readonly atMs: number
 }
 
-export class Ledger {
+export class QuotaUsage {
   /** Two generations, so that forgetting costs nothing per request. An account that is used moves to the recent one. */
   #recent = new Map<string, Bucket>()
   #older = new Map<string, Bucket>()

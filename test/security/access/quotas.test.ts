@@ -6,7 +6,7 @@ import { Fetch, Produce } from "../../../src/schema/messages/records.ts"
 import { AlterClientQuotas, DescribeClientQuotas, MatchType } from "../../../src/schema/messages/security.ts"
 import { Metadata } from "../../../src/schema/messages/topics.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
-import { ACCOUNTS_MAX, Ledger, QuotaIndex } from "../../../src/security/state/quotas.ts"
+import { ACCOUNTS_MAX, QuotaIndex, QuotaUsage } from "../../../src/security/state/quotas.ts"
 import { QUOTAS_MAX } from "../../../src/services/access.ts"
 import {
   batchOf,
@@ -183,13 +183,13 @@ it("chooses among quotas in Kafka's order, and shares an account as the chosen o
 })
 
 it("keeps a bounded number of accounts, and among them the busy ones", () => {
-  const ledger = new Ledger()
-  ledger.charge("busy", 5000, 1000, 0)
+  const usage = new QuotaUsage()
+  usage.charge("busy", 5000, 1000, 0)
   for (const at of range(3 * ACCOUNTS_MAX)) {
-    ledger.charge(`passing ${at}`, 1, 1000, 0)
-    if (at % 1000 === 0) expect(ledger.charge("busy", 0, 1000, 0)).toBe(4000)
+    usage.charge(`passing ${at}`, 1, 1000, 0)
+    if (at % 1000 === 0) expect(usage.charge("busy", 0, 1000, 0)).toBe(4000)
   }
-  expect(ledger.size).toBeLessThanOrEqual(ACCOUNTS_MAX)
+  expect(usage.size).toBeLessThanOrEqual(ACCOUNTS_MAX)
 })
 
 describe("the quota APIs", () => {

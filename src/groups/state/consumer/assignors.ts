@@ -32,12 +32,12 @@ const rankOf = ({ instanceId, memberId }: Subscriber): string => instanceId === 
 
 /** Cuts each topic into runs, so that topics of one size and one set of subscribers are divided alike. */
 export const range: Assignor = function*(subscribers, partitionCounts) {
-  const seats = subscribers.map((subscriber) => ({
+  const assignees = subscribers.map((subscriber) => ({
     ...subscriber,
     rank: rankOf(subscriber),
     share: new Map() as Share
   }))
-  const ranked = seats.toSorted((left, right) => left.rank < right.rank ? -1 : 1)
+  const ranked = assignees.toSorted((left, right) => left.rank < right.rank ? -1 : 1)
   for (const [topicId, count] of partitionCounts) {
     const readers = ranked.filter(({ topicIds }) => topicIds.has(topicId))
     let next = 0
@@ -47,10 +47,10 @@ export const range: Assignor = function*(subscribers, partitionCounts) {
     }
     yield 1 + LOOK_COST * (ranked.length + count)
   }
-  return seats.map(({ share }) => share)
+  return assignees.map(({ share }) => share)
 }
 
-interface Seat {
+interface Assignee {
   readonly topicIds: ReadonlySet<string>
   readonly share: Share
   load: number
@@ -59,14 +59,14 @@ interface Seat {
 /** Where subscriptions differ, one move can make another possible. This bounds the search for them. */
 const BALANCING_PASSES_MAX = 10
 
-const give = (seat: Seat, topicId: string, partition: number): void => {
-  const partitions = seat.share.get(topicId) ?? []
+const give = (assignee: Assignee, topicId: string, partition: number): void => {
+  const partitions = assignee.share.get(topicId) ?? []
   partitions.push(partition)
-  seat.share.set(topicId, partitions)
+  assignee.share.set(topicId, partitions)
 }
 
 /** The first position in `byLoad` whose load is at least `load`. */
-const firstWithLoad = (byLoad: ReadonlyArray<Seat>, load: number): number => {
+const firstWithLoad = (byLoad: ReadonlyArray<Assignee>, load: number): number => {
   let low = 0
   for (let high = byLoad.length; low < high;) {
     const middle = (low + high) >>> 1
@@ -76,17 +76,17 @@ const firstWithLoad = (byLoad: ReadonlyArray<Seat>, load: number): number => {
   return low
 }
 
-/** Changes a load by one. Swapping the seat to the edge of its equals first keeps `byLoad` sorted. */
-const shiftLoad = (byLoad: Array<Seat>, at: number, change: 1 | -1): void => {
-  const seat = byLoad[at]
-  const edge = change === 1 ? firstWithLoad(byLoad, seat.load + 1) - 1 : firstWithLoad(byLoad, seat.load)
+/** Changes a load by one. Swapping the assignee to the edge of its equals first keeps `byLoad` sorted. */
+const shiftLoad = (byLoad: Array<Assignee>, at: number, change: 1 | -1): void => {
+  const assignee = byLoad[at]
+  const edge = change === 1 ? firstWithLoad(byLoad, assignee.load + 1) - 1 : firstWithLoad(byLoad, assignee.load)
   byLoad[at] = byLoad[edge]
-  byLoad[edge] = seat
-  seat.load += change
+  byLoad[edge] = assignee
+  assignee.load += change
 }
 
-/** Moves a partition from this seat to the lightest one that can take it, if that narrows the gap. */
-function* shed(byLoad: Array<Seat>, from: number): Steps<boolean> {
+/** Moves a partition from this assignee to the lightest one that can take it, if that narrows the gap. */
+function* shed(byLoad: Array<Assignee>, from: number): Steps<boolean> {
   const { load, share } = byLoad[from]
   for (let to = 0; byLoad[to].load < load - 1; to++) {
     for (const [topicId, partitions] of share) {
@@ -104,11 +104,11 @@ function* shed(byLoad: Array<Seat>, from: number): Steps<boolean> {
   return false
 }
 
-/** Always takes from the heaviest seat that can give, so that no partition moves without need. */
-function* balance(byLoad: Array<Seat>): Steps<boolean> {
-  const stuck = new Set<Seat>()
+/** Always takes from the heaviest assignee that can give, so that no partition moves without need. */
+function* balance(byLoad: Array<Assignee>): Steps<boolean> {
+  const stuck = new Set<Assignee>()
   let hasMoved = false
-  for (let from = byLoad.length - 1; from > 0; from = byLoad.findLastIndex((seat) => !stuck.has(seat))) {
+  for (let from = byLoad.length - 1; from > 0; from = byLoad.findLastIndex((assignee) => !stuck.has(assignee))) {
     if (yield* shed(byLoad, from)) hasMoved = true
     else stuck.add(byLoad[from])
     yield 1 + LOOK_COST * stuck.size
@@ -124,21 +124,21 @@ export const uniform: Assignor = function*(subscribers, partitionCounts) {
       ([id, count]) => [id, { taken: new Uint8Array(count), readers: 0 }] satisfies [string, unknown]
     )
   )
-  const seats = yield* mapping(subscribers, ({ previous, topicIds }) => {
-    const seat: Seat = { topicIds, share: new Map(), load: 0 }
+  const assignees = yield* mapping(subscribers, ({ previous, topicIds }) => {
+    const assignee: Assignee = { topicIds, share: new Map(), load: 0 }
     for (const topicId of topicIds) topics.get(topicId)!.readers++
     for (const { partitions, topicId } of previous.filter((topic) => topicIds.has(topic.topicId))) {
       const { taken } = topics.get(topicId)!
       for (const partition of partitions.filter((index) => taken[index] === 0)) {
         taken[partition] = 1
-        give(seat, topicId, partition)
-        seat.load++
+        give(assignee, topicId, partition)
+        assignee.load++
       }
     }
-    return seat
+    return assignee
   }, ({ load, topicIds }) => 1 + LOOK_COST * (load + topicIds.size))
 
-  const byLoad = seats.toSorted((left, right) => left.load - right.load)
+  const byLoad = assignees.toSorted((left, right) => left.load - right.load)
   // Topics with few readers have the least choice, so they choose first.
   for (const [topicId, { readers, taken }] of [...topics].sort((left, right) => left[1].readers - right[1].readers)) {
     for (let partition = 0; partition < taken.length && readers > 0; partition++) {
@@ -150,7 +150,7 @@ export const uniform: Assignor = function*(subscribers, partitionCounts) {
     }
   }
   for (let pass = 0; pass < BALANCING_PASSES_MAX; pass++) if (!(yield* balance(byLoad))) break
-  return seats.map(({ share }) => share)
+  return assignees.map(({ share }) => share)
 }
 
 export const assignors = { uniform, range } as const

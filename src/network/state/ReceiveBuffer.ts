@@ -9,7 +9,7 @@ export const PREFIX_BYTES = 4
 const SLACK_BYTES_MAX = 256 * 1024
 const EMPTY = Buffer.alloc(0)
 
-export class Inbox {
+export class ReceiveBuffer {
   size = 0
   #bytes: Buffer = EMPTY
   readonly #pool: FramePool
@@ -33,7 +33,7 @@ export class Inbox {
     this.size += chunk.length
   }
 
-  /** Lets `pull` write straight into the inbox, until that holds `size` bytes at most. */
+  /** Lets `pull` write straight into the buffer, until that holds `size` bytes at most. */
   fill(size: number, pull: (target: Uint8Array) => number): number {
     this.#makeRoom(size)
     const pulled = pull(this.#bytes.subarray(this.size, size))
@@ -64,22 +64,27 @@ export class Inbox {
   }
 }
 
-// Decodes the frames at the front of an inbox that travel as one.
+// Decodes the frames at the front of a ReceiveBuffer that travel as one.
 
 export interface DecodedRun {
   readonly requests: Array<unknown>
-  /** Where its frames end in the inbox. */
+  /** Where its frames end in the buffer. */
   end: number
   weight: number
   /** Why the frame after its last could not be read. The connection closes once the run is answered. */
   fault: string | undefined
 }
 
-export const decodeRun = (inbox: Inbox, protocol: Protocol, frameBytesMax: number, weightMax: number): DecodedRun => {
+export const decodeRun = (
+  received: ReceiveBuffer,
+  protocol: Protocol,
+  frameBytesMax: number,
+  weightMax: number
+): DecodedRun => {
   const run: DecodedRun = { requests: [], end: 0, weight: 0, fault: undefined }
   try {
     while (run.weight < weightMax) {
-      const frame = inbox.frameAt(run.end)
+      const frame = received.frameAt(run.end)
       if (frame === undefined || frame.length > frameBytesMax) break
       const joins = protocol.joinsRun(frame)
       if (!joins && run.end > 0) break

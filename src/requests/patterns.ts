@@ -3,8 +3,8 @@
  * the length of the text. Both are bounded, and the work is done in slices.
  */
 import * as Effect from "effect/Effect"
+import { SLICE_COST, spend } from "../runtime/turns.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
-import { SLICE_COST, spend } from "./turns.ts"
 
 export const PATTERN_LENGTH_MAX = 8192
 export const PATTERN_INSTRUCTIONS_MAX = 10_000
