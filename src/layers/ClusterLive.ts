@@ -8,7 +8,7 @@ import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { type Address, formatAddress, isEveryInterface } from "../schema/settings/listeners.ts"
 import { Acceptor, type ListenerAddress } from "../services/Acceptor.ts"
 import type { Catalog } from "../services/Catalog.ts"
-import { Cluster, type Leader, type Member, Peers } from "../services/Cluster.ts"
+import { ALONE, Cluster, IN_A_CLUSTER, type Leader, type Member, Peers } from "../services/Cluster.ts"
 import { LogStore } from "../services/LogStore.ts"
 import { Settings, Startup } from "../services/Settings.ts"
 import type { StorageError } from "../services/StorageError.ts"
@@ -21,9 +21,10 @@ export const singleBroker = (nodeId: number): Cluster["Service"] => {
   const members: Array<Member> = [{ nodeId, listeners: [] }]
   return Cluster.of({
     isShared: false,
+    traits: ALONE,
     nodeId,
     members,
-    listed: members,
+    listed: [],
     leaderOf: () => leader,
     onChange: constVoid,
     join: (listeners) => Effect.sync(() => void (members[0] = { nodeId, listeners })),
@@ -54,7 +55,27 @@ const SNAPSHOTS_TIMEOUT_MS = 1000
 
 export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Layer.effect(
   Cluster,
-  Effect.map(Effect.all([LogStore, Startup]), ([{ cluster }, settings]) => cluster ?? singleBroker(settings["node.id"]))
+  Effect.gen(function*() {
+    const [{ cluster }, settings] = yield* Effect.all([LogStore, Startup])
+    if (cluster === undefined) return singleBroker(settings["node.id"])
+    // A program's own store states no traits.
+    return Cluster.of({
+      isShared: cluster.isShared,
+      traits: cluster.isShared ? IN_A_CLUSTER : ALONE,
+      nodeId: cluster.nodeId,
+      get members() {
+        return cluster.members
+      },
+      get listed() {
+        return cluster.listed
+      },
+      leaderOf: (topicId, index) => cluster.leaderOf(topicId, index),
+      onChange: (listener, signal) => cluster.onChange(listener, signal),
+      join: (listeners, isListed) => cluster.join(listeners, isListed),
+      refresh: cluster.refresh,
+      traffic: cluster.traffic
+    })
+  })
 )
 
 export const PeersLive: Layer.Layer<Peers, never, Cluster | Catalog | Settings> = Layer.effect(

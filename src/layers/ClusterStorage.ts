@@ -22,7 +22,7 @@ import { follow } from "../fibers/followLoop.ts"
 import { holdLease, keepRoster } from "../fibers/leaseLoop.ts"
 import { newClusterId } from "../log/catalogOf.ts"
 import { Catalog } from "../services/Catalog.ts"
-import { Cluster, type StorageTraffic } from "../services/Cluster.ts"
+import { Cluster, IN_A_CLUSTER, type StorageTraffic } from "../services/Cluster.ts"
 import { Database, failed } from "../services/clusterStorage.ts"
 import { LogStore } from "../services/LogStore.ts"
 import { StorageError } from "../services/StorageError.ts"
@@ -88,6 +88,7 @@ const makeCluster = Effect.fnUntraced(function*(
 
   return Cluster.of({
     isShared: true,
+    traits: IN_A_CLUSTER,
     nodeId,
     get members() {
       return layout.members.filter(isCurrent).map(({ listeners, nodeId }) => ({ nodeId, listeners }))

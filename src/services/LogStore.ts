@@ -105,5 +105,5 @@ export class LogStore extends Context.Service<LogStore, {
    */
   readonly prune: (keep: (topicId: string) => boolean) => Effect.Effect<void, StorageError>
   /** Only a store that brokers share has it. A wrapper must pass it on. */
-  readonly cluster?: Cluster["Service"] | undefined
+  readonly cluster?: Omit<Cluster["Service"], "traits"> | undefined
 }>()("effect-broker/LogStore") {}
