@@ -13,7 +13,7 @@ import type { Slice } from "../schema/Slice.ts"
 import type { Cleaned } from "../schema/storage/SegmentSummary.ts"
 import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../services/LogStore.ts"
 import { attempt, fromThrown, StorageError } from "../services/StorageError.ts"
-import { indexOf, locate, slicesOf } from "./readSegments.ts"
+import { indexOf, locate, slicesOf } from "./LocalLog.ts"
 import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
 
 /** The part of a log's state that its batches do not imply. */

@@ -10,7 +10,7 @@ import { isBefore, type Mark, type RecoveryPoint, Suffix } from "../../schema/st
 import type { JournalEntry } from "../../schema/storage/journalFrame.ts"
 import type { PartitionKey, Snapshot } from "../../services/LogStore.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
-import { indexOf } from "../readSegments.ts"
+import { indexOf } from "../LocalLog.ts"
 import { type Bounds, SegmentedLog } from "../SegmentedLog.ts"
 import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
