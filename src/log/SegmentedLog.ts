@@ -281,3 +281,9 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     if (this.active.sizeBytes > 0) this.segments.push(this.nextSegment(this.endOffset))
   }
 }
+
+/**
+ * Whether a log's append is known never to wait. A wrapper passes on any mark that a log may have, so only the function
+ * itself can tell that it is not wrapped.
+ */
+export const appendsAtOnce = (log: PartitionLog): boolean => log.append === SegmentedLog.prototype.append
