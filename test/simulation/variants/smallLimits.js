@@ -10,12 +10,10 @@ const LIMITS = {
   "log/aborts.ts": { STEP_BYTES: 1000 },
   "fibers/syncLoop.ts": { JOURNALED_BYTES_MAX: 1500, CHECKPOINT_DELAY_MS: 300 },
   "log/compact.ts": { STEP_BYTES: 1000 },
-  "log/LivePartition.ts": { SNAPSHOT_INTERVAL_BYTES: 5000, SNAPSHOT_AT_CLOSE_BYTES_MIN: 1000 },
-  "log/LivePartition.ts": { STEP_BYTES: 1000 },
-  "log/disk/DiskLog.ts": { INDEX_ENTRIES_IN_MEMORY_MAX: 2 },
+  "log/LivePartition.ts": { SNAPSHOT_INTERVAL_BYTES: 5000, SNAPSHOT_AT_CLOSE_BYTES_MIN: 1000, STEP_BYTES: 1000 },
+  "log/disk/DiskLog.ts": { INDEX_ENTRIES_IN_MEMORY_MAX: 2, UNINDEXED_BYTES_MAX: 2000 },
   "log/disk/DiskSegment.ts": { COPIED_BYTES_MAX: 500 },
   "log/disk/Journal.ts": { JOURNAL_BYTES_MAX: 30_000 },
-  "log/disk/DiskLog.ts": { UNINDEXED_BYTES_MAX: 2000 },
   "layers/TransactionCoordinatorLive.ts": { BLOCK_IDS: 3 }
 }
 
