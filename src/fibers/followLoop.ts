@@ -8,7 +8,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import { MIGRATIONS } from "../cluster/postgres/migrations.ts"
+import { laterSchema, MIGRATIONS } from "../cluster/postgres/migrations.ts"
 import * as Sql from "../cluster/postgres/statements.ts"
 import { keyOf } from "../cluster/state/CatalogCopy.ts"
 import type { View } from "../cluster/View.ts"
@@ -78,12 +78,6 @@ const PROPOSALS_MAX = 3
 const MOVES_PER_PROPOSAL_MAX = 5000
 export const NEWS_ROWS_MAX = 5000
 const NEWS_BYTES_MAX = 4 * 2 ** 20
-
-export const laterSchema = (version: number): StorageError =>
-  new StorageError({
-    reason: "Unusable",
-    message: `The database has schema version ${version}, and this broker knows ${MIGRATIONS.length}: upgrade it`
-  })
 
 const wentBack = new StorageError({
   reason: "Unusable",

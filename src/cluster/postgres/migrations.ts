@@ -6,6 +6,7 @@
  *
  * Every table needs a primary key or another replica identity, since the database may publish all of its tables.
  */
+import { StorageError } from "../../services/StorageError.ts"
 import { SCHEMA_1 } from "./schema1.ts"
 import { SCHEMA_2 } from "./schema2.ts"
 
@@ -13,6 +14,12 @@ export const SCHEMA_NAME = "effect_broker"
 export const NEWS_CHANNEL = "effect_broker"
 
 export const MIGRATIONS: ReadonlyArray<string> = [SCHEMA_1, SCHEMA_2]
+
+export const laterSchema = (version: number): StorageError =>
+  new StorageError({
+    reason: "Unusable",
+    message: `The database has schema version ${version}, and this broker knows ${MIGRATIONS.length}: upgrade it`
+  })
 
 /** Any number will do, so long as every broker takes the same one. */
 const MIGRATION_LOCK = 0x6566_6272
