@@ -9,7 +9,7 @@ import type { Groundwork } from "./layers/standardLayers.ts"
 import { openTestBroker } from "./layers/TestBrokerLive.ts"
 import { withMiddleware } from "./layers/withMiddleware.ts"
 import type { Overrides } from "./schema/CatalogChange.ts"
-import type { Placement, TestSetup } from "./schema/embedding/options.ts"
+import type { PortAndDirectory, TestSetup } from "./schema/embedding/options.ts"
 import { givenBy, SettingError, type SettingsInput } from "./schema/settings/BrokerSettings.ts"
 import type { Acceptor } from "./services/Acceptor.ts"
 import type { BrokerError } from "./services/BrokerError.ts"
@@ -32,7 +32,7 @@ export interface Replacements {
   readonly storage?: Layer.Layer<LogStore | Catalog, unknown, unknown>
 }
 
-export interface BrokerOptions<L extends Replacements = {}, R = never> extends Placement {
+export interface BrokerOptions<L extends Replacements = {}, R = never> extends PortAndDirectory {
   /** By Kafka's names, as in `server.properties`. */
   readonly settings?: SettingsInput | undefined
   readonly middleware?: Middleware<R> | undefined

@@ -8,7 +8,7 @@ import { Broker } from "./Broker.ts"
 import type { Position, TopicOptions } from "./schema/embedding/options.ts"
 import { fromBytes, type Payload, toText } from "./schema/embedding/payload.ts"
 import type { BrokerError } from "./services/BrokerError.ts"
-import { type Incoming, localClient, type Outgoing, type Start, type Subscription } from "./services/LocalClient.ts"
+import { type ConsumerRecord, localClient, type ProducerRecord, type Start, type Subscription } from "./services/LocalClient.ts"
 
 /** A stored record does not fit the topic's Schemas. */
 export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError", {
@@ -21,7 +21,7 @@ export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError"
 
 /** A topic with no Schema for keys is written without them, and reads every key as null. */
 export type Publication<K, V> =
-  Omit<Outgoing, "key" | "value"> &
+  Omit<ProducerRecord, "key" | "value"> &
   { readonly value: V } &
   (null extends K ? { readonly key?: K }
     : { readonly key: K })
@@ -91,7 +91,7 @@ const make = <V, K = null>(name: string, definition: Definition<K, V>): Topic<K,
       Effect.withSpan(`publish ${name}`, { kind: "producer", attributes: { "messaging.destination.name": name } })
     )
 
-  const decode = Effect.fnUntraced(function*(record: Incoming, commit: Subscription["commit"]) {
+  const decode = Effect.fnUntraced(function*(record: ConsumerRecord, commit: Subscription["commit"]) {
     const { offset, partition, timestamp } = record
     const read = <A>(part: "key" | "value", decodePart: Decode<A>): Effect.Effect<A, DecodeError> =>
       Effect.mapError(decodePart(record[part]), (cause) => {

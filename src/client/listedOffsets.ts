@@ -1,6 +1,6 @@
 /** Where partitions start and end, as a client learns it: by two ListOffsets requests to their leader. */
 import type { ListOffsets } from "../schema/messages/records.ts"
-import type { Extent } from "../schema/views.ts"
+import type { OffsetRange } from "../schema/views.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import type { Decoded, Encodable } from "../schema/wire/Field.ts"
 
@@ -15,7 +15,7 @@ export interface Asked {
 }
 
 /** By `keyOf`. */
-export type Extents = Map<string, Extent>
+export type Extents = Map<string, OffsetRange>
 
 export const keyOf = (topic: string, partition: number): string => `${topic}:${partition}`
 

@@ -105,7 +105,7 @@ export interface ShardState extends Times {
 }
 
 /** A shard that has been loaded. */
-export interface Running<Shard> {
+export interface LoadedShard<Shard> {
   readonly shard: Shard
   /** Acts on the deadlines up to `due`, or on a slice of them if they are many. */
   readonly advance: (due: number) => void
@@ -132,5 +132,5 @@ export interface Machine<Shard extends ShardState> {
   /** Whether a shard has work to do even if no client asks, and so is loaded without waiting for one. */
   readonly isEager: boolean
   /** The Scope closes when the shard is dropped. */
-  readonly load: (context: ShardContext<Shard>) => Effect.Effect<Running<Shard>, Refusal, Scope.Scope>
+  readonly load: (context: ShardContext<Shard>) => Effect.Effect<LoadedShard<Shard>, Refusal, Scope.Scope>
 }

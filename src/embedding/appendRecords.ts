@@ -9,7 +9,7 @@ import { Produce } from "../schema/messages/records.ts"
 import { buildBatch, type NewRecord, partitionOfKey } from "../schema/records/buildBatch.ts"
 import { inspectBatch } from "../schema/records/inspectBatch.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
-import type { Outgoing } from "../services/LocalClient.ts"
+import type { ProducerRecord } from "../services/LocalClient.ts"
 import type { PartitionLog } from "../services/LogStore.ts"
 import type { LiveTopic, Partition } from "../services/Topics.ts"
 
@@ -26,7 +26,7 @@ interface Draft {
   sizeBytes: number
 }
 
-const toRecord = ({ headers = {}, key, timestamp, value }: Outgoing, nowMs: number): Required<NewRecord> => ({
+const toRecord = ({ headers = {}, key, timestamp, value }: ProducerRecord, nowMs: number): Required<NewRecord> => ({
   timestamp: timestamp ?? nowMs,
   key: toBytes(key),
   value: toBytes(value),
@@ -40,7 +40,7 @@ const sizeOf = ({ headers, key, value }: Required<NewRecord>): number =>
   )
 
 const draftBatches = Effect.fnUntraced(
-  function*(topic: LiveTopic, given: ReadonlyArray<Outgoing>, nextInTurn: () => number) {
+  function*(topic: LiveTopic, given: ReadonlyArray<ProducerRecord>, nextInTurn: () => number) {
     const nowMs = yield* Clock.currentTimeMillis
     const { length } = topic.partitions
     // Half leaves room for the batch's header, and for a codec that makes things larger.
@@ -86,7 +86,7 @@ const admit = Effect.fnUntraced(function*({ partition: { topic: { settings } }, 
 /** Every batch is checked before any is written, so a record that the topic does not take keeps them all out. */
 export const appendRecords = Effect.fnUntraced(function*(
   topic: LiveTopic,
-  given: ReadonlyArray<Outgoing>,
+  given: ReadonlyArray<ProducerRecord>,
   nextInTurn: () => number
 ): Effect.fn.Return<ReadonlyArray<Position>, Refusal> {
   if (topic.isInternal) return yield* Effect.fail(refusal(ErrorCode.InvalidTopic, "It is an internal topic"))

@@ -7,7 +7,7 @@ import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { eachRecord } from "../schema/records/readRecords.ts"
 import { ErrorCode, refusal } from "../schema/wire/ErrorCode.ts"
 import { type BrokerError, cannot } from "../services/BrokerError.ts"
-import type { Incoming } from "../services/LocalClient.ts"
+import type { ConsumerRecord } from "../services/LocalClient.ts"
 import type { Partition } from "../services/Topics.ts"
 
 const STEP_BYTES = 256 * 1024
@@ -17,7 +17,7 @@ const DELETED = refusal(ErrorCode.UnknownTopicOrPartition, "The topic was delete
 export type Expand = (batch: Uint8Array) => Effect.Effect<Uint8Array, BrokerError>
 
 export interface Step {
-  readonly records: Stream.Stream<Incoming, BrokerError>
+  readonly records: Stream.Stream<ConsumerRecord, BrokerError>
   /** Where the next step begins. */
   readonly next: number
   readonly isLast: boolean
@@ -40,7 +40,7 @@ export const readStep = (
     const stable = read.filter(({ batch }) => BatchHeader.baseOffset(batch) < upTo)
     const next = stable.length === 0 ? Math.max(from, upTo) : BatchHeader.lastOffset(stable.at(-1)!.batch) + 1
     const batches = stable.flatMap(({ batch, fate }) => fate === "Committed" ? [batch] : [])
-    const recordsOf = (batch: Uint8Array): Iterable<Incoming> =>
+    const recordsOf = (batch: Uint8Array): Iterable<ConsumerRecord> =>
       Iterable.map(
         Iterable.filter(eachRecord(batch), ({ offset }) => offset >= from),
         (record) => ({ ...record, partition: partition.index })
@@ -52,7 +52,7 @@ export const readStep = (
     return { records, next, isLast: next >= upTo }
   }).pipe(cannot(`read ${partition.topic.name}-${partition.index}`))
 
-export const scanPartition = (expand: Expand, partition: Partition): Stream.Stream<Incoming, BrokerError> =>
+export const scanPartition = (expand: Expand, partition: Partition): Stream.Stream<ConsumerRecord, BrokerError> =>
   Stream.unfold(0, (from) =>
     from === Infinity
       ? Effect.undefined

@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Semaphore from "effect/Semaphore"
-import { type AddressCounts, Pace } from "../network/state/admission.ts"
+import { type AddressCounts, CreationRate } from "../network/state/admission.ts"
 import type { Warn } from "../runtime/rationedLog.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import type { ConnectionLimits } from "../schema/network/Limits.ts"
@@ -12,12 +12,12 @@ import type { Incoming } from "../services/Transport.ts"
 
 export interface ConnectionQuota {
   readonly slots: Semaphore.Semaphore
-  readonly pace: Pace
+  readonly rate: CreationRate
 }
 
 export const makeConnectionQuota = ({ maxConnections, maxCreationRate }: ConnectionLimits): ConnectionQuota => ({
   slots: Semaphore.makeUnsafe(maxConnections),
-  pace: new Pace(maxCreationRate)
+  rate: new CreationRate(maxCreationRate)
 })
 
 export const acceptLoop = Effect.fnUntraced(
@@ -33,7 +33,7 @@ export const acceptLoop = Effect.fnUntraced(
 
     const admit = Effect.fnUntraced(function*(incoming: Incoming) {
       for (const quota of quotas) yield* quota.slots.take(1)
-      const delayMs = Math.max(...quotas.map((quota) => quota.pace.delayMs(monotonicMs(clock))))
+      const delayMs = Math.max(...quotas.map((quota) => quota.rate.delayMs(monotonicMs(clock))))
       if (delayMs > 0) yield* Effect.sleep(delayMs)
 
       const address = incoming.peer.remoteAddress

@@ -62,7 +62,7 @@ export class RemoteClient {
 }
 
 /** A running Processor. Once its Scope has closed, it touches no socket and no file. */
-export interface Running {
+export interface Launched {
   readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
   readonly asBytes: ByteCrossing | undefined
   readonly handOver: (incoming: Incoming) => Handle | undefined
@@ -74,7 +74,7 @@ export type Launch = (
   deliver: (parcel: ReadonlyArray<FromProcessor>) => void,
   adoptedCount: Int32Array,
   tallyRow: TallyRow
-) => Effect.Effect<Running, never, Scope.Scope>
+) => Effect.Effect<Launched, never, Scope.Scope>
 
 /** A place in the pool. It outlives the Processors that fill it. */
 export interface Seat {

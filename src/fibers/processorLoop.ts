@@ -77,7 +77,7 @@ export const processorLoop = Effect.fnUntraced(function*(port: Port, protocol: P
       (connection: Connection) => connection.close(`it left a response unread for ${SEND_DEADLINE_MS} ms`)
     ),
     partingDeadlines: yield* makeDeadlines(PARTING_MS, (connection: Connection) => connection.close()),
-    trickleDeadlines: yield* makeDeadlines(TRICKLE_MS, (connection: Connection) => connection.checkPace()),
+    trickleDeadlines: yield* makeDeadlines(TRICKLE_MS, (connection: Connection) => connection.checkTrickle()),
     backlogDeadlines: yield* makeDeadlines(BACKLOG_MS, (connection: Connection) => connection.chargeBacklog()),
     tasks,
     reception: yield* makeReception(port.post, tasks, limits.handshakesMs ?? Infinity),

@@ -16,7 +16,7 @@ import {
   type Inbox,
   type Machine,
   makeInbox,
-  type Running,
+  type LoadedShard,
   type ShardState,
   type Times,
   UNAVAILABLE
@@ -79,7 +79,7 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
   const { machine, times } = host
   const now = (): number => times().now
   const setAlarm = yield* makeAlarm(now, inbox)
-  let loaded: Running<Shard> & { readonly log: ShardLog } | undefined
+  let loaded: LoadedShard<Shard> & { readonly log: ShardLog } | undefined
   let lifetime = Scope.makeUnsafe()
   /** When the shard was last dropped, or failed to load. */
   let lostAt: number | undefined

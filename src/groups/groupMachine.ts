@@ -14,7 +14,7 @@ import { buildBatch } from "../schema/records/buildBatch.ts"
 import type { Marker } from "../schema/records/marker.ts"
 import { quoted } from "../schema/settings/Setting.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"
-import type { Identity } from "../transactions/state/identity.ts"
+import type { ProducerIdAndEpoch } from "../transactions/state/identity.ts"
 import type { Matched } from "./state/consumer/heartbeat.ts"
 import type { OffsetRecord } from "./state/offsets/PendingOffsets.ts"
 import { type KnownTopic, type Rebalance, Shard, type World } from "./state/Shard.ts"
@@ -73,7 +73,7 @@ export const groupMachine = (
 // Offsets in transactions. They are written as the producer's own batches, so the partition fences them like any other.
 
 export const holdOffsets = (
-  { producerEpoch, producerId }: Identity,
+  { producerEpoch, producerId }: ProducerIdAndEpoch,
   enlistment: Enlistment | undefined,
   offsets: ReadonlyArray<OffsetRecord>
 ): Errand<Shard, Refusal | undefined> =>

@@ -68,7 +68,7 @@ const toIncoming = (socket: Socket, listener: string, options: SocketOptions, tl
 
 /** A broker with no such listener never loads TLS. */
 const followCertificates = (listener: string, tls: TlsOptions) =>
-  Effect.flatMap(Effect.promise(() => import("../security/keyStores.ts")), ({ follow }) => follow(listener, tls))
+  Effect.flatMap(Effect.promise(() => import("../security/keyStores.ts")), ({ followTls }) => followTls(listener, tls))
 
 const listen = Effect.fnUntraced(
   function*(listener: ListenerOptions, options: SocketOptions, onIncoming: (incoming: Incoming) => void) {

@@ -6,7 +6,7 @@ import type { Session } from "../schema/network/Protocol.ts"
 import { byteLengthOf } from "../schema/Slice.ts"
 import type { Wire, WireEvents } from "../services/Transport.ts"
 import type { Deadlines } from "./Deadlines.ts"
-import type { Line } from "./Forwarder.ts"
+import type { ForwardingLine } from "./Forwarder.ts"
 import type { Reception, Tasks } from "./Reception.ts"
 import type { Phases, TimedRun } from "./reports.ts"
 import type { ResponseBudget } from "./state/budgets.ts"
@@ -39,7 +39,7 @@ export interface ConnectionHost extends IntakeHost {
   readonly phases: Phases | undefined
   readonly traffic: { receivedBytesTotal: number; sentBytesTotal: number }
   post(mail: FromProcessor): void
-  onFrame(connection: Connection, line: Line, bytes: number): void
+  onFrame(connection: Connection, line: ForwardingLine, bytes: number): void
   onWaitingForBudget(): void
   onClosed(connection: Connection): void
 }
@@ -57,7 +57,7 @@ export class Connection implements WireEvents {
   #hasHungUp = false
   #mustConfirm = false
   #isThrottled = false
-  #isPaceWatched = false
+  #isTrickleWatched = false
   #isBacklogWatched = false
   #chargedBacklogBytes = 0
   /** The request in hand joins no run, so its client may have chosen how long it waits. */
@@ -130,15 +130,15 @@ export class Connection implements WireEvents {
       this.#host.onFrame(this, this.#lineFor(length), intake.received.size)
     } else if (this.#hasHungUp) {
       this.close()
-    } else if (intake.received.size > 0 && !this.#isPaceWatched) {
-      this.#isPaceWatched = true
+    } else if (intake.received.size > 0 && !this.#isTrickleWatched) {
+      this.#isTrickleWatched = true
       intake.mark()
       this.#host.trickleDeadlines.restart(this)
     }
   }
 
   /** What a frame costs shows only once it is decoded or answered, so this goes by its size and by the one before. */
-  #lineFor(frameBytes: number): Line {
+  #lineFor(frameBytes: number): ForwardingLine {
     const isLarge = frameBytes > PROMPT_FRAME_BYTES_MAX
     this.#mayWaitByChoice = !this.#intake.joinsRun
     if (this.#wasRunWide || (this.#mayWaitByChoice && (isLarge || this.#wasAnswerWide))) return "Wide"
@@ -185,8 +185,8 @@ export class Connection implements WireEvents {
   }
 
   /** The watch is never called off, which would cost every large frame a second visit to the timers. */
-  checkPace(): void {
-    this.#isPaceWatched = false
+  checkTrickle(): void {
+    this.#isTrickleWatched = false
     if (this.#state !== "Unmuted") return
     if (this.#intake.isTrickling) this.close("it sent a frame too slowly")
     else this.#advance()

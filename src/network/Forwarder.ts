@@ -8,7 +8,7 @@ import * as Queue from "effect/Queue"
 import { type FromProcessor, GATHERED_BYTES_MAX, type Requests } from "../schema/network/Mail.ts"
 
 /** `Bulk` is for clients that pipeline or send large batches, and `Wide` for requests that take long by themselves. */
-export type Line = "Prompt" | "Bulk" | "Wide"
+export type ForwardingLine = "Prompt" | "Bulk" | "Wide"
 
 /** Requests go at the end of a turn, or once this much has gathered: then the Handlers work while this thread reads on. */
 const GATHERED_MAX = { connections: 8, bytes: GATHERED_BYTES_MAX }
@@ -21,7 +21,7 @@ export interface Sender {
 
 export interface Forwarder {
   /** For a connection that has a whole frame, among `bytes` in all. Each is in one line at most. */
-  readonly enqueue: (sender: Sender, line: Line, bytes: number) => void
+  readonly enqueue: (sender: Sender, line: ForwardingLine, bytes: number) => void
   onTaken(credits: number): void
   readonly loop: Effect.Effect<never>
 }
@@ -30,7 +30,7 @@ export const makeForwarder = Effect.fnUntraced(function*(
   post: (mail: FromProcessor, frames: Buffer) => void,
   creditsMax: number
 ): Effect.fn.Return<Forwarder> {
-  const lines: Record<Line, Queue.Queue<Sender>> = {
+  const lines: Record<ForwardingLine, Queue.Queue<Sender>> = {
     Prompt: yield* Queue.unbounded<Sender>(),
     Bulk: yield* Queue.unbounded<Sender>(),
     Wide: yield* Queue.unbounded<Sender>()

@@ -6,7 +6,7 @@ import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { baseOffset } from "../schema/records/BatchHeader.ts"
 import { outcomeOf } from "../schema/records/marker.ts"
 import { expandRecords, type LogRecord, recordAt, RecordCursor } from "../schema/records/readRecords.ts"
-import type { Entry, Excerpt, RecordPage, RecordView } from "../schema/views.ts"
+import type { BrowsedEntry, Excerpt, RecordPage, RecordView } from "../schema/views.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import type { Partition } from "../services/Topics.ts"
 
@@ -57,7 +57,7 @@ const expandIfSmall = (batch: Uint8Array): Uint8Array | undefined => {
 }
 
 export interface Opened {
-  readonly entries: ReadonlyArray<Entry>
+  readonly entries: ReadonlyArray<BrowsedEntry>
   readonly expandedBytes: number
   readonly nextOffset: number
 }
@@ -80,7 +80,7 @@ export const openBatch = (batch: Uint8Array, from: number, count: number): Opene
     const gap = { offset: Math.max(from, baseOffset), lastOffset, reason: "This batch is too large to show here" }
     return { entries: [gap], expandedBytes: EXPANDED_BYTES_MAX, nextOffset: lastOffset + 1 }
   }
-  const entries: Array<Entry> = []
+  const entries: Array<BrowsedEntry> = []
   const cursor = new RecordCursor(records)
   for (let left = BatchHeader.recordCount(batch); left > 0; left--) {
     cursor.next()
@@ -111,7 +111,7 @@ export const browse = Effect.fnUntraced(function*(
     return yield* Effect.fail(refusal(ErrorCode.NotLeaderOrFollower, message))
   }
   const log = yield* partition.log
-  const entries: Array<Entry> = []
+  const entries: Array<BrowsedEntry> = []
   let nextOffset = Math.min(Math.max(from, log.startOffset), log.highWatermark)
   let expandedBytes = 0
   const wantsMore = (): boolean =>

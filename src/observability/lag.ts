@@ -1,7 +1,7 @@
 /** Sets what a group has committed, and who holds what, against the ends of the partitions. */
 import type { ClassicDescription, ConsumerDescription } from "../groups/state/describe.ts"
 import { sharesOf } from "../schema/consumerProtocol.ts"
-import type { Extent, GroupSummary, GroupView, MemberView, Position } from "../schema/views.ts"
+import type { OffsetRange, GroupSummary, GroupView, MemberView, PositionView } from "../schema/views.ts"
 
 export interface Commit {
   readonly topic: string
@@ -14,7 +14,7 @@ export interface GroupFacts extends Pick<GroupView, "groupId" | "type" | "state"
   readonly commits: ReadonlyArray<Commit>
 }
 
-export type ExtentOf = (topic: string, partition: number) => Extent | undefined
+export type ExtentOf = (topic: string, partition: number) => OffsetRange | undefined
 
 export const byText = (left: string, right: string): number => left < right ? -1 : left > right ? 1 : 0
 
@@ -44,16 +44,16 @@ export const topicsOf = ({ commits, members }: GroupFacts): Array<string> =>
   [...commits, ...members.flatMap(({ assignment }) => assignment)].map(({ topic }) => topic)
 
 /** Records that were deleted unread can never be read, so they are not lag. */
-const lagOf = (offset: number, { endOffset, startOffset }: Extent): number =>
+const lagOf = (offset: number, { endOffset, startOffset }: OffsetRange): number =>
   Math.max(0, endOffset - Math.max(offset, startOffset))
 
 /** A sum that left out a partition would pass for a group that has caught up. */
-const addLag = (sum: number | null, { committedOffset, lag }: Position): number | null =>
+const addLag = (sum: number | null, { committedOffset, lag }: PositionView): number | null =>
   committedOffset === null ? sum : sum === null || lag === null ? null : sum + lag
 
 export const viewGroup = ({ commits, ...group }: GroupFacts, extentOf: ExtentOf): GroupView => {
-  const byPartition = new Map<string, Position>()
-  const note = (topic: string, partition: number, news: Partial<Position>): void => {
+  const byPartition = new Map<string, PositionView>()
+  const note = (topic: string, partition: number, news: Partial<PositionView>): void => {
     const key = `${partition} ${topic}`
     const endOffset = extentOf(topic, partition)?.endOffset ?? null
     const blank = { topic, partition, committedOffset: null, endOffset, lag: null, memberId: null }

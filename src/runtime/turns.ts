@@ -1,7 +1,7 @@
 /**
  * How long work gives way. All of it shares one budget for each turn of the event loop, and takes its slices in
  * rotation: fifty fibers that each yielded by themselves would still make a turn fifty slices long. Short work never
- * stands in that line. Costs are in the units of `Steps`.
+ * stands in that queue. Costs are in the units of `Steps`.
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -22,7 +22,7 @@ interface Waiter {
   readonly resume: (effect: Effect.Effect<void>) => void
 }
 
-class Line {
+class TurnQueue {
   readonly #dispatcher: Scheduler.SchedulerDispatcher
   /** Each fiber once at most. */
   readonly #waiting: Array<Waiter> = []
@@ -52,10 +52,10 @@ class Line {
   }
 }
 
-/** Brokers that share a thread share its line. */
-const lines = new WeakMap<Scheduler.Scheduler, Line>()
+/** Brokers that share a thread share its queue. */
+const queues = new WeakMap<Scheduler.Scheduler, TurnQueue>()
 
-/** Hears of each slice that a request's work takes in the line, since no Handler's time shows those. */
+/** Hears of each slice that a request's work takes in the queue, since no Handler's time shows those. */
 export const Payer: Context.Reference<(cost: number) => void> = Context.Reference("effect-broker/Payer", {
   defaultValue: (): (cost: number) => void => constVoid
 })
@@ -65,8 +65,8 @@ export const spend = (cost: number): Effect.Effect<void> =>
   Effect.withFiber((fiber) => {
     fiber.getRef(Payer)(cost)
     return Effect.callback(function(resume) {
-      if (!lines.has(this)) lines.set(this, new Line(this))
-      lines.get(this)!.join({ cost, resume })
+      if (!queues.has(this)) queues.set(this, new TurnQueue(this))
+      queues.get(this)!.join({ cost, resume })
     })
   })
 

@@ -1,6 +1,6 @@
 /** A classic member's metadata is opaque, except that consumers open theirs with the topics that they read. */
 import { Malformed, Reader } from "../runtime/Reader.ts"
-import type { Share } from "./views.ts"
+import type { AssignedPartitions } from "./views.ts"
 import { message } from "./wire/Api.ts"
 import { array, arrayOf, int16, int32, string } from "./wire/types.ts"
 
@@ -28,7 +28,7 @@ const Assignment = message("assignment", Infinity, {
 })
 
 /** Empty if the bytes are not a consumer's assignment. */
-export const sharesOf = (protocolType: string, assignment: Uint8Array): ReadonlyArray<Share> => {
+export const sharesOf = (protocolType: string, assignment: Uint8Array): ReadonlyArray<AssignedPartitions> => {
   if (protocolType !== CONSUMER_PROTOCOL_TYPE) return []
   try {
     return Assignment.codec(0).read(new Reader(assignment, ASSIGNMENT_ELEMENTS_MAX)).shares

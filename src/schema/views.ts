@@ -27,7 +27,7 @@ export interface NetworkView {
   readonly handler: HandlerStats
 }
 
-export interface Extent {
+export interface OffsetRange {
   readonly startOffset: number
   /** The high watermark, which is as far as a consumer can read. */
   readonly endOffset: number
@@ -38,7 +38,7 @@ export interface PartitionView {
   /** Null while a cluster has none for it. */
   readonly leader: number | null
   /** Null unless this broker serves it. */
-  readonly log: Extent & { readonly sizeBytes: number } | null
+  readonly log: OffsetRange & { readonly sizeBytes: number } | null
   /** No broker serves it: it has no leader, or this one leads it and cannot open it. */
   readonly isOffline: boolean
 }
@@ -66,7 +66,7 @@ export interface TopicView extends TopicSummary {
   readonly partitions: ReadonlyArray<PartitionView>
 }
 
-export interface Share {
+export interface AssignedPartitions {
   readonly topic: string
   readonly partitions: ReadonlyArray<number>
 }
@@ -76,10 +76,10 @@ export interface MemberView {
   readonly instanceId: string | null
   readonly clientId: string
   readonly clientHost: string
-  readonly assignment: ReadonlyArray<Share>
+  readonly assignment: ReadonlyArray<AssignedPartitions>
 }
 
-export interface Position {
+export interface PositionView {
   readonly topic: string
   readonly partition: number
   readonly committedOffset: number | null
@@ -97,7 +97,7 @@ export interface GroupView {
   /** Null if the end of a partition for which it has committed is not known. */
   readonly lag: number | null
   readonly members: ReadonlyArray<MemberView>
-  readonly positions: ReadonlyArray<Position>
+  readonly positions: ReadonlyArray<PositionView>
 }
 
 export interface GroupSummary {
@@ -141,10 +141,10 @@ export interface Gap {
   readonly reason: string
 }
 
-export type Entry = RecordView | MarkerView | Gap
+export type BrowsedEntry = RecordView | MarkerView | Gap
 
 export interface RecordPage {
-  readonly entries: ReadonlyArray<Entry>
+  readonly entries: ReadonlyArray<BrowsedEntry>
   /** Where to read on. */
   readonly nextOffset: number
 }

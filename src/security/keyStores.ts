@@ -13,7 +13,7 @@ import {
 } from "node:crypto"
 import { readFileSync, statSync } from "node:fs"
 import { createSecureContext } from "node:tls"
-import type { Store, TlsMaterial, TlsOptions } from "../schema/network/Limits.ts"
+import type { TlsStore, TlsMaterial, TlsOptions } from "../schema/network/Limits.ts"
 import { quoted } from "../schema/settings/Setting.ts"
 import { ListenError } from "../services/Transport.ts"
 import { childrenOf, type Element, identifierOf, inside, readElement } from "./der.ts"
@@ -181,13 +181,13 @@ const FILE_TROUBLES: Readonly<Record<string, string>> = {
   EISDIR: "it is a folder"
 }
 
-const contentsOf = (store: Store, keyPassword: string | null): Contents => {
+const contentsOf = (store: TlsStore, keyPassword: string | null): Contents => {
   if ("pem" in store) return readStore(Buffer.from(store.pem), null, keyPassword)
   if (statSync(store.path).size > STORE_BYTES_MAX) throw new Unreadable(`it has over ${STORE_BYTES_MAX} bytes`)
   return readStore(readFileSync(store.path), store.password, keyPassword)
 }
 
-const open = <A>(store: Store, keyPassword: string | null, take: (contents: Contents) => A): Result.Result<A, string> =>
+const open = <A>(store: TlsStore, keyPassword: string | null, take: (contents: Contents) => A): Result.Result<A, string> =>
   Result.try({
     try: () => take(contentsOf(store, keyPassword)),
     catch: (error) => {
@@ -214,14 +214,14 @@ export const loadTls = (
   })
 
 /** It differs once the file is written, replaced or linked elsewhere. */
-const stampOf = (store: Store | undefined): string => {
+const stampOf = (store: TlsStore | undefined): string => {
   if (store === undefined || "pem" in store) return ""
   const status = Result.getOrUndefined(Result.try(() => statSync(store.path)))
   return `${status?.ino}/${status?.size}/${status?.ctimeMs}`
 }
 
 /** Yields what a new connection is to use. Each call looks at the files, which costs far less than a handshake. */
-export const follow = Effect.fnUntraced(function*(
+export const followTls = Effect.fnUntraced(function*(
   listener: string,
   options: TlsOptions
 ): Effect.fn.Return<() => TlsMaterial, ListenError, Scope.Scope> {

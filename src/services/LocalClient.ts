@@ -11,7 +11,7 @@ import type { LogRecord } from "../schema/records/readRecords.ts"
 import type { BrokerError } from "./BrokerError.ts"
 import type { LiveTopic } from "./Topics.ts"
 
-export interface Outgoing {
+export interface ProducerRecord {
   readonly key?: Payload | undefined
   readonly value: Payload
   readonly headers?: Readonly<Record<string, Payload>> | undefined
@@ -20,13 +20,13 @@ export interface Outgoing {
   readonly timestamp?: number | undefined
 }
 
-export interface Incoming extends LogRecord, Position {}
+export interface ConsumerRecord extends LogRecord, Position {}
 
 /** Where to read a partition from, if the group has committed no offset that the log still reaches. */
 export type Start = "earliest" | "latest"
 
 export interface Subscription {
-  readonly records: Stream.Stream<Incoming, BrokerError>
+  readonly records: Stream.Stream<ConsumerRecord, BrokerError>
   /** Stores `offset` as the next one that the group is to read. */
   readonly commit: (next: Position) => Effect.Effect<void, BrokerError>
 }
@@ -38,10 +38,10 @@ export class LocalClient extends Context.Service<LocalClient, {
   /** Returns once all are committed, as with `acks=all`. */
   readonly append: (
     topic: LiveTopic,
-    records: ReadonlyArray<Outgoing>
+    records: ReadonlyArray<ProducerRecord>
   ) => Effect.Effect<ReadonlyArray<Position>, BrokerError>
   /** What the topic holds now, partition by partition. */
-  readonly scan: (topic: LiveTopic) => Stream.Stream<Incoming, BrokerError>
+  readonly scan: (topic: LiveTopic) => Stream.Stream<ConsumerRecord, BrokerError>
   /** Follows every partition, from the group's offsets. */
   readonly subscribe: (
     topic: LiveTopic,

@@ -7,7 +7,7 @@ import type { Shard } from "../groups/state/Shard.ts"
 import type { Enlistment } from "../log/state/ProducerState.ts"
 import type { Marker } from "../schema/records/marker.ts"
 import type { ErrorCode, Refusal } from "../schema/wire/ErrorCode.ts"
-import type { Identity } from "../transactions/state/identity.ts"
+import type { ProducerIdAndEpoch } from "../transactions/state/identity.ts"
 import type { TransactionShard } from "../transactions/state/TransactionShard.ts"
 import type { Client } from "./Router.ts"
 
@@ -43,7 +43,7 @@ export class GroupCoordinator extends Context.Service<
     /** Stores offsets within the producer's transaction. */
     readonly holdOffsets: (
       shardIndex: number,
-      producer: Identity,
+      producer: ProducerIdAndEpoch,
       enlistment: Enlistment | undefined,
       propose: (shard: Shard) => Proposal
     ) => Effect.Effect<Proposal["response"], Refusal>

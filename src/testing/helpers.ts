@@ -21,7 +21,7 @@ import type { TopicSettings } from "../schema/settings/TopicSettings.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { BrokerError, cannot } from "../services/BrokerError.ts"
 import { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"
-import { type Incoming, LocalClient } from "../services/LocalClient.ts"
+import { type ConsumerRecord, LocalClient } from "../services/LocalClient.ts"
 import { LogStore } from "../services/LogStore.ts"
 import { Settings } from "../services/Settings.ts"
 import type { TestBroker } from "../services/TestBroker.ts"
@@ -112,14 +112,14 @@ export const isUpkeepDue = (
     || hasCleaner && policy.includes("compact") && planCompaction(log, settings, nowMs)._tag !== "Wait"
 }
 
-type Running = Effect.Effect<
+type RunningServices = Effect.Effect<
   Context.Context<LocalClient | GroupCoordinator | TransactionCoordinator | LogStore | Settings>,
   BrokerError
 >
 type Helpers = Omit<TestBroker["Service"], "bootstrap" | "inject" | "stop" | "restart">
 
 const asText = (
-  { headers, key, offset, partition, timestamp, value }: Incoming,
+  { headers, key, offset, partition, timestamp, value }: ConsumerRecord,
   encoding?: BufferEncoding
 ): ReadRecord => {
   const text = (bytes: Uint8Array | null): string | null => bytes && toText(bytes, encoding)
@@ -127,7 +127,7 @@ const asText = (
   return { partition, offset, timestamp, key: text(key), value: text(value), headers: named }
 }
 
-export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
+export const makeHelpers = (running: RunningServices, calendar: Calendar): Helpers => {
   const client = Effect.map(running, (services) => Context.get(services, LocalClient))
 
   /** Opens the logs that hold something. After a restart, none is open until it is used. */
@@ -199,7 +199,7 @@ export const makeHelpers = (running: Running, calendar: Calendar): Helpers => {
     read: Effect.fnUntraced(function*(name, options = {}) {
       yield* checked("topic", Name, name)
       const { count = 0, encoding, timeoutMs } = yield* checked("read options", ReadInput, options)
-      let records: ReadonlyArray<Incoming> = []
+      let records: ReadonlyArray<ConsumerRecord> = []
       const obstacle = Effect.gen(function*() {
         // Offsets give the most that there can be, without reading anything.
         const most = (yield* openLogs([name])).reduce((sum, { log }) => sum + log.highWatermark - log.startOffset, 0)

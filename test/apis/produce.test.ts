@@ -62,14 +62,14 @@ describe("Produce", () => {
         const { client, topic } = yield* startWithTopic()
         const sent = altered(
           batchOf(["a", "b"], { codec }),
-          (copy) => copy.writeInt32BE(99, BatchHeader.Position.leaderEpoch)
+          (copy) => copy.writeInt32BE(99, BatchHeader.FieldAt.leaderEpoch)
         )
         yield* produce(client, topic, good)
         yield* produce(client, topic, sent)
         const [stored] = batchesIn((yield* fetchOne(client, topic, { fetchOffset: 1 })).records)
         expect([BatchHeader.baseOffset(stored), BatchHeader.leaderEpoch(stored)]).toEqual([1, 0])
-        expect(Buffer.from(stored.subarray(BatchHeader.Position.magic))).toEqual(
-          sent.subarray(BatchHeader.Position.magic)
+        expect(Buffer.from(stored.subarray(BatchHeader.FieldAt.magic))).toEqual(
+          sent.subarray(BatchHeader.FieldAt.magic)
         )
       })
   )

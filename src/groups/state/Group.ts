@@ -8,7 +8,7 @@ import { quoted } from "../../schema/settings/Setting.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
 
 /** Takes a request's one answer, now or in a later decision. It is released once the records so far are committed. */
-export type Reply<A> = (answer: A) => void
+export type Respond<A> = (answer: A) => void
 
 /** Who sent a request. */
 export interface Caller {
@@ -20,7 +20,7 @@ export interface Caller {
 }
 
 /** A member's proof of life. It is never stored. */
-export interface Session {
+export interface MemberSession {
   deadline: number
   /** Kept only under `group.leave.on.disconnect`. */
   connections?: Set<object>
@@ -40,11 +40,11 @@ export interface ClassicMember {
   /** In order of preference. */
   protocols: Protocols
   assignment: Uint8Array
-  session: Session
+  session: MemberSession
   /** It has not yet been part of a generation. */
   isNew: boolean
-  joining?: Reply<ResponseOf<typeof JoinGroup>> | undefined
-  syncing?: Reply<ResponseOf<typeof SyncGroup>> | undefined
+  joining?: Respond<ResponseOf<typeof JoinGroup>> | undefined
+  syncing?: Respond<ResponseOf<typeof SyncGroup>> | undefined
 }
 
 /** Only `Empty` and `Stable` are stored. A restart forgets a rebalance, and the members begin it again. */
@@ -59,7 +59,7 @@ export interface ClassicGroup {
   leaderId: string | null
   members: Map<string, ClassicMember>
   /** Members that were given an id and have yet to join with it. */
-  readonly pending: Map<string, Session>
+  readonly pending: Map<string, MemberSession>
   /** Members of this generation that have yet to ask for their assignment. */
   readonly unsynced: Set<string>
   /** The end of the wait for joins, or for syncs. */
@@ -87,7 +87,7 @@ export interface ConsumerGroup {
   readonly subscribersByPattern: Map<string, number>
 
   // Never stored.
-  readonly sessions: Map<string, Session>
+  readonly sessions: Map<string, MemberSession>
   readonly revocationDeadlines: Map<string, number>
   /** The version of the broker's topics that the group's hash, and each pattern, was last held against. */
   topicsVersion: number | undefined
@@ -178,7 +178,7 @@ export const STATE_BYTES_MAX = 512 * 2 ** 20
 export const because = (memberId: string, deed: string, given?: string | null): string =>
   `member ${quoted(memberId)} ${deed}${given ? `, saying ${quoted(given)}` : ""}`
 
-export const howSessionEnded = ({ isAbandoned }: Session): string =>
+export const howSessionEnded = ({ isAbandoned }: MemberSession): string =>
   isAbandoned ? "lost its last connection" : "sent no heartbeat within its session timeout"
 
 // Estimates of the memory that group state takes, by which its limits are held. They err on the high side.
@@ -198,7 +198,7 @@ const textBytes = (texts: Iterable<string | null>): number => sum(texts, (text) 
 const partitionBytes = (topics: ReadonlyArray<{ readonly partitions: ReadonlyArray<number> }>): number =>
   sum(topics, ({ partitions }) => ENTRY_BYTES + PARTITION_BYTES * partitions.length)
 
-export const recordBytes = (record: GroupRecord): number => {
+export const footprintOf = (record: GroupRecord): number => {
   if (record.value === null) return 0
   switch (record._tag) {
     case "Offset":

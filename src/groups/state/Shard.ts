@@ -12,8 +12,8 @@ import {
   type Group,
   isVacant,
   newGroup,
-  recordBytes,
-  type Session,
+  footprintOf,
+  type MemberSession,
   STATE_BYTES_MAX
 } from "./Group.ts"
 import { PendingOffsets } from "./offsets/PendingOffsets.ts"
@@ -114,7 +114,7 @@ export class Shard {
   apply(record: GroupRecord): GroupRecord {
     const isNewOffset = record._tag === "Offset" && record.value !== null
     const displaced = replay(isNewOffset ? this.#obtain(record.groupId) : this.touch(record.groupId), record)
-    const [gained, lost] = [recordBytes(record), recordBytes(displaced)]
+    const [gained, lost] = [footprintOf(record), footprintOf(displaced)]
     this.#bytes += gained - lost
     this.cost += RECORD_COST + (gained + lost) / BYTES_PER_COST
     return displaced
@@ -188,7 +188,7 @@ export class Shard {
   }
 
   /** Starts a session's timeout again. */
-  renew(group: Group, session: Session, timeoutMs: number, caller?: Caller): Session {
+  renew(group: Group, session: MemberSession, timeoutMs: number, caller?: Caller): MemberSession {
     if (caller !== undefined && this.world.settings["group.leave.on.disconnect"]) {
       session.connections = (session.connections ?? new Set()).add(caller.connection)
       session.isAbandoned = false

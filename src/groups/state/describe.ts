@@ -5,7 +5,7 @@ import type { ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { metadataOf, NO_BYTES } from "./classic/members.ts"
 import { assignorOf } from "./consumer/assignors.ts"
-import { epochOf, isSettled, targetEpochOf, type TopicPartitions } from "./consumer/membership.ts"
+import { epochOf, isSettled, targetEpochOf, type PartitionsByTopicId } from "./consumer/membership.ts"
 import type { ConsumerGroup, Group } from "./Group.ts"
 import type { Shard } from "./Shard.ts"
 
@@ -68,7 +68,7 @@ export const describeConsumer = (shard: Shard, groupId: string): ConsumerDescrip
   const consumer = group?.consumer
   if (consumer === undefined) return notFound(groupId, group, "consumer")
   shard.cost += 2 * (consumer.members.size + consumer.owners.size)
-  const named = (topics: TopicPartitions = []) => ({
+  const named = (topics: PartitionsByTopicId = []) => ({
     topicPartitions: topics.flatMap(({ partitions, topicId }) => {
       const topic = world.topicsById.get(topicId)
       return topic === undefined ? [] : { topicId, topicName: topic.name, partitions }

@@ -1,12 +1,12 @@
 /** LeaveGroup: members leave by themselves, or an administrator removes them, from a group of either protocol. */
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
-import { identify, type Identity, memberOfInstance } from "./classic/members.ts"
+import { identify, type MemberIdentity, memberOfInstance } from "./classic/members.ts"
 import { completeJoinsIfReady, rebalance, removeMember } from "./classic/rebalance.ts"
 import { eraseMember, reviseEpoch } from "./consumer/membership.ts"
 import { because, type ConsumerGroup, type Group } from "./Group.ts"
 import type { Shard } from "./Shard.ts"
 
-interface Leaver extends Identity {
+interface Leaver extends MemberIdentity {
   readonly reason?: string | null
 }
 
@@ -21,7 +21,7 @@ const leaveClassic = (shard: Shard, { classic, id }: Group, who: Leaver): ErrorC
   return ErrorCode.None
 }
 
-const findConsumer = (consumer: ConsumerGroup, { instanceId, memberId }: Identity): string | ErrorCode => {
+const findConsumer = (consumer: ConsumerGroup, { instanceId, memberId }: MemberIdentity): string | ErrorCode => {
   const found = instanceId === null ? memberId : consumer.membersByInstance.get(instanceId)
   if (found === undefined || !consumer.members.has(found)) return ErrorCode.UnknownMemberId
   return memberId === "" || memberId === found ? found : ErrorCode.FencedInstanceId

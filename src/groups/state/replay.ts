@@ -74,9 +74,9 @@ const indexOwner = (
   }
 }
 
-type ConsumerRecord = Exclude<GroupRecord, { readonly _tag: "Offset" | "ClassicGroup" }>
+type ConsumerGroupRecord = Exclude<GroupRecord, { readonly _tag: "Offset" | "ClassicGroup" }>
 
-const replayConsumer = (group: ConsumerGroup, record: ConsumerRecord): ConsumerRecord => {
+const replayConsumer = (group: ConsumerGroup, record: ConsumerGroupRecord): ConsumerGroupRecord => {
   switch (record._tag) {
     case "GroupEpoch": {
       const value = group.epoch

@@ -5,7 +5,7 @@ import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refuseWaits } from "./classic/members.ts"
 import { expireClassic } from "./classic/rebalance.ts"
 import { expireConsumers, resumeConsumers } from "./consumer/membership.ts"
-import { type Group, hasMembers, newClassicGroup, type Session } from "./Group.ts"
+import { type Group, hasMembers, newClassicGroup, type MemberSession } from "./Group.ts"
 import { isOfLiveTopic, topicsInUse } from "./offsets/stored.ts"
 import { eraseMembership, eraseOffset } from "./removal.ts"
 import { replay } from "./replay.ts"
@@ -92,13 +92,13 @@ export const sweep = (shard: Shard, isTidying: boolean): void => {
 const ALARMS_AT_ONCE_MAX = 32
 const CHORE_SLICE_COST = 1000
 
-function* sessionsOf({ classic, consumer }: Group): Generator<Session> {
+function* sessionsOf({ classic, consumer }: Group): Generator<MemberSession> {
   for (const member of classic.members.values()) yield member.session
   yield* classic.pending.values()
   yield* consumer?.sessions.values() ?? []
 }
 
-const abandon = (shard: Shard, group: Group, session: Session): void => {
+const abandon = (shard: Shard, group: Group, session: MemberSession): void => {
   session.isAbandoned = true
   session.deadline = shard.alarm(group, -Infinity)
 }

@@ -33,7 +33,7 @@ export const RECORD_ERRORS_MAX = 100
 /** A batch that expands further is refused without naming its records, rather than expanded on the main thread. */
 export const RECORD_ERRORS_EXPANDED_BYTES_MAX = 4 * 1024 * 1024
 
-const { Attribute, NO_TIMESTAMP, Position } = BatchHeader
+const { Attribute, NO_TIMESTAMP, FieldAt } = BatchHeader
 const NEEDS_KEY = "A compacted topic takes no record without a key"
 
 const refuse = (
@@ -100,8 +100,8 @@ const recordsRefusal = (
 const restamp = (batch: Uint8Array, isLogAppendTime: boolean, maxTimestamp: number): void => {
   if (BatchHeader.isLogAppendTime(batch) === isLogAppendTime && BatchHeader.maxTimestamp(batch) === maxTimestamp) return
   const others = BatchHeader.attributes(batch) & ~Attribute.logAppendTime
-  BatchHeader.writeInt16(batch, Position.attributes, isLogAppendTime ? others | Attribute.logAppendTime : others)
-  BatchHeader.writeInt64(batch, Position.maxTimestamp, maxTimestamp)
+  BatchHeader.writeInt16(batch, FieldAt.attributes, isLogAppendTime ? others | Attribute.logAppendTime : others)
+  BatchHeader.writeInt64(batch, FieldAt.maxTimestamp, maxTimestamp)
   BatchHeader.seal(batch)
 }
 

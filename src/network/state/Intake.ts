@@ -1,7 +1,7 @@
 /** The reading side of one connection: how far it may read, and what that costs the request budget. */
 import type { Charge } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
-import { type Claim, laneFor, type RequestBudget } from "./budgets.ts"
+import { type PendingCharge, laneFor, type RequestBudget } from "./budgets.ts"
 import type { FramePool } from "./FramePool.ts"
 import { PREFIX_BYTES, ReceiveBuffer } from "./ReceiveBuffer.ts"
 
@@ -37,7 +37,7 @@ export class Intake {
   /** The bytes at the front of the buffer that are paid for, read or not. They end where a frame ends. */
   #paidBytes = 0
   #lane = 0
-  #claim: Claim | undefined
+  #claim: PendingCharge | undefined
   #progressBytes = Infinity
   /** The size of the buffer at `mark`, unless it has since given up a frame or been granted memory. */
   #markedBytes: number | undefined

@@ -27,7 +27,7 @@ export class AddressCounts {
 
 const SECOND_MS = 1000
 
-export class Pace {
+export class CreationRate {
   readonly #intervalMs: number
   /** When the events so far would have ended, had they come evenly. */
   #caughtUpMs = -Infinity

@@ -12,20 +12,20 @@ const HUGE = 2
 /** Of the limit on wide requests, what each lane may keep whatever the others do. */
 const WIDE_RESERVE = 1 / 4
 
-export interface Claim extends Charge {
+export interface PendingCharge extends Charge {
   readonly grant: () => void
 }
 
 interface Lane {
   usedBytes: number
-  readonly waiting: Array<Claim>
+  readonly waiting: Array<PendingCharge>
   /** Turns alternate between the oldest claim, so that none starves, and the newest, which a stalled crowd is not. */
   isNewestsTurn: boolean
 }
 
 export const laneFor = (frameBytes: number): number => LANE_FRAME_BYTES_MAX.findIndex((max) => frameBytes <= max)
 
-const nextIn = ({ isNewestsTurn, waiting }: Lane): Claim | undefined => waiting.at(isNewestsTurn ? -1 : 0)
+const nextIn = ({ isNewestsTurn, waiting }: Lane): PendingCharge | undefined => waiting.at(isNewestsTurn ? -1 : 0)
 
 export class RequestBudget {
   readonly #lanes = LANE_FRAME_BYTES_MAX.map((): Lane => ({ usedBytes: 0, waiting: [], isNewestsTurn: true }))
@@ -105,11 +105,11 @@ export class RequestBudget {
   }
 
   /** The claim is granted by a later `release`, `withdraw` or `grantWaiting`. */
-  wait(claim: Claim): void {
+  wait(claim: PendingCharge): void {
     this.#lineUp(claim.lane, this.#lanes[claim.lane].waiting.push(claim) === 1)
   }
 
-  withdraw(claim: Claim): void {
+  withdraw(claim: PendingCharge): void {
     const { waiting } = this.#lanes[claim.lane]
     waiting.splice(waiting.indexOf(claim), 1)
     this.#lineUp(claim.lane, false)

@@ -4,7 +4,7 @@ import type { KafkaError } from "../wire/ErrorCode.ts"
 /** By Kafka's names, such as `"num.partitions"` or `"retention.ms"`. */
 export type PlainSettings = { readonly [name: string]: string | number | boolean | undefined }
 
-export interface Placement {
+export interface PortAndDirectory {
   /** The port on 127.0.0.1, or 0 for a free one. For another address, give the `listeners` setting. */
   readonly port?: number | undefined
   /** Keeps the data on disk, in this folder. */
@@ -97,7 +97,7 @@ export interface LagOptions extends WaitOptions {
 // /// <reference lib="esnext.disposable" preserve="true" />
 // The broker of `startBroker`, with promises.
 
-export interface StartOptions extends Placement, TestSetup {
+export interface StartOptions extends PortAndDirectory, TestSetup {
   readonly settings?: PlainSettings | undefined
   /** Takes every line of the broker's log. Without it, only errors are printed. */
   readonly log?: ((line: string) => void) | undefined

@@ -3,7 +3,7 @@
 // One end of TLS: as the settings describe it, and as it is once its files are read.
 
 /** A file in PEM or PKCS#12, or PEM that stands in the setting itself. */
-export type Store =
+export type TlsStore =
   & { readonly setting: string }
   & ({
     readonly path: string
@@ -21,10 +21,10 @@ interface TlsPolicy {
 }
 
 export interface TlsOptions extends TlsPolicy {
-  readonly keyStore: Store | undefined
+  readonly keyStore: TlsStore | undefined
   /** Where it differs from the key store's. */
   readonly keyPassword: string | null
-  readonly trustStore: Store | undefined
+  readonly trustStore: TlsStore | undefined
 }
 
 /** Plain data, in PEM and under Node's names. */

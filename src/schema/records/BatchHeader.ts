@@ -17,7 +17,7 @@ export const NO_TIMESTAMP = -1
 export const NO_PRODUCER_ID = -1
 
 /** Where each field lies. */
-export const Position = {
+export const FieldAt = {
   baseOffset: 0,
   length: 8,
   leaderEpoch: 12,
@@ -68,17 +68,17 @@ export const writeInt64 = (bytes: Uint8Array, at: number, value: number): void =
   writeInt32(bytes, at + 4, isLargest ? -1 : value | 0)
 }
 
-export const baseOffset = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.baseOffset)
+export const baseOffset = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + FieldAt.baseOffset)
 
 /** The whole batch, prefix included. It needs only the first `PREFIX_BYTES`. */
 export const sizeBytes = (bytes: Uint8Array, at: number = 0): number =>
-  PREFIX_BYTES + int32(bytes, at + Position.length)
+  PREFIX_BYTES + int32(bytes, at + FieldAt.length)
 
-export const leaderEpoch = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.leaderEpoch)
+export const leaderEpoch = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + FieldAt.leaderEpoch)
 
-export const magic = (bytes: Uint8Array, at: number = 0): number => bytes[at + Position.magic]
+export const magic = (bytes: Uint8Array, at: number = 0): number => bytes[at + FieldAt.magic]
 
-export const attributes = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + Position.attributes)
+export const attributes = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + FieldAt.attributes)
 
 export const codecId = (bytes: Uint8Array, at: number = 0): number => attributes(bytes, at) & Attribute.codec
 
@@ -92,43 +92,43 @@ export const isControl = (bytes: Uint8Array, at: number = 0): boolean =>
   (attributes(bytes, at) & Attribute.control) !== 0
 
 export const lastOffsetDelta = (bytes: Uint8Array, at: number = 0): number =>
-  int32(bytes, at + Position.lastOffsetDelta)
+  int32(bytes, at + FieldAt.lastOffsetDelta)
 
 /** The last offset that the batch covers. After compaction no record need have it. */
 export const lastOffset = (bytes: Uint8Array, at: number = 0): number =>
   baseOffset(bytes, at) + lastOffsetDelta(bytes, at)
 
-export const baseTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.baseTimestamp)
+export const baseTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + FieldAt.baseTimestamp)
 
-export const maxTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.maxTimestamp)
+export const maxTimestamp = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + FieldAt.maxTimestamp)
 
 /** When the batch's tombstones may go, once compaction has said so. */
 export const deleteHorizonMs = (bytes: Uint8Array, at: number = 0): number | undefined =>
   (attributes(bytes, at) & Attribute.deleteHorizon) === 0 ? undefined : baseTimestamp(bytes, at)
 
-export const producerId = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + Position.producerId)
+export const producerId = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + FieldAt.producerId)
 
-export const producerEpoch = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + Position.producerEpoch)
+export const producerEpoch = (bytes: Uint8Array, at: number = 0): number => int16(bytes, at + FieldAt.producerEpoch)
 
-export const baseSequence = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.baseSequence)
+export const baseSequence = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + FieldAt.baseSequence)
 
-export const recordCount = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + Position.recordCount)
+export const recordCount = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + FieldAt.recordCount)
 
 /** Gives a batch its place in a log. The checksum covers neither field. */
 export const stamp = (batch: Uint8Array, offset: number, epoch: number): void => {
-  writeInt64(batch, Position.baseOffset, offset)
-  writeInt32(batch, Position.leaderEpoch, epoch)
+  writeInt64(batch, FieldAt.baseOffset, offset)
+  writeInt32(batch, FieldAt.leaderEpoch, epoch)
 }
 
 const checksum = (bytes: Uint8Array, at: number): number =>
-  crc32c(bytes.subarray(at + Position.attributes, at + sizeBytes(bytes, at)))
+  crc32c(bytes.subarray(at + FieldAt.attributes, at + sizeBytes(bytes, at)))
 
 /** Needs the whole batch. */
 export const hasValidCrc = (bytes: Uint8Array, at: number = 0): boolean =>
-  checksum(bytes, at) === int32(bytes, at + Position.crc) >>> 0
+  checksum(bytes, at) === int32(bytes, at + FieldAt.crc) >>> 0
 
 /** Sets the length and the checksum, after any change to a batch that fills `batch` exactly. */
 export const seal = (batch: Uint8Array): void => {
-  writeInt32(batch, Position.length, batch.length - PREFIX_BYTES)
-  writeInt32(batch, Position.crc, checksum(batch, 0))
+  writeInt32(batch, FieldAt.length, batch.length - PREFIX_BYTES)
+  writeInt32(batch, FieldAt.crc, checksum(batch, 0))
 }

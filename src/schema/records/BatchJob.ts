@@ -8,7 +8,7 @@ import { expandRecords, type LogRecord, recordAt, RecordCursor } from "./readRec
 // Drops records from a batch, for compaction. Those that stay keep their offsets and timestamps. The batch keeps its
 // first and last offset and its producer's fields, so that consumers step past it and idempotence can be replayed.
 
-const { Attribute, Position } = BatchHeader
+const { Attribute, FieldAt } = BatchHeader
 
 /**
  * Yields `batch` itself if nothing changes, and a bare header with a record count of 0 if no record stays.
@@ -38,13 +38,13 @@ export const filterBatch = (
   if (keptCount === isKept.length && newHorizonMs === undefined) return batch
 
   const header = Uint8Array.from(batch.subarray(0, BatchHeader.HEADER_BYTES))
-  BatchHeader.writeInt32(header, Position.recordCount, keptCount)
+  BatchHeader.writeInt32(header, FieldAt.recordCount, keptCount)
   // An empty batch keeps its timestamp, by which retention and producer expiry still judge it.
   if (keptCount === 0) return assembleBatch(header, CodecId.uncompressed, new Uint8Array(0))
-  BatchHeader.writeInt64(header, Position.maxTimestamp, maxTimestamp)
+  BatchHeader.writeInt64(header, FieldAt.maxTimestamp, maxTimestamp)
   if (newHorizonMs !== undefined) {
-    BatchHeader.writeInt16(header, Position.attributes, BatchHeader.attributes(batch) | Attribute.deleteHorizon)
-    BatchHeader.writeInt64(header, Position.baseTimestamp, newHorizonMs)
+    BatchHeader.writeInt16(header, FieldAt.attributes, BatchHeader.attributes(batch) | Attribute.deleteHorizon)
+    BatchHeader.writeInt64(header, FieldAt.baseTimestamp, newHorizonMs)
   }
 
   const shiftMs = BatchHeader.baseTimestamp(batch) - BatchHeader.baseTimestamp(header)

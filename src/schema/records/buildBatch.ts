@@ -7,7 +7,7 @@ import {
   HEADER_BYTES,
   MAGIC,
   NO_PRODUCER_ID,
-  Position,
+  FieldAt,
   writeInt16,
   writeInt32,
   writeInt64
@@ -53,7 +53,7 @@ export const assembleBatch = (header: Uint8Array, codecId: number, records: Uint
   batch.set(header.subarray(0, BatchHeader.HEADER_BYTES))
   batch.set(body, BatchHeader.HEADER_BYTES)
   const attributes = BatchHeader.attributes(header) & ~BatchHeader.Attribute.codec | codecId
-  BatchHeader.writeInt16(batch, BatchHeader.Position.attributes, attributes)
+  BatchHeader.writeInt16(batch, BatchHeader.FieldAt.attributes, attributes)
   BatchHeader.seal(batch)
   return batch
 }
@@ -115,16 +115,16 @@ export const buildBatch = (records: ReadonlyArray<NewRecord>, options: BatchOpti
   records.forEach((record, index) => writeRecord(writer, record.timestamp - baseTimestamp, tailOf(record, index)))
 
   const header = new Uint8Array(HEADER_BYTES)
-  writeInt32(header, Position.leaderEpoch, -1)
-  header[Position.magic] = MAGIC
+  writeInt32(header, FieldAt.leaderEpoch, -1)
+  header[FieldAt.magic] = MAGIC
   const attributes = (options.transactional ? Attribute.transactional : 0) | (options.control ? Attribute.control : 0)
-  writeInt16(header, Position.attributes, attributes)
-  writeInt32(header, Position.lastOffsetDelta, records.length - 1)
-  writeInt64(header, Position.baseTimestamp, baseTimestamp)
-  writeInt64(header, Position.maxTimestamp, records.reduce((max, record) => Math.max(max, record.timestamp), -1))
-  writeInt64(header, Position.producerId, options.producerId ?? NO_PRODUCER_ID)
-  writeInt16(header, Position.producerEpoch, options.producerEpoch ?? -1)
-  writeInt32(header, Position.baseSequence, options.baseSequence ?? -1)
-  writeInt32(header, Position.recordCount, records.length)
+  writeInt16(header, FieldAt.attributes, attributes)
+  writeInt32(header, FieldAt.lastOffsetDelta, records.length - 1)
+  writeInt64(header, FieldAt.baseTimestamp, baseTimestamp)
+  writeInt64(header, FieldAt.maxTimestamp, records.reduce((max, record) => Math.max(max, record.timestamp), -1))
+  writeInt64(header, FieldAt.producerId, options.producerId ?? NO_PRODUCER_ID)
+  writeInt16(header, FieldAt.producerEpoch, options.producerEpoch ?? -1)
+  writeInt32(header, FieldAt.baseSequence, options.baseSequence ?? -1)
+  writeInt32(header, FieldAt.recordCount, records.length)
   return assembleBatch(header, CodecId[options.codec ?? "uncompressed"], writer.toBytes())
 }

@@ -27,7 +27,7 @@ export interface Inspection {
 const ZSTD_SINCE_VERSION = 7
 /** The smallest message of any format, and the least that shows which format it is. */
 const ANY_FORMAT_BYTES_MIN = BatchHeader.PREFIX_BYTES + 14
-const THROUGH_MAGIC_BYTES = BatchHeader.Position.magic + 1
+const THROUGH_MAGIC_BYTES = BatchHeader.FieldAt.magic + 1
 
 const fault = (faultStage: FaultStage, errorCode: ErrorCode, errorMessage: string, expandedBytes = 0): Inspection => ({
   faultStage,

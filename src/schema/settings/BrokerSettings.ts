@@ -2,7 +2,7 @@
 import { isEmptyRecord } from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
-import type { Placement } from "../embedding/options.ts"
+import type { PortAndDirectory } from "../embedding/options.ts"
 import type { listenerTable } from "./authenticationTable.ts"
 import { brokerTable } from "./brokerTable.ts"
 import { clusterConflictIn, isClustered, peerListener } from "./clusterSettings.ts"
@@ -118,7 +118,7 @@ export const defaultBrokerSettings: BrokerSettings = Result.getOrThrow(resolveSe
 
 /** The options as settings. One that is given by its own name wins. */
 export const givenBy = (
-  { directory, port, settings }: Placement & { readonly settings?: object | undefined }
+  { directory, port, settings }: PortAndDirectory & { readonly settings?: object | undefined }
 ): Overrides => ({
   ...port !== undefined && { "listeners": `PLAINTEXT://127.0.0.1:${port}` },
   ...directory !== undefined && { "log.storage": "disk", "log.dir": directory },

@@ -101,7 +101,7 @@ export const decodeTopicId = (bytes: Uint8Array): string | undefined =>
 /** Every later format keeps this much, so that an older broker can say why it refuses. */
 export const FormatOnly = Schema.fromJsonString(Schema.Struct({ format: Schema.Int }))
 
-export const Identity = Schema.fromJsonString(
+export const FolderIdentity = Schema.fromJsonString(
   Schema.Struct({
     format: Schema.Int.check(Schema.isGreaterThan(0)),
     clusterId: Schema.String,
@@ -110,13 +110,13 @@ export const Identity = Schema.fromJsonString(
     checksum: Schema.optionalKey(Schema.Int)
   })
 )
-export type Identity = typeof Identity.Type
+export type FolderIdentity = typeof FolderIdentity.Type
 
 export const encodeIdentity = (clusterId: string, nodeId: number): Uint8Array =>
-  Buffer.from(`${Schema.encodeSync(Identity)({ format: FORMAT, clusterId, nodeId, checksum: crc32c(clusterId) })}\n`)
+  Buffer.from(`${Schema.encodeSync(FolderIdentity)({ format: FORMAT, clusterId, nodeId, checksum: crc32c(clusterId) })}\n`)
 
-export const decodeIdentity = (text: string): Identity | undefined => {
-  const identity = Option.getOrUndefined(Schema.decodeOption(Identity)(text))
+export const decodeIdentity = (text: string): FolderIdentity | undefined => {
+  const identity = Option.getOrUndefined(Schema.decodeOption(FolderIdentity)(text))
   return identity?.checksum === undefined || identity.checksum === crc32c(identity.clusterId) ? identity : undefined
 }
 

@@ -50,7 +50,7 @@ export const message = <F extends Fields>(name: string, flexibleSince: number, f
   return { fields, codec, schema: (version) => schemas[version] ??= schemaOf(name, codec(version)) }
 }
 
-interface Identity {
+interface ApiHead {
   readonly name: string
   readonly key: number
   /** The lowest and highest versions served. */
@@ -60,7 +60,7 @@ interface Identity {
 }
 
 /** A request and its response. */
-export interface Api<Request extends Fields = Fields, Response extends Fields = Fields> extends Identity {
+export interface Api<Request extends Fields = Fields, Response extends Fields = Fields> extends ApiHead {
   readonly request: Message<Request>
   readonly response: Message<Response>
 }
@@ -69,7 +69,7 @@ export type RequestOf<A extends Api> = Decoded<A["request"]["fields"]>
 export type ResponseOf<A extends Api> = Encodable<A["response"]["fields"]>
 
 export const api = <Request extends Fields, Response extends Fields>(
-  declaration: Identity & { readonly request: Request; readonly response: Response }
+  declaration: ApiHead & { readonly request: Request; readonly response: Response }
 ): Api<Request, Response> => ({
   ...declaration,
   request: message(`${declaration.name} request`, declaration.flexibleSince, declaration.request),

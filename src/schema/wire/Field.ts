@@ -5,7 +5,7 @@ import { Malformed, type Reader } from "../../runtime/Reader.ts"
 import { Writer } from "./Writer.ts"
 
 /** One version of a message. Flexible versions have varint lengths and tagged fields. */
-export interface Layout {
+export interface WireLayout {
   readonly version: number
   readonly flexible: boolean
 }
@@ -17,7 +17,7 @@ export interface Codec<Out, In = Out> {
 
 export interface FieldSpec<Out, In> {
   /** Builds the codec. `nullable` says whether this version lets a length be null. */
-  codec(layout: Layout, nullable: boolean): Codec<Out, In>
+  codec(layout: WireLayout, nullable: boolean): Codec<Out, In>
   /** What is read where a version lacks the field, and written where a value omits it. */
   readonly fallback: Out
   readonly since?: number
@@ -58,12 +58,12 @@ export class Field<Out, In = Out, Optional extends boolean = false> {
     return new Field({ ...this.spec, tag })
   }
 
-  isIn({ flexible, version }: Layout): boolean {
+  isIn({ flexible, version }: WireLayout): boolean {
     const { since = 0, tag, until = Infinity } = this.spec
     return version >= since && version <= until && (flexible || tag === undefined)
   }
 
-  codecFor(layout: Layout): Codec<Out, In> {
+  codecFor(layout: WireLayout): Codec<Out, In> {
     return this.spec.codec(layout, layout.version >= (this.spec.nullableSince ?? Infinity))
   }
 }
@@ -133,7 +133,7 @@ export const structFallback = <F extends Fields>(fields: F): Decoded<F> =>
  * The codec is compiled from source text, so that V8 sees each struct's own property names and inlines their codecs: a
  * loop over the members takes several times as long. The text holds only names from our declarations.
  */
-export const structCodec = <F extends Fields>(fields: F, layout: Layout): Codec<Decoded<F>, Encodable<F>> => {
+export const structCodec = <F extends Fields>(fields: F, layout: WireLayout): Codec<Decoded<F>, Encodable<F>> => {
   const members = Object.entries(fields).filter(([, field]) => field.isIn(layout)).map(([name, field]): Member => ({
     name,
     tag: field.spec.tag ?? UNTAGGED,

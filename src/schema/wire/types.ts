@@ -7,7 +7,7 @@ import {
   type Encodable,
   Field,
   type Fields,
-  type Layout,
+  type WireLayout,
   structCodec,
   structFallback
 } from "./Field.ts"
@@ -52,7 +52,7 @@ interface Content<Out, In> {
 const sized = <Out, In>(
   empty: Out,
   classicLength: Field<number>,
-  contentFor: (layout: Layout) => Content<Out, In>
+  contentFor: (layout: WireLayout) => Content<Out, In>
 ): Field<Out, In> =>
   new Field({
     fallback: empty,

@@ -10,8 +10,8 @@ import {
   CONCURRENT,
   EPOCH_MAX,
   FENCED,
-  type Identity,
-  identityOf,
+  type ProducerIdAndEpoch,
+  idAndEpochOf,
   isCurrent,
   isOneBehind,
   lookUp,
@@ -55,17 +55,17 @@ const repeat = (
   request: EndRequest,
   known: Transaction,
   spareId: number
-): Identity | Refusal => {
+): ProducerIdAndEpoch | Refusal => {
   if (known.state === State.Empty || isCommit(known) !== request.committed) return WRONG_STATE
   if (isDecided(known)) return CONCURRENT
-  if (known.producerEpoch <= EPOCH_MAX) return identityOf(known)
+  if (known.producerEpoch <= EPOCH_MAX) return idAndEpochOf(known)
   const renewed = rotated(known, spareId)
   shard.record(request.transactionalId, renewed)
-  return identityOf(renewed)
+  return idAndEpochOf(renewed)
 }
 
 /** Yields what the producer goes on as. `spareId` is a producer id that nobody has, and is needed only at `EPOCH_MAX`. */
-export const endTransaction = (shard: TransactionShard, request: EndRequest, spareId: number): Identity | Refusal => {
+export const endTransaction = (shard: TransactionShard, request: EndRequest, spareId: number): ProducerIdAndEpoch | Refusal => {
   const { committed, raisesEpoch, transactionalId } = request
   const known = lookUp(shard, request)
   if ("errorCode" in known) return known
@@ -79,7 +79,7 @@ export const endTransaction = (shard: TransactionShard, request: EndRequest, spa
   if (!raisesEpoch) {
     if (!isOngoing) return repeat(shard, request, known, spareId)
     shard.record(transactionalId, { ...known, state, protocol: 0 })
-    return identityOf(known)
+    return idAndEpochOf(known)
   }
   if (isDecided(known)) return CONCURRENT
   // A producer cannot know whether a batch that failed had begun its transaction, so it may abort where none is open.
@@ -88,11 +88,11 @@ export const endTransaction = (shard: TransactionShard, request: EndRequest, spa
   const startedAtMs = isOngoing ? known.startedAtMs : shard.timestamp
   const decided = { ...atNextEpoch(known), state, nextProducerId, startedAtMs }
   shard.record(transactionalId, decided)
-  return identityOf(nextProducerId === -1 ? decided : rotated(decided, nextProducerId))
+  return idAndEpochOf(nextProducerId === -1 ? decided : rotated(decided, nextProducerId))
 }
 
 export const markerOf = (decided: Transaction, coordinatorEpoch: number): Marker => ({
-  ...identityOf(decided),
+  ...idAndEpochOf(decided),
   committed: isCommit(decided),
   raisesEpoch: decided.protocol >= KIP_890,
   coordinatorEpoch

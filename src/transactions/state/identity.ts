@@ -6,12 +6,12 @@ import type { TransactionShard } from "./TransactionShard.ts"
 /** The last that a producer is given. One more is left, for the marker that ends its transaction. */
 export const EPOCH_MAX = 32_766
 
-export interface Identity {
+export interface ProducerIdAndEpoch {
   readonly producerId: number
   readonly producerEpoch: number
 }
 
-export interface Claim extends Identity {
+export interface Claim extends ProducerIdAndEpoch {
   readonly transactionalId: string
 }
 
@@ -25,19 +25,19 @@ export const UNKNOWN_PRODUCER = refusal(
   "The transactional id does not belong to this producer id"
 )
 
-export const identityOf = ({ producerEpoch, producerId }: Identity): Identity => ({ producerId, producerEpoch })
+export const idAndEpochOf = ({ producerEpoch, producerId }: ProducerIdAndEpoch): ProducerIdAndEpoch => ({ producerId, producerEpoch })
 
-export const isCurrent = (transaction: Transaction, claim: Identity): boolean =>
+export const isCurrent = (transaction: Transaction, claim: ProducerIdAndEpoch): boolean =>
   claim.producerId === transaction.producerId && claim.producerEpoch === transaction.producerEpoch
   && claim.producerEpoch <= EPOCH_MAX
 
 /** The holder, which has not yet heard of its latest epoch. */
-export const isOneBehind = (transaction: Transaction, claim: Identity): boolean =>
+export const isOneBehind = (transaction: Transaction, claim: ProducerIdAndEpoch): boolean =>
   claim.producerEpoch === transaction.formerEpoch && claim.producerEpoch >= 0
   && claim.producerId === (transaction.producerEpoch === 0 ? transaction.previousProducerId : transaction.producerId)
 
 /** The holder, which has been told of a new producer id that comes into force once its transaction is complete. */
-export const isAhead = (transaction: Transaction, claim: Identity): boolean =>
+export const isAhead = (transaction: Transaction, claim: ProducerIdAndEpoch): boolean =>
   claim.producerId >= 0 && claim.producerId === transaction.nextProducerId
 
 /** The id's state, if the producer id is or has just been its own. */

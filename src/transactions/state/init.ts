@@ -7,8 +7,8 @@ import {
   CONCURRENT,
   EPOCH_MAX,
   FENCED,
-  type Identity,
-  identityOf,
+  type ProducerIdAndEpoch,
+  idAndEpochOf,
   isAhead,
   isCurrent,
   isOneBehind,
@@ -54,7 +54,7 @@ const unused = (producerId: number): Transaction => ({
 })
 
 /** `spareId` is a producer id that nobody has, for a transactional id that is new or out of epochs. */
-export const initProducer = (shard: TransactionShard, request: InitRequest, spareId: number): Identity | Refusal => {
+export const initProducer = (shard: TransactionShard, request: InitRequest, spareId: number): ProducerIdAndEpoch | Refusal => {
   const refused = objection(shard, request)
   if (refused !== undefined) return refused
   const { transactionalId, transactionTimeoutMs: timeoutMs } = request
@@ -65,7 +65,7 @@ export const initProducer = (shard: TransactionShard, request: InitRequest, spar
   if (isHolder && !isRetry && !isCurrent(known, request)) return FENCED
   if (known !== undefined && isDecided(known)) return CONCURRENT
   // A late copy of a request that was answered must not undo what the producer has done since.
-  if (isRetry && known.producerEpoch <= EPOCH_MAX) return identityOf(known)
+  if (isRetry && known.producerEpoch <= EPOCH_MAX) return idAndEpochOf(known)
   if (known?.state === State.Ongoing) {
     abortUnasked(shard, transactionalId, known, isHolder)
     return CONCURRENT
@@ -76,5 +76,5 @@ export const initProducer = (shard: TransactionShard, request: InitRequest, spar
   const after = raised.producerEpoch > EPOCH_MAX ? rotated(before, spareId) : raised
   const formerEpoch = isHolder ? request.producerEpoch : -1
   shard.record(transactionalId, { ...after, formerEpoch, timeoutMs, state: State.Empty, startedAtMs: -1 })
-  return identityOf(after)
+  return idAndEpochOf(after)
 }

@@ -93,7 +93,7 @@ describe("timestamps", () => {
   const flagged = () => withAttribute(at(NOW - 5, NOW - 9), BatchHeader.Attribute.logAppendTime)
 
   it("have their stated maximum corrected", () => {
-    const lying = altered(at(NOW - 5, NOW - 9), (copy) => copy.writeBigInt64BE(-1n, BatchHeader.Position.maxTimestamp))
+    const lying = altered(at(NOW - 5, NOW - 9), (copy) => copy.writeBigInt64BE(-1n, BatchHeader.FieldAt.maxTimestamp))
     expect(new Uint8Array(admit(lying).batch)).toEqual(at(NOW - 5, NOW - 9))
   })
 

@@ -36,7 +36,7 @@ export const altered = (batch: Uint8Array, change: (copy: Buffer) => unknown) =>
 }
 
 export const withAttribute = (batch: Uint8Array, bits: number) =>
-  altered(batch, (copy) => copy[BatchHeader.Position.attributes + 1] |= bits)
+  altered(batch, (copy) => copy[BatchHeader.FieldAt.attributes + 1] |= bits)
 
 /** A sealed batch that claims one record in this codec, and has these bytes after its header. */
 export const withBody = (codecId: number, body: ArrayLike<number>) => {

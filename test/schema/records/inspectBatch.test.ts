@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { compressFrameSync } from "lz4-napi"
 import { compressSync as rawSnappy } from "snappy"
 import { CodecId, compress } from "../../../src/compression/Compression.ts"
-import { Attribute, HEADER_BYTES, Position } from "../../../src/schema/records/BatchHeader.ts"
+import { Attribute, HEADER_BYTES, FieldAt } from "../../../src/schema/records/BatchHeader.ts"
 import { buildBatch } from "../../../src/schema/records/buildBatch.ts"
 import { inspectBatch } from "../../../src/schema/records/inspectBatch.ts"
 import { readRecords } from "../../../src/schema/records/readRecords.ts"
@@ -31,10 +31,10 @@ describe("faults", () => {
     ["null records", null, InvalidRecord],
     ["no bytes", new Uint8Array(0), InvalidRecord],
     ["a batch cut short", good.subarray(0, -1), InvalidRecord],
-    ["a length under 14", unsealed(Position.length + 3, 13), CorruptMessage],
-    ["a negative length", unsealed(Position.length, 0x80), CorruptMessage],
-    ["format 3", unsealed(Position.magic, 3), CorruptMessage],
-    ["format 1", unsealed(Position.magic, 1), InvalidRecord],
+    ["a length under 14", unsealed(FieldAt.length + 3, 13), CorruptMessage],
+    ["a negative length", unsealed(FieldAt.length, 0x80), CorruptMessage],
+    ["format 3", unsealed(FieldAt.magic, 3), CorruptMessage],
+    ["format 1", unsealed(FieldAt.magic, 1), InvalidRecord],
     ["two batches", Buffer.concat([good, good]), InvalidRecord],
     ["zeros after the batch", Buffer.concat([good, Buffer.alloc(12)]), CorruptMessage]
   ])("%s is one of framing", ([, records, errorCode]) => {
@@ -51,10 +51,10 @@ describe("faults", () => {
       altered(good.subarray(0, HEADER_BYTES), (copy) => copy.fill(0xff, 23, 27).fill(0, 57)),
       InvalidRecord
     ],
-    ["a count that disagrees with the offsets", int32At(Position.lastOffsetDelta, 5), InvalidRecord],
+    ["a count that disagrees with the offsets", int32At(FieldAt.lastOffsetDelta, 5), InvalidRecord],
     [
       "a huge count",
-      altered(int32At(Position.recordCount, 2 ** 31 - 1), (copy) => copy.writeInt32BE(2 ** 31 - 2, 23)),
+      altered(int32At(FieldAt.recordCount, 2 ** 31 - 1), (copy) => copy.writeInt32BE(2 ** 31 - 2, 23)),
       InvalidRecord
     ],
     ["a control batch", withAttribute(good, Attribute.control), InvalidRecord],

@@ -14,7 +14,7 @@ import {
   MEMBERS_MAX,
   type Protocols,
   PROTOCOLS_MAX,
-  type Reply
+  type Respond
 } from "../Group.ts"
 import { eraseMembership } from "../removal.ts"
 import type { Shard } from "../Shard.ts"
@@ -38,7 +38,7 @@ interface Join {
   readonly group: Group
   readonly request: JoinRequest
   readonly caller: Caller
-  readonly reply: Reply<JoinResponse>
+  readonly reply: Respond<JoinResponse>
 }
 
 /** From here a member must first ask for an id, so that retried joins do not each leave a member behind. */
@@ -160,7 +160,7 @@ const hasRoom = (shard: Shard, request: JoinRequest, { clientId }: Caller): bool
   return growth <= 0 || (group?.classicBytes ?? 0) + growth <= CLASSIC_GROUP_BYTES_MAX && shard.hasRoom(groupId, growth)
 }
 
-export const joinGroup = (shard: Shard, request: JoinRequest, caller: Caller, reply: Reply<JoinResponse>): void => {
+export const joinGroup = (shard: Shard, request: JoinRequest, caller: Caller, reply: Respond<JoinResponse>): void => {
   const { groupId, instanceId, memberId, sessionTimeoutMs } = request
   const errorCode = checkRequest(shard, request)
   if (errorCode !== ErrorCode.None) return reply({ errorCode, memberId })

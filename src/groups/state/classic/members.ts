@@ -10,7 +10,7 @@ export type SyncResponse = ResponseOf<typeof SyncGroup>
 
 export const NO_BYTES: Uint8Array = new Uint8Array(0)
 
-export interface Identity {
+export interface MemberIdentity {
   readonly memberId: string
   readonly instanceId: string | null
 }
@@ -21,7 +21,7 @@ export const memberOfInstance = (classic: ClassicGroup, instanceId: string): Cla
 }
 
 /** The member that a request speaks for, or why there is none. */
-export const identify = (classic: ClassicGroup, { instanceId, memberId }: Identity): ClassicMember | ErrorCode => {
+export const identify = (classic: ClassicGroup, { instanceId, memberId }: MemberIdentity): ClassicMember | ErrorCode => {
   const member = classic.members.get(memberId)
   if (member !== undefined && (instanceId === null || instanceId === member.instanceId)) return member
   const isTaken = instanceId !== null && memberOfInstance(classic, instanceId) !== undefined
@@ -31,7 +31,7 @@ export const identify = (classic: ClassicGroup, { instanceId, memberId }: Identi
 /** As `identify`, for a request that must also be of the current generation. */
 export const identifyCurrent = (
   classic: ClassicGroup,
-  request: Identity & { readonly generationId: number }
+  request: MemberIdentity & { readonly generationId: number }
 ): ClassicMember | ErrorCode => {
   const member = identify(classic, request)
   return typeof member === "number" || request.generationId === classic.generation

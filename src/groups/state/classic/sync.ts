@@ -10,7 +10,7 @@ import {
   type ClassicMember,
   classicMemberBytes,
   type Group,
-  type Reply
+  type Respond
 } from "../Group.ts"
 import type { Shard } from "../Shard.ts"
 import { answerSync, identifyCurrent, NO_BYTES, type SyncResponse } from "./members.ts"
@@ -45,7 +45,7 @@ const assign = (shard: Shard, group: Group, leader: ClassicMember, request: Sync
   }
 }
 
-export const syncGroup = (shard: Shard, request: SyncRequest, caller: Caller, reply: Reply<SyncResponse>): void => {
+export const syncGroup = (shard: Shard, request: SyncRequest, caller: Caller, reply: Respond<SyncResponse>): void => {
   if (request.groupId === "") return reply({ errorCode: ErrorCode.InvalidGroupId })
   const group = shard.groups.get(request.groupId)
   if (group === undefined) return reply({ errorCode: ErrorCode.UnknownMemberId })

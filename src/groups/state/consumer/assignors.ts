@@ -4,7 +4,7 @@ import { mapping, type Steps } from "../../../runtime/Steps.ts"
 import type { BrokerSettings } from "../../../schema/settings/BrokerSettings.ts"
 import type { ConsumerGroup } from "../Group.ts"
 import type { Shard } from "../Shard.ts"
-import { epochOf, targetEpochOf, topicNamesOf, type TopicPartitions } from "./membership.ts"
+import { epochOf, targetEpochOf, topicNamesOf, type PartitionsByTopicId } from "./membership.ts"
 
 export interface Subscriber {
   readonly memberId: string
@@ -12,17 +12,17 @@ export interface Subscriber {
   /** Only topics that exist. */
   readonly topicIds: ReadonlySet<string>
   /** Its share of the last assignment. */
-  readonly previous: TopicPartitions
+  readonly previous: PartitionsByTopicId
 }
 
 /** Partitions by topic id. */
-export type Share = Map<string, Array<number>>
+export type Assignment = Map<string, Array<number>>
 
 /** Gives a share for each subscriber, in order. */
 export type Assignor = (
   subscribers: ReadonlyArray<Subscriber>,
   partitionCounts: ReadonlyMap<string, number>
-) => Steps<ReadonlyArray<Share>>
+) => Steps<ReadonlyArray<Assignment>>
 
 /** To look at one member, or at one of its topics. */
 const LOOK_COST = 0.05
@@ -35,7 +35,7 @@ export const range: Assignor = function*(subscribers, partitionCounts) {
   const assignees = subscribers.map((subscriber) => ({
     ...subscriber,
     rank: rankOf(subscriber),
-    share: new Map() as Share
+    share: new Map() as Assignment
   }))
   const ranked = assignees.toSorted((left, right) => left.rank < right.rank ? -1 : 1)
   for (const [topicId, count] of partitionCounts) {
@@ -52,7 +52,7 @@ export const range: Assignor = function*(subscribers, partitionCounts) {
 
 interface Assignee {
   readonly topicIds: ReadonlySet<string>
-  readonly share: Share
+  readonly share: Assignment
   load: number
 }
 
@@ -163,7 +163,7 @@ const LARGE_GROUP_INTERVAL_MS = 1000
 /** An assignment that costs more is finished as a chore, and the members hear of it at their next heartbeat. */
 const ASSIGNED_AT_ONCE_COST_MAX = 20_000
 const TOPIC_COST = 0.25
-const NO_SHARE: TopicPartitions = []
+const NO_SHARE: PartitionsByTopicId = []
 
 /** The assignor that most members ask for, or else the broker's first. */
 export const assignorOf = (settings: BrokerSettings, consumer: ConsumerGroup): keyof typeof assignors => {
@@ -173,14 +173,14 @@ export const assignorOf = (settings: BrokerSettings, consumer: ConsumerGroup): k
   return others.reduce((best, name) => votesFor(name) > votesFor(best) ? name : best, first)
 }
 
-const inOrder = (share: Share): TopicPartitions =>
+const inOrder = (share: Assignment): PartitionsByTopicId =>
   [...share.keys()].sort().map((topicId) => ({ topicId, partitions: share.get(topicId)!.sort((a, b) => a - b) }))
 
 /** The target is for the group as it was when this began. If that has changed since, its epoch has risen, and another follows. */
 function* assigning(shard: Shard, groupId: string, consumer: ConsumerGroup): Steps<void> {
   const { settings, topicsByName } = shard.world
   const [epoch, assignor] = [epochOf(consumer), assignors[assignorOf(settings, consumer)]]
-  const shareOf = (memberId: string): TopicPartitions => consumer.targets.get(memberId)?.topics ?? NO_SHARE
+  const shareOf = (memberId: string): PartitionsByTopicId => consumer.targets.get(memberId)?.topics ?? NO_SHARE
   const partitionCounts = new Map<string, number>()
   const subscribers: Array<Subscriber> = []
   for (const [memberId, member] of Array.from(consumer.members)) {

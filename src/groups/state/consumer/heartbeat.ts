@@ -12,7 +12,7 @@ import {
   hasMembers,
   ID_LENGTH_MAX,
   MEMBERS_MAX,
-  recordBytes,
+  footprintOf,
   SUBSCRIBED_TOPICS_MAX
 } from "../Group.ts"
 import { eraseMembership } from "../removal.ts"
@@ -261,7 +261,7 @@ export const consumerHeartbeat = (
   const member = describeMember(former, request, caller)
   const record = { _tag: "Member", groupId, memberId, value: member } as const
   const isNews = formerId !== memberId || !isDeepStrictEqual(former, member)
-  const growth = isNews ? recordBytes(record) - recordBytes({ ...record, value: former ?? null }) : 0
+  const growth = isNews ? footprintOf(record) - footprintOf({ ...record, value: former ?? null }) : 0
   if (growth > 0 && !shard.hasRoom(groupId, growth)) return NO_ROOM
   const { pattern } = member
   if (pattern && matched?.pattern !== pattern && known?.patternVersions.get(pattern) !== shard.world.topicsVersion) {

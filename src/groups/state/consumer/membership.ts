@@ -100,7 +100,7 @@ export const resumeConsumers = (shard: Shard, group: Group, consumer: ConsumerGr
 
 type Progress = Stored<"Progress">
 type Held = Progress["assigned"]
-export type TopicPartitions = Stored<"Target">["topics"]
+export type PartitionsByTopicId = Stored<"Target">["topics"]
 
 /** As they are stored. */
 export const MemberState = { Stable: 0, Revoking: 1, AwaitingRelease: 2 } as const
@@ -118,7 +118,7 @@ type Test = (topicId: string, partition: number) => boolean
 /** A member may have 50,000 topics of a partition each, and a Set or a Map for each would cost far more than a search. */
 const SEARCHED_PARTITIONS_MAX = 16
 
-const within = (topics: TopicPartitions): Test => {
+const within = (topics: PartitionsByTopicId): Test => {
   const byTopic = new Map<string, ReadonlyArray<number> | Set<number>>()
   for (const { partitions, topicId } of topics) {
     const earlier = byTopic.get(topicId)
@@ -135,17 +135,17 @@ const within = (topics: TopicPartitions): Test => {
   }
 }
 
-const some = (topics: TopicPartitions, test: Test): boolean =>
+const some = (topics: PartitionsByTopicId, test: Test): boolean =>
   topics.some(({ partitions, topicId }) => partitions.some((partition) => test(topicId, partition)))
 
-export const isSubset = (part: TopicPartitions, whole: TopicPartitions): boolean => {
+export const isSubset = (part: PartitionsByTopicId, whole: PartitionsByTopicId): boolean => {
   if (part.length === 0) return true
   const isInWhole = within(whole)
   return !some(part, (topicId, partition) => !isInWhole(topicId, partition))
 }
 
 /** The partitions that pass `test`, each with the epoch at which the member was given it. */
-const select = (topics: TopicPartitions, test: Test, before: Progress, epoch: number): Held => {
+const select = (topics: PartitionsByTopicId, test: Test, before: Progress, epoch: number): Held => {
   const heldBefore = new Map(before.assigned.map((held) => [held.topicId, held]))
   return topics.flatMap(({ partitions: all, topicId }) => {
     const partitions = all.filter((partition) => test(topicId, partition))
@@ -165,7 +165,7 @@ export const reconcile = (
   consumer: ConsumerGroup,
   memberId: string,
   current: Progress,
-  owned: TopicPartitions | null
+  owned: PartitionsByTopicId | null
 ): Progress => {
   const stillOwns = (topics: Held): boolean => topics.length > 0 && (owned === null || some(owned, within(topics)))
   if (isSettled(consumer, current) || stillOwns(current.revoking)) return current

@@ -5,7 +5,7 @@ import { TXN_OFFSETS_BY_ID_SINCE, type TxnOffsetCommit } from "../../../schema/m
 import type { RequestOf, ResponseOf } from "../../../schema/wire/Api.ts"
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { identifyCurrent } from "../classic/members.ts"
-import { type Caller, type ConsumerGroup, type Group, hasMembers, ID_LENGTH_MAX, recordBytes } from "../Group.ts"
+import { type Caller, type ConsumerGroup, type Group, hasMembers, ID_LENGTH_MAX, footprintOf } from "../Group.ts"
 import type { KnownTopic, Shard } from "../Shard.ts"
 import type { OffsetRecord } from "./PendingOffsets.ts"
 import { findTopic, missingPartitionCode, TOPIC_IDS_SINCE } from "./stored.ts"
@@ -117,7 +117,7 @@ export const commitOffsets = (shard: Shard, request: CommitRequest, caller: Call
     const { groupId, retentionTimeMs } = request
     const record = offsetRecord(shard, groupId, topic, commit, retentionTimeMs)
     if (typeof record === "number") return record
-    if (!fits(shard, record, recordBytes(record))) return ErrorCode.InvalidCommitOffsetSize
+    if (!fits(shard, record, footprintOf(record))) return ErrorCode.InvalidCommitOffsetSize
     shard.record(record)
     return ErrorCode.None
   })
@@ -159,7 +159,7 @@ export const proposeOffsets = (shard: Shard, request: Request, version: number):
   const response = answerEach(shard, request, asVersion, checkProposer(shard, request, asVersion), (topic, commit) => {
     const record = offsetRecord(shard, request.groupId, topic, commit, -1)
     if (typeof record === "number") return record
-    bytes += recordBytes(record) + request.groupId.length + topic.name.length
+    bytes += footprintOf(record) + request.groupId.length + topic.name.length
     if (bytes > TRANSACTIONAL_COMMIT_BYTES_MAX || !fits(shard, record, bytes)) {
       return ErrorCode.InvalidCommitOffsetSize
     }
