@@ -1,4 +1,5 @@
 /** One connection to a broker, as its client: with TLS and SASL if they are asked for, and one request at a time. */
+import { escapeName, readServerFinal, readServerFirst, writePlain } from "../schema/saslMessages.ts"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -13,18 +14,7 @@ import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
 import type { ClientSecurity, Login } from "../schema/settings/clientSecurity.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import {
-  areEqual,
-  credentialOf,
-  escapeName,
-  newNonce,
-  proofOf,
-  readServerFinal,
-  readServerFirst,
-  saltPassword,
-  sign,
-  writePlain
-} from "../security/scram.ts"
+import { areEqual, credentialOf, newNonce, proofOf, saltPassword, sign } from "../security/scram.ts"
 import { type Call, callOver, PeerError } from "./callOver.ts"
 
 // The client's half of SASL.

@@ -23,5 +23,3 @@ export class ExpandsTooFar extends Error {
 
 /** Loads without awaiting, and from `node_modules` even when this code is bundled. */
 export const load: NodeJS.Require = createRequire(import.meta.url)
-
-export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength)

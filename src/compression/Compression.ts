@@ -1,8 +1,9 @@
 /** The codecs that a batch's records may be compressed with, by the number in its attributes. */
+import { asBuffer } from "../runtime/bytes.ts"
 import type * as Zlib from "node:zlib"
 import type * as Snappy from "snappy"
 import { Malformed, Reader } from "../runtime/Reader.ts"
-import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
+import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 import { lz4 } from "./lz4.ts"
 import { zstd } from "./zstd.ts"
 

@@ -2,9 +2,10 @@
  * LZ4 frames. The library expands a frame without any limit, so the frame is measured first: its sequences state their
  * lengths, and adding them up copies nothing.
  */
+import { asBuffer } from "../runtime/bytes.ts"
 import type * as Lz4 from "lz4-napi"
 import { Malformed } from "../runtime/Reader.ts"
-import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
+import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
 const FRAME_MAGIC = 0x184d2204
 const Flag = { independentBlocks: 0x20, blockChecksums: 0x10, contentSize: 0x08, contentChecksum: 0x04 } as const

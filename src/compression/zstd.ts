@@ -6,9 +6,9 @@
 import type * as Fs from "node:fs"
 import type * as Os from "node:os"
 import { pathToFileURL } from "node:url"
-import { copyBytes } from "../runtime/bytes.ts"
+import { copyBytes, asBuffer } from "../runtime/bytes.ts"
 import { Malformed } from "../runtime/Reader.ts"
-import { asBuffer, type Codec, ExpandsTooFar, load } from "./Codec.ts"
+import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 
 // What Java's consumer asks of Zstandard frames (RFC 8878), beyond what the library has checked in expanding them. The
 // library is given room for all of the output. Java reads through a window, and so holds a frame to the window's size.

@@ -1,6 +1,6 @@
 /** A shard's records on their way to and from its partition. */
+import { asBuffer } from "../runtime/bytes.ts"
 import * as Effect from "effect/Effect"
-import { asBuffer } from "../compression/Codec.ts"
 import { readJudged } from "../log/aborts.ts"
 import type { Enlistment } from "../log/state/ProducerState.ts"
 import { Malformed } from "../runtime/Reader.ts"

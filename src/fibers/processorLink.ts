@@ -1,4 +1,9 @@
-/** The main thread's side of one Processor, for as long as that lives: connections out, requests in, responses out. */
+/**
+ * The main thread's side of one Processor. It hands over new connections, passes requests on to the Handlers, and posts
+ * their responses back. A Processor that dies takes its connections with it, and is replaced.
+ */
+import { roomForThread } from "../runtime/descriptors.ts"
+import type { Launch } from "../network/launch.ts"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -9,17 +14,30 @@ import { OUT_OF_DESCRIPTORS, statsOf } from "../network/reports.ts"
 import { Tally, type TallyRow } from "../network/state/Tally.ts"
 import type { Warn } from "../runtime/rationedLog.ts"
 import type { TlsMaterial } from "../schema/network/Limits.ts"
-import { type Arrival, type FromProcessor, type Handle, noResponses, type ToProcessor } from "../schema/network/Mail.ts"
-import type { ByteCrossing, ProtocolModule } from "../schema/network/Protocol.ts"
+import { type Arrival, type FromProcessor, noResponses } from "../schema/network/Mail.ts"
+import type { ProtocolModule } from "../schema/network/Protocol.ts"
 import type { ProcessorReport, ProcessorStats } from "../schema/network/Stats.ts"
 import { Handler } from "../services/Handler.ts"
 import type { Admitted } from "../services/Processor.ts"
 import { ANONYMOUS, type Client } from "../services/Router.ts"
-import { type Incoming, Transport } from "../services/Transport.ts"
+import { Transport } from "../services/Transport.ts"
 
-// What the main thread keeps of a connection that a Processor owns.
+/** A place in the pool. It outlives the Processors that fill it. */
+export interface Seat {
+  readonly launch: Launch
+  readonly tallyRow: TallyRow
+  readonly newConnections: Queue.Dequeue<Admitted>
+  /** Who wants to know its statistics. If it dies first, its successor answers. */
+  readonly inquiries: Queue.Dequeue<Deferred.Deferred<ProcessorStats>>
+  readonly consult: ProtocolModule["consult"]
+  readonly warn: Warn
+  readonly onReady: Effect.Effect<unknown>
+  /** Completes when the broker begins to stop. */
+  readonly stopping: Effect.Effect<void>
+}
 
-export class RemoteClient {
+/** What the main thread keeps of a connection that a Processor owns. */
+class RemoteClient {
   client: Client
   readonly #release: Effect.Effect<void>
   /** Undefined once it has hung up. */
@@ -61,37 +79,8 @@ export class RemoteClient {
   }
 }
 
-/** A running Processor. Once its Scope has closed, it touches no socket and no file. */
-export interface Launched {
-  readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
-  readonly asBytes: ByteCrossing | undefined
-  readonly handOver: (incoming: Incoming) => Handle | undefined
-  /** Waits for its death, and yields the cause. */
-  readonly death: Effect.Effect<string>
-}
-
-export type Launch = (
-  deliver: (parcel: ReadonlyArray<FromProcessor>) => void,
-  adoptedCount: Int32Array,
-  tallyRow: TallyRow
-) => Effect.Effect<Launched, never, Scope.Scope>
-
-/** A place in the pool. It outlives the Processors that fill it. */
-export interface Seat {
-  readonly launch: Launch
-  readonly tallyRow: TallyRow
-  readonly newConnections: Queue.Dequeue<Admitted>
-  /** Who wants to know its statistics. If it dies first, its successor answers. */
-  readonly inquiries: Queue.Dequeue<Deferred.Deferred<ProcessorStats>>
-  readonly consult: ProtocolModule["consult"]
-  readonly warn: Warn
-  readonly onReady: Effect.Effect<unknown>
-  /** Completes when the broker begins to stop. */
-  readonly stopping: Effect.Effect<void>
-}
-
 /** Yields why the Processor died, or nothing if it has drained. */
-export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
+const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   const handler = yield* Handler
   const transport = yield* Transport
   const scope = yield* Effect.scope
@@ -114,7 +103,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     for (const { handle } of arrivals.slice(Atomics.load(adoptedCount, 0))) transport.discard(handle)
     return Effect.forEach(clients.values(), (client) => client.close(), { discard: true })
   })
-  const running = yield* seat.launch(
+  const launched = yield* seat.launch(
     (parcel) => {
       Queue.offerUnsafe(parcels, parcel)
       Queue.flushUnsafe(parcels)
@@ -122,10 +111,10 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     adoptedCount,
     seat.tallyRow
   )
-  const outbox = makeOutbox(running.post, running.asBytes, (connectionId) => clients.has(connectionId))
+  const outbox = makeOutbox(launched.post, launched.asBytes, (connectionId) => clients.has(connectionId))
 
   const sendOff = (connection: Admitted): Effect.Effect<void> => {
-    const handle = running.handOver(connection.incoming)
+    const handle = launched.handOver(connection.incoming)
     if (handle === undefined) {
       return Effect.andThen(connection.release, seat.warn(OUT_OF_DESCRIPTORS))
     }
@@ -219,7 +208,7 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
   })
 
   return yield* Effect.raceAllFirst([
-    running.death,
+    launched.death,
     drain,
     handOverConnections,
     readMail,
@@ -228,3 +217,17 @@ export const processorLink = Effect.fnUntraced(function*(seat: Seat) {
     answerInquiries
   ])
 }, Effect.scoped)
+
+/** Launches a Processor in the seat, and another whenever that one dies, until one has drained. */
+export const keepFilled = Effect.fnUntraced(function*(seat: Seat) {
+  while (true) {
+    const started = yield* Deferred.make<void>()
+    const onReady = Effect.andThen(Deferred.succeed(started, undefined), seat.onReady)
+    const death = yield* processorLink({ ...seat, onReady })
+    if (death === undefined) return
+    // One that cannot even start would fail again at once.
+    if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
+    yield* Effect.logError(`A Processor died, with its connections, and is being replaced: ${death}`)
+    yield* roomForThread
+  }
+})

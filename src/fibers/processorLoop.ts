@@ -1,17 +1,17 @@
 /** One Processor. The same code runs on a worker and on the main thread: only its Port differs. */
+import type { Port } from "../network/launch.ts"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import { Connection, type ConnectionHost } from "../network/Connection.ts"
-import { makeDeadlines } from "../network/Deadlines.ts"
+import { makeDeadlines, makeTasks } from "../network/Deadlines.ts"
 import { makeForwarder } from "../network/Forwarder.ts"
-import { makeReception, makeTasks } from "../network/Reception.ts"
+import { makeReception } from "../network/Reception.ts"
 import { Phases } from "../network/reports.ts"
 import { RequestBudget, ResponseBudget } from "../network/state/budgets.ts"
-import type { FramePool } from "../network/state/FramePool.ts"
-import { Tally, type TallyRow } from "../network/state/Tally.ts"
+import { Tally } from "../network/state/Tally.ts"
 import type { ProcessorLimits } from "../schema/network/Limits.ts"
-import type { Arrival, FromProcessor, ToProcessor } from "../schema/network/Mail.ts"
+import type { Arrival } from "../schema/network/Mail.ts"
 import type { Protocol } from "../schema/network/Protocol.ts"
 import type { ProcessorReport } from "../schema/network/Stats.ts"
 import { type Attach, Transport } from "../services/Transport.ts"
@@ -26,16 +26,6 @@ export const STALL_MS = 500
 export const TRICKLE_MS = 10_000
 /** How often the kernel is asked what it holds for a muted connection that sends on. */
 export const BACKLOG_MS = 500
-
-export interface Port {
-  readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
-  /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */
-  readonly post: (mail: FromProcessor, frames?: Buffer) => void
-  readonly frames: FramePool
-  /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
-  readonly adoptedCount: Int32Array
-  readonly tallyRow: TallyRow
-}
 
 const reportOf = (host: ConnectionHost, connections: ReadonlyMap<number, Connection>): ProcessorReport => {
   const states = Array.from(connections.values(), ({ state }) => state)

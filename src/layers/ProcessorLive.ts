@@ -1,16 +1,16 @@
 /** The pool: it deals connections out in turn, replaces a Processor that dies, and drains when its Scope closes. */
+import { processorLoop } from "../fibers/processorLoop.ts"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
-import { processorLink, type Seat } from "../fibers/processorLink.ts"
-import { onThisThread, onWorker } from "../network/launch.ts"
+import { keepFilled, type Seat } from "../fibers/processorLink.ts"
+import { onThisThread, onWorker, type Port } from "../network/launch.ts"
 import { makeCloseLog } from "../network/reports.ts"
 import { makeTallyRows } from "../network/state/Tally.ts"
-import { roomForThread } from "../runtime/descriptors.ts"
 import type { PoolOptions, ProcessorLimits } from "../schema/network/Limits.ts"
-import type { ProtocolModule } from "../schema/network/Protocol.ts"
+import type { Protocol, ProtocolModule } from "../schema/network/Protocol.ts"
 import type { ProcessorStats } from "../schema/network/Stats.ts"
 import { Handler } from "../services/Handler.ts"
 import { type Admitted, Processor } from "../services/Processor.ts"
@@ -44,21 +44,9 @@ const openSeat = Effect.fnUntraced(function*(pool: Omit<Seat, "inquiries" | "new
   const ready = yield* Deferred.make<void>()
   const drained = yield* Deferred.make<void>()
 
-  const keepFilled = Effect.gen(function*() {
-    while (true) {
-      const started = yield* Deferred.make<void>()
-      const onReady = Effect.andThen(Deferred.succeed(started, undefined), Deferred.succeed(ready, undefined))
-      const death = yield* processorLink({ ...pool, newConnections, inquiries, onReady })
-      if (death === undefined) return
-      // One that cannot even start would fail again at once.
-      if (!(yield* Deferred.isDone(started))) return yield* Effect.die(new Error(`A Processor did not start: ${death}`))
-      yield* Effect.logError(`A Processor died, with its connections, and is being replaced: ${death}`)
-      yield* roomForThread
-    }
-  })
   yield* supervise(
     "Processor",
-    keepFilled.pipe(
+    keepFilled({ ...pool, newConnections, inquiries, onReady: Deferred.succeed(ready, undefined) }).pipe(
       Effect.onError((cause) => Deferred.failCause(ready, cause)),
       Effect.ensuring(Deferred.succeed(drained, undefined))
     )
@@ -84,7 +72,9 @@ const make = Effect.fnUntraced(function*(protocol: ProtocolModule, options: Pool
   yield* options.workers > 0 ? tellShortfall : Effect.forkScoped(Effect.delay(tellShortfall, SHORTFALL_DELAY_MS))
   const size = Math.max(1, workers)
   const limits = shareOf(options, size)
-  const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, limits, transport)
+  const runHere = (port: Port, made: Protocol) =>
+    Effect.provideService(processorLoop(port, made, limits), Transport, transport)
+  const launch = workers > 0 ? onWorker(protocol, limits) : onThisThread(protocol, runHere)
   const seats = yield* Effect.forEach(
     makeTallyRows(size),
     (tallyRow) => openSeat({ launch, tallyRow, warn, consult: protocol.consult, stopping: stopping.await })

@@ -1,10 +1,16 @@
-/** Many timers of one length, kept by one fiber that sleeps until the earliest. */
+/**
+ * What a Processor's connections wait for, other than their sockets: deadlines, and tasks such as a throttle or a step
+ * of SASL. A connection has no fiber of its own, so these keep the fibers for all of them.
+ */
+import * as FiberMap from "effect/FiberMap"
+import type * as Scope from "effect/Scope"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { RecencyMap } from "../runtime/RecencyMap.ts"
 import { monotonicMs } from "../runtime/time.ts"
 
+/** Many timers of one length, kept by one fiber that sleeps until the earliest. */
 export interface Deadlines<A> {
   /** Starts the timer of `item`, or starts it again. */
   restart(item: A): void
@@ -46,3 +52,24 @@ export const makeDeadlines = <A>(afterMs: number, onExpiry: (item: A) => void): 
       loop
     })
   })
+
+/** Work that runs for a connection while it is muted: one fiber at a time for each, which ends with it. */
+export interface Tasks {
+  /** Interrupts any task that the connection has. */
+  start(connectionId: number, task: Effect.Effect<void>): void
+  cancel(connectionId: number): void
+  /** Dies if a task does. */
+  readonly loop: Effect.Effect<void>
+}
+
+export const makeTasks: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(function*() {
+  const fibers = yield* FiberMap.make<number, void, never>()
+  const run = yield* FiberMap.runtime(fibers)()
+  return {
+    start: (connectionId, task) => void run(connectionId, task),
+    cancel: (connectionId) => {
+      if (FiberMap.hasUnsafe(fibers, connectionId)) run(connectionId, Effect.void)
+    },
+    loop: FiberMap.join(fibers)
+  }
+})

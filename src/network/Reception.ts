@@ -1,37 +1,13 @@
 /** Where a Processor keeps the connections that must show who they are: it bounds them, and runs their sessions. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as FiberMap from "effect/FiberMap"
 import * as Result from "effect/Result"
-import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { monotonicMs } from "../runtime/time.ts"
 import { type FromProcessor, noResponses, type Responses } from "../schema/network/Mail.ts"
 import type { OpenSession, Session, SessionAnswer } from "../schema/network/Protocol.ts"
-import { makeDeadlines } from "./Deadlines.ts"
+import { makeDeadlines, type Tasks } from "./Deadlines.ts"
 import { framedAs } from "./state/frameResponses.ts"
-
-// Work that runs for a connection while it is muted: one fiber at a time for each, which ends with it.
-
-export interface Tasks {
-  /** Interrupts any task that the connection has. */
-  start(connectionId: number, task: Effect.Effect<void>): void
-  cancel(connectionId: number): void
-  /** Dies if a task does. */
-  readonly loop: Effect.Effect<void>
-}
-
-export const makeTasks: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(function*() {
-  const fibers = yield* FiberMap.make<number, void, never>()
-  const run = yield* FiberMap.runtime(fibers)()
-  return {
-    start: (connectionId, task) => void run(connectionId, task),
-    cancel: (connectionId) => {
-      if (FiberMap.hasUnsafe(fibers, connectionId)) run(connectionId, Effect.void)
-    },
-    loop: FiberMap.join(fibers)
-  }
-})
 
 /** Past this the oldest goes, so a crowd that never authenticates cannot keep out a client that does. */
 export const STRANGERS_MAX = 1024

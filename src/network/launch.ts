@@ -1,20 +1,48 @@
-/** The two ways to run a Processor: on a worker thread, or on this one. */
+/**
+ * The two ways to run a Processor: on a worker thread, or on this one. Either way the main thread gets a `Launched` and
+ * the Processor a `Port`, so neither side knows which it is.
+ */
+import type * as Scope from "effect/Scope"
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
-import type { Launch } from "../fibers/processorLink.ts"
-import { processorLoop } from "../fibers/processorLoop.ts"
 import type { ProcessorLimits } from "../schema/network/Limits.ts"
-import type { ToProcessor } from "../schema/network/Mail.ts"
-import type { ProtocolModule } from "../schema/network/Protocol.ts"
-import { Transport } from "../services/Transport.ts"
+import type { FromProcessor, Handle, ToProcessor } from "../schema/network/Mail.ts"
+import type { ByteCrossing, Protocol, ProtocolModule } from "../schema/network/Protocol.ts"
+import type { Incoming } from "../services/Transport.ts"
 import { MainEnd, type Parcel } from "./state/crossing.ts"
 import { FramePool, POOL_BYTES } from "./state/FramePool.ts"
 import type { TallyRow } from "./state/Tally.ts"
 import { takeThread } from "./threads.ts"
+
+/** A running Processor. Once its Scope has closed, it touches no socket and no file. */
+export interface Launched {
+  readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
+  readonly asBytes: ByteCrossing | undefined
+  readonly handOver: (incoming: Incoming) => Handle | undefined
+  /** Waits for its death, and yields the cause. */
+  readonly death: Effect.Effect<string>
+}
+
+export type Launch = (
+  deliver: (parcel: ReadonlyArray<FromProcessor>) => void,
+  adoptedCount: Int32Array,
+  tallyRow: TallyRow
+) => Effect.Effect<Launched, never, Scope.Scope>
+
+/** The Processor's own end of what `Launched` is the other end of. */
+export interface Port {
+  readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
+  /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */
+  readonly post: (mail: FromProcessor, frames?: Buffer) => void
+  readonly frames: FramePool
+  /** Shared memory that holds how many connections the Processor has made its own. It can be read after a crash. */
+  readonly adoptedCount: Int32Array
+  readonly tallyRow: TallyRow
+}
 
 /** The first message to a worker. */
 export interface Setup {
@@ -66,25 +94,16 @@ export const onWorker = (protocol: ProtocolModule, limits: ProcessorLimits): Lau
     }
   })
 
+/** `run` is the loop that a worker's entry would start. */
 export const onThisThread = (
   protocol: ProtocolModule,
-  limits: ProcessorLimits,
-  transport: Transport["Service"]
+  run: (port: Port, protocol: Protocol) => Effect.Effect<void>
 ): Launch =>
   Effect.fnUntraced(function*(deliver, adoptedCount, tallyRow) {
     const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
     const made = protocol.make(protocol.options)
-    const fiber = yield* processorLoop(
-      {
-        parcels,
-        adoptedCount,
-        tallyRow,
-        frames: new FramePool(),
-        post: (mail) => queueMicrotask(() => deliver([mail]))
-      },
-      made,
-      limits
-    ).pipe(Effect.provideService(Transport, transport), Effect.forkScoped)
+    const post: Port["post"] = (mail) => queueMicrotask(() => deliver([mail]))
+    const fiber = yield* Effect.forkScoped(run({ parcels, post, adoptedCount, tallyRow, frames: new FramePool() }, made))
     return {
       asBytes: made.asBytes,
       post: (parcel) => Queue.offerUnsafe(parcels, parcel),

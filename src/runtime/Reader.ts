@@ -1,4 +1,5 @@
 /** A cursor over bytes that came from outside. It checks each length before it reads, and copies nothing unasked. */
+import { asBuffer } from "./bytes.ts"
 
 /** Thrown inside a byte loop. The Schema that fronts the loop turns it into a `SchemaError`. */
 export class Malformed extends Error {}
@@ -17,7 +18,7 @@ export class Reader {
   readonly #elementsMax: number
 
   constructor(bytes: Uint8Array, elementsMax: number) {
-    this.#bytes = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength)
+    this.#bytes = Buffer.isBuffer(bytes) ? bytes : asBuffer(bytes)
     this.#elementsMax = elementsMax
   }
 

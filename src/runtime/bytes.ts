@@ -1,5 +1,8 @@
 import type * as Random from "effect/Random"
 
+/** The same memory, as a Buffer. */
+export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength)
+
 /** Like `target.set(source, at)`, which goes byte by byte when either lies in shared memory. This is one memcpy. */
 export const copyBytes = (target: Buffer, at: number, source: Uint8Array): void => {
   if (source.length > 0) target.fill(source, at, at + source.length)

@@ -1,19 +1,9 @@
 /** The records of `__transaction_state`, in Kafka's format. Each holds all that is known of one transactional id. */
 import { Reader } from "../runtime/Reader.ts"
-import { type InternalTopic, internalTopic, readVersioned, type RecordBytes, writePrefixed } from "./internalTopics.ts"
-import type { BrokerSettings } from "./settings/BrokerSettings.ts"
+import { readVersioned, type RecordBytes, writePrefixed } from "./internalTopics.ts"
 import { message } from "./wire/Api.ts"
 import type { Decoded } from "./wire/Field.ts"
 import { array, arrayOf, int16, int32, int64, int8, string } from "./wire/types.ts"
-
-export const TRANSACTIONS_TOPIC = "__transaction_state"
-
-export const transactionsTopic = (settings: BrokerSettings): InternalTopic =>
-  internalTopic(
-    TRANSACTIONS_TOPIC,
-    settings["transaction.state.log.num.partitions"],
-    settings["transaction.state.log.segment.bytes"]
-  )
 
 /** By Kafka's names and numbers. */
 export const State = { Empty: 0, Ongoing: 1, PrepareCommit: 2, PrepareAbort: 3, CompleteCommit: 4, CompleteAbort: 5 }

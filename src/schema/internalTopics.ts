@@ -1,4 +1,7 @@
-/** The topics in which the coordinators record their decisions. */
+/**
+ * The topics in which the coordinators record their decisions: how each is created, which of its partitions has an id,
+ * and what the records of all have in common.
+ */
 import { Malformed, Reader } from "../runtime/Reader.ts"
 import type { Overrides } from "./CatalogChange.ts"
 import type { BrokerSettings } from "./settings/BrokerSettings.ts"
@@ -13,11 +16,27 @@ export interface InternalTopic {
   readonly overrides: Overrides
 }
 
-export const internalTopic = (name: string, partitionCount: number, segmentBytes: number): InternalTopic => ({
+const internalTopic = (name: string, partitionCount: number, segmentBytes: number): InternalTopic => ({
   name,
   partitionCount,
   overrides: { "cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": String(segmentBytes) }
 })
+
+/** It holds every group's offsets and members. */
+export const OFFSETS_TOPIC = "__consumer_offsets"
+
+export const offsetsTopic = (settings: BrokerSettings): InternalTopic =>
+  internalTopic(OFFSETS_TOPIC, settings["offsets.topic.num.partitions"], settings["offsets.topic.segment.bytes"])
+
+/** It holds the state of every transactional id. */
+export const TRANSACTIONS_TOPIC = "__transaction_state"
+
+export const transactionsTopic = (settings: BrokerSettings): InternalTopic =>
+  internalTopic(
+    TRANSACTIONS_TOPIC,
+    settings["transaction.state.log.num.partitions"],
+    settings["transaction.state.log.segment.bytes"]
+  )
 
 /** Where Kafka puts a group or a transactional id: by Java's hash of it. */
 export const partitionOfId = (id: string, partitionCount: number): number => {
@@ -27,8 +46,7 @@ export const partitionOfId = (id: string, partitionCount: number): number => {
   return (Math.abs(hash) & 0x7fffffff) % partitionCount
 }
 
-// A coordinator's record as stored: the key opens with the record's type, and the value with its version.
-
+/** A coordinator's record as stored: the key opens with the record's type, and the value with its version. */
 export interface RecordBytes {
   readonly key: Uint8Array
   /** Null is a tombstone. */
@@ -49,10 +67,3 @@ export const readVersioned = (bytes: Uint8Array, layout: Message<Fields>, latest
   if (version < 0 || version > latest) throw new Malformed(`a record has unknown version ${version}`)
   return layout.codec(version).read(reader)
 }
-
-// The internal topic that holds every group's offsets and members.
-
-export const OFFSETS_TOPIC = "__consumer_offsets"
-
-export const offsetsTopic = (settings: BrokerSettings): InternalTopic =>
-  internalTopic(OFFSETS_TOPIC, settings["offsets.topic.num.partitions"], settings["offsets.topic.segment.bytes"])

@@ -1,12 +1,9 @@
 /** Kafka's rules for a topic's name. They also keep the name safe as part of a folder's. */
+import { OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from "./internalTopics.ts"
 
 export const TOPIC_NAME_LENGTH_MAX = 249
 
-const INTERNAL_TOPICS: ReadonlySet<string> = new Set([
-  "__consumer_offsets",
-  "__transaction_state",
-  "__share_group_state"
-])
+const INTERNAL_TOPICS: ReadonlySet<string> = new Set([OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"])
 
 export const isInternalTopic = (name: string): boolean => INTERNAL_TOPICS.has(name)
 

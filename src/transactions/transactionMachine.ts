@@ -1,4 +1,5 @@
 /** The transaction coordinator's state machine, as `shardLoop` runs it. */
+import { transactionsTopic } from "../schema/internalTopics.ts"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -6,12 +7,7 @@ import * as Scope from "effect/Scope"
 import type { Machine } from "../coordinators/Machine.ts"
 import { type ShardLog, storeRecords } from "../coordinators/shardLog.ts"
 import type { Marker } from "../schema/records/marker.ts"
-import {
-  decodeTransactionRecord,
-  encodeTransactionRecord,
-  type Transaction,
-  transactionsTopic
-} from "../schema/TransactionRecord.ts"
+import { decodeTransactionRecord, encodeTransactionRecord, type Transaction } from "../schema/TransactionRecord.ts"
 import { ErrorCode, errorName } from "../schema/wire/ErrorCode.ts"
 import type { Markers, TopicPartitions } from "../services/coordinators.ts"
 import type { Supervision } from "../services/Supervision.ts"

@@ -2,7 +2,7 @@
  * Opens a batch that is known to be valid, because it was admitted or built here. A damaged one throws `Malformed`.
  * Keys and values are views of the batch or of its expanded records: copy what must outlive it.
  */
-import { asBuffer } from "../../compression/Codec.ts"
+import { asBuffer } from "../../runtime/bytes.ts"
 import { expand, EXPANDED_BYTES_CEILING } from "../../compression/Compression.ts"
 import { Malformed } from "../../runtime/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"

@@ -7,6 +7,7 @@
  *     frame: length u32, CRC-32C of the rest u32, generation u32, entries
  *     entry: folder, topic id (each u16 + UTF-8), base offset f64, end offset f64, size u32, bytes (u32 + bytes)
  */
+import { asBuffer } from "../../runtime/bytes.ts"
 import { crc32c } from "@node-rs/crc32"
 import type { Mark } from "./folderFormat.ts"
 
@@ -63,8 +64,6 @@ function* decodeEntries(frame: Buffer): Generator<JournalEntry> {
   }
 }
 
-const viewOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
-
 const generationAt = (file: Buffer, at: number): number | undefined =>
   at + FRAME_HEADER_BYTES <= file.length ? file.readUInt32BE(at + 8) : undefined
 
@@ -83,12 +82,12 @@ export interface JournalContents {
 
 /** The intact frames of a file. If its first is bad, the `other` file tells the generation, being one before or after. */
 export const decodeJournal = (stored: Uint8Array, other: Uint8Array): JournalContents => {
-  const file = viewOf(stored)
+  const file = asBuffer(stored)
   const first = intactFrameAt(file, 0)
   const entries: Array<JournalEntry> = []
   if (first?.length === FRAME_HEADER_BYTES) return { entries, badAt: undefined }
 
-  const near = generationAt(viewOf(other), 0) ?? 0
+  const near = generationAt(asBuffer(other), 0) ?? 0
   const isSecret = (generation: number) => generation >= SECRET_GENERATIONS.from && generation < 2 ** 32
   let badAt = first === undefined && file.length > 0 && isSecret(near) ? 0 : undefined
   for (const generation of first === undefined ? [near - 1, near + 1].filter(isSecret) : [first.readUInt32BE(8)]) {
