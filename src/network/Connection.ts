@@ -5,7 +5,7 @@ import type { FromProcessor, Requests, Responses } from "../schema/network/Mail.
 import type { Session } from "../schema/network/Protocol.ts"
 import { byteLengthOf } from "../schema/Slice.ts"
 import type { Wire, WireEvents } from "../services/Transport.ts"
-import type { Deadlines, Tasks } from "./Deadlines.ts"
+import type { Deadlines, Tasks } from "./waits.ts"
 import type { ForwardingLine } from "./Forwarder.ts"
 import type { Reception } from "./Reception.ts"
 import type { Phases, TimedRun } from "./reports.ts"

@@ -6,7 +6,7 @@ import * as Semaphore from "effect/Semaphore"
 import { monotonicMs } from "../runtime/time.ts"
 import { type FromProcessor, noResponses, type Responses } from "../schema/network/Mail.ts"
 import type { OpenSession, Session, SessionAnswer } from "../schema/network/Protocol.ts"
-import { makeDeadlines, type Tasks } from "./Deadlines.ts"
+import { makeDeadlines, type Tasks } from "./waits.ts"
 import { framedAs } from "./state/frameResponses.ts"
 
 /** Past this the oldest goes, so a crowd that never authenticates cannot keep out a client that does. */
