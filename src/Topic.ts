@@ -8,7 +8,13 @@ import { Broker } from "./Broker.ts"
 import type { Position, TopicOptions } from "./schema/embedding/options.ts"
 import { fromBytes, type Payload, toText } from "./schema/embedding/payload.ts"
 import type { BrokerError } from "./services/BrokerError.ts"
-import { type ConsumerRecord, localClient, type ProducerRecord, type Start, type Subscription } from "./services/LocalClient.ts"
+import {
+  type ConsumerRecord,
+  localClient,
+  type ProducerRecord,
+  type Start,
+  type Subscription
+} from "./services/LocalClient.ts"
 
 /** A stored record does not fit the topic's Schemas. */
 export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError", {

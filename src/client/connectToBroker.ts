@@ -1,5 +1,4 @@
 /** One connection to a broker, as its client: with TLS and SASL if they are asked for, and one request at a time. */
-import { escapeName, readServerFinal, readServerFirst, writePlain } from "../schema/saslMessages.ts"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -11,6 +10,7 @@ import { PREFIX_BYTES } from "../network/state/ReceiveBuffer.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import { ITERATIONS_MAX, ITERATIONS_MIN, type ScramMechanism } from "../schema/credentials.ts"
 import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
+import { escapeName, readServerFinal, readServerFirst, writePlain } from "../schema/saslMessages.ts"
 import type { ClientSecurity, Login } from "../schema/settings/clientSecurity.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"

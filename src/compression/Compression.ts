@@ -1,13 +1,21 @@
-/** The codecs that a batch's records may be compressed with, by the number in its attributes. */
-import { asBuffer } from "../runtime/bytes.ts"
+/**
+ * Compresses and expands a batch's records, by the codec that its attributes name. gzip and snappy are here. lz4 and
+ * zstd must read their formats for themselves, and have a file each.
+ */
 import type * as Zlib from "node:zlib"
 import type * as Snappy from "snappy"
+import { asBuffer } from "../runtime/bytes.ts"
 import { Malformed, Reader } from "../runtime/Reader.ts"
 import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 import { lz4 } from "./lz4.ts"
 import { zstd } from "./zstd.ts"
 
-// gzip, by Node's zlib.
+/** The names are those of the `compression.type` setting. */
+export const CodecId = { uncompressed: 0, gzip: 1, snappy: 2, lz4: 3, zstd: 4 } as const
+export type CodecName = keyof typeof CodecId
+
+/** No batch may expand further than this, whatever the settings say. */
+export const EXPANDED_BYTES_CEILING = 1024 * 1024 * 1024
 
 const CHUNK_BYTES_MAX = 1024 * 1024
 /** Java steps over each empty member by recursion, and some thousands of them overflow its stack. */
@@ -22,7 +30,8 @@ const checkEmptyMembers = (bytes: Buffer): void => {
   }
 }
 
-export const gzip = (): Codec => {
+/** By Node's zlib. */
+const gzip = (): Codec => {
   const zlib = load("node:zlib") as typeof Zlib
   const expand: Codec["expand"] = (bytes, bytesMax) => {
     // The trailer claims a size. It is trusted only as a hint, which lets an honest batch land in a single chunk.
@@ -43,8 +52,6 @@ export const gzip = (): Codec => {
     }
   }
 }
-
-// Snappy in both of its forms: one raw block, as librdkafka writes it, and the xerial framing of Java's client.
 
 const XERIAL_MAGIC = Buffer.from([0x82, ...Buffer.from("SNAPPY\0")])
 /** The magic, then a version and the oldest version that can read the stream. */
@@ -68,7 +75,8 @@ const blocksOf = (bytes: Uint8Array): Array<Uint8Array> => {
 /** A block opens with its expanded size, and the library holds it to that. */
 const expandedBytesOf = (block: Uint8Array): number => new Reader(block, 0).unsignedVarint()
 
-export const snappy = (): Codec => {
+/** In both of its forms: one raw block, as librdkafka writes it, and the xerial framing of Java's client. */
+const snappy = (): Codec => {
   const { compressSync, uncompressSync } = load("snappy") as typeof Snappy
   return {
     compress: (bytes) => {
@@ -90,19 +98,12 @@ export const snappy = (): Codec => {
   }
 }
 
-/** The names are those of the `compression.type` setting. */
-export const CodecId = { uncompressed: 0, gzip: 1, snappy: 2, lz4: 3, zstd: 4 } as const
-export type CodecName = keyof typeof CodecId
-
-/** No batch may expand further than this, whatever the settings say. */
-export const EXPANDED_BYTES_CEILING = 1024 * 1024 * 1024
-
 const uncompressed = (): Codec => ({ compress: (bytes) => bytes, expand: (bytes) => bytes })
 const loaders = [uncompressed, gzip, snappy, lz4, zstd]
 const loaded: Array<Codec | undefined> = []
 const codecOf = (codecId: number): Codec => loaded[codecId] ??= loaders[codecId]()
 
-export const isKnownCodec = (codecId: number): boolean => codecId < loaders.length
+const isKnownCodec = (codecId: number): boolean => codecId < loaders.length
 
 export const compress = (codecId: number, bytes: Uint8Array): Uint8Array => codecOf(codecId).compress(bytes)
 

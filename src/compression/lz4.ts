@@ -2,8 +2,8 @@
  * LZ4 frames. The library expands a frame without any limit, so the frame is measured first: its sequences state their
  * lengths, and adding them up copies nothing.
  */
-import { asBuffer } from "../runtime/bytes.ts"
 import type * as Lz4 from "lz4-napi"
+import { asBuffer } from "../runtime/bytes.ts"
 import { Malformed } from "../runtime/Reader.ts"
 import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
 

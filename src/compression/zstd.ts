@@ -1,17 +1,13 @@
 /**
- * Zstandard, by the reference library compiled to WebAssembly, since Node 20 has none of its own.
- * The package's own wrapper starts asynchronously and lets a frame say how much to allocate, so the module is
- * instantiated here. Its symbols are minified, which is why package.json pins the version.
+ * Zstandard, by the reference library compiled to WebAssembly, since Node 20 has none of its own. The first half of
+ * this file walks a frame, to refuse what Java's consumer could not read. The second runs the library.
  */
 import type * as Fs from "node:fs"
 import type * as Os from "node:os"
 import { pathToFileURL } from "node:url"
-import { copyBytes, asBuffer } from "../runtime/bytes.ts"
+import { asBuffer, copyBytes } from "../runtime/bytes.ts"
 import { Malformed } from "../runtime/Reader.ts"
 import { type Codec, ExpandsTooFar, load } from "./Codec.ts"
-
-// What Java's consumer asks of Zstandard frames (RFC 8878), beyond what the library has checked in expanding them. The
-// library is given room for all of the output. Java reads through a window, and so holds a frame to the window's size.
 
 const FRAME_MAGIC = 0xfd2fb528
 const WINDOW_BYTES_MAX = 2 ** 27
@@ -185,8 +181,13 @@ const checkFrame = (bytes: Buffer, at: number, expandedBytes: number): number =>
   return at + (flags & 0x04 ? 4 : 0)
 }
 
-/** The library must have expanded these bytes, to `expandedBytes`. So any frame of another magic is one to skip. */
-export const checkFrames = (bytes: Buffer, expandedBytes: number): void => {
+/**
+ * What Java's consumer asks of Zstandard frames (RFC 8878), beyond what the library has checked in expanding them. The
+ * library is given room for all of the output. Java reads through a window, and so holds a frame to the window's size.
+ *
+ * The library must have expanded these bytes, to `expandedBytes`. So any frame of another magic is one to skip.
+ */
+const checkFrames = (bytes: Buffer, expandedBytes: number): void => {
   for (let at = 0; at < bytes.length;) {
     at = bytes.readUInt32LE(at) === FRAME_MAGIC
       ? checkFrame(bytes, at, expandedBytes)
@@ -200,6 +201,7 @@ declare const WebAssembly: {
   readonly Instance: new(module: object, imports: object) => { readonly exports: Symbols }
 }
 
+/** The module's names are minified, which is why package.json pins its version. */
 interface Symbols {
   readonly f: { readonly buffer: ArrayBuffer; grow(pages: number): void }
   readonly g: () => void
@@ -217,6 +219,7 @@ const OUTPUT_TOO_SMALL = -70
 /** WebAssembly memory never shrinks, so larger work gets an instance of its own, which is then collected. */
 const SHARED_BYTES_MAX = 4 * 1024 * 1024
 
+/** The package's own wrapper starts asynchronously and lets a frame say how much to allocate, so it is not used. */
 const instantiate = (module: object) => {
   const abort = (): never => {
     throw new Error("The zstd library aborted")

@@ -1,7 +1,7 @@
 /** The list of groups, and the page of one. */
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import type { GroupSummary, GroupView, Page, AssignedPartitions } from "../schema/views.ts"
+import type { AssignedPartitions, GroupSummary, GroupView, Page } from "../schema/views.ts"
 import { count } from "./format.ts"
 import { Badge, Bar, Card, Filter, linkTo, Name, Table, Tile, Trouble } from "./parts.tsx"
 import { ask, usePoll } from "./poll.ts"

@@ -1,4 +1,8 @@
-/** What `shardLoop` needs to know of one kind of coordinator. */
+/**
+ * What groups and transactions have in common. A coordinator's state is cut into shards, one for each partition of its
+ * internal topic. A `Machine` tells `shardLoop` how to load a shard, decide on it and store what changed, and an
+ * `Inbox` holds the requests that wait for their turn at it.
+ */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
@@ -8,7 +12,48 @@ import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import type { Decision, Ticket } from "../services/coordinators.ts"
 import type { ShardLog } from "./shardLog.ts"
 
-// The line of work for one shard, and the answers that it owes. Every ticket is answered or refused, once.
+export interface Times {
+  /** For deadlines. It never steps back. */
+  now: number
+  /** For what is stored: the time since 1970. */
+  timestamp: number
+}
+
+export interface ShardState extends Times {
+  /** What its decisions have cost so far, in the units of `Steps`. */
+  cost: number
+}
+
+/** A shard that has been loaded. */
+export interface LoadedShard<Shard> {
+  readonly shard: Shard
+  /** Acts on the deadlines up to `due`, or on a slice of them if they are many. */
+  readonly advance: (due: number) => void
+  readonly decide: (decision: (shard: Shard) => void) => void
+  /** Appends what has been decided. What the log refuses is taken back, and the refusal is the result. */
+  readonly store: Effect.Effect<Refusal | undefined, Refusal>
+  readonly nextDeadline: () => number
+  /** Follows the commit of a round. `isStored` is false if any of it was taken back. */
+  readonly afterRound: (isStored: boolean) => Effect.Effect<void>
+}
+
+interface ShardContext<Shard> {
+  readonly log: ShardLog
+  readonly inbox: Inbox<Shard>
+  readonly times: () => Times
+  /** When clients could first have reached the shard here, on the clock for deadlines. */
+  readonly servingSince: () => number
+}
+
+export interface Machine<Shard extends ShardState> {
+  /** What its shards hold, for the log. */
+  readonly subject: string
+  readonly topic: () => InternalTopic
+  /** Whether a shard has work to do even if no client asks, and so is loaded without waiting for one. */
+  readonly isEager: boolean
+  /** The Scope closes when the shard is dropped. */
+  readonly load: (context: ShardContext<Shard>) => Effect.Effect<LoadedShard<Shard>, Refusal, Scope.Scope>
+}
 
 const INBOX_COMMANDS_MAX = 10_000
 const ROUND_COMMANDS_MAX = 256
@@ -34,6 +79,7 @@ export type Command<Shard> = Work<Shard> & {
   readonly refuse?: (why: Refusal) => void
 }
 
+/** The line of work for one shard, and the answers that it owes. Every ticket is answered or refused, once. */
 export interface Inbox<Shard> {
   readonly submit: <A>(decision: Decision<Shard, A>) => Ticket<A>
   readonly submitErrand: <A>(errand: Errand<Shard, A>) => Ticket<A>
@@ -91,46 +137,3 @@ export const makeInbox = Effect.fnUntraced(function*<Shard>(now: () => number): 
     }
   }
 })
-
-export interface Times {
-  /** For deadlines. It never steps back. */
-  now: number
-  /** For what is stored: the time since 1970. */
-  timestamp: number
-}
-
-export interface ShardState extends Times {
-  /** What its decisions have cost so far, in the units of `Steps`. */
-  cost: number
-}
-
-/** A shard that has been loaded. */
-export interface LoadedShard<Shard> {
-  readonly shard: Shard
-  /** Acts on the deadlines up to `due`, or on a slice of them if they are many. */
-  readonly advance: (due: number) => void
-  readonly decide: (decision: (shard: Shard) => void) => void
-  /** Appends what has been decided. What the log refuses is taken back, and the refusal is the result. */
-  readonly store: Effect.Effect<Refusal | undefined, Refusal>
-  readonly nextDeadline: () => number
-  /** Follows the commit of a round. `isStored` is false if any of it was taken back. */
-  readonly afterRound: (isStored: boolean) => Effect.Effect<void>
-}
-
-export interface ShardContext<Shard> {
-  readonly log: ShardLog
-  readonly inbox: Inbox<Shard>
-  readonly times: () => Times
-  /** When clients could first have reached the shard here, on the clock for deadlines. */
-  readonly servingSince: () => number
-}
-
-export interface Machine<Shard extends ShardState> {
-  /** What its shards hold, for the log. */
-  readonly subject: string
-  readonly topic: () => InternalTopic
-  /** Whether a shard has work to do even if no client asks, and so is loaded without waiting for one. */
-  readonly isEager: boolean
-  /** The Scope closes when the shard is dropped. */
-  readonly load: (context: ShardContext<Shard>) => Effect.Effect<LoadedShard<Shard>, Refusal, Scope.Scope>
-}

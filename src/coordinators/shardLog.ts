@@ -1,8 +1,11 @@
-/** A shard's records on their way to and from its partition. */
-import { asBuffer } from "../runtime/bytes.ts"
+/**
+ * A shard's records on their way to and from its partition. Loading replays only the last record of each key, and
+ * storing appends a decision's records in batches. Both go in slices, so that a large shard holds up nobody else.
+ */
 import * as Effect from "effect/Effect"
 import { readJudged } from "../log/aborts.ts"
 import type { Enlistment } from "../log/state/ProducerState.ts"
+import { asBuffer } from "../runtime/bytes.ts"
 import { Malformed } from "../runtime/Reader.ts"
 import { SLICE_COST, spend } from "../runtime/turns.ts"
 import type { RecordBytes } from "../schema/internalTopics.ts"
@@ -13,15 +16,26 @@ import { expandRecords, RecordCursor } from "../schema/records/readRecords.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import type { Ledger, Partition } from "../services/Topics.ts"
 
-// The last record of each key in a run of batches. Most records are replaced by a later one, so a record
-// costs only a look-up of its key until it is decoded. It keeps the batches that it is given, and throws `Malformed`.
+/** What is read, or written, at once. Records that are tied together may exceed it. */
+const STEP_BYTES = 256 * 1024
+const READ_COST = 2000
+/** The shard waits while its records do, so those of an ordinary round go without a pause. */
+const STORE_SLICE_COST = 4 * SLICE_COST
+/** What a load reads before it applies the last record of each key, and so what it keeps in memory. */
+export const WINDOW_BYTES = 32 * 2 ** 20
+/** To decode and apply a record, or to encode one. */
+const costOf = ({ key, value }: RecordBytes): number => 5 + (key.length + (value?.length ?? 0)) / 50
 
 interface Place {
   cursor: RecordCursor
   position: number
 }
 
-export class LatestRecords {
+/**
+ * The last record of each key in a run of batches. Most records are replaced by a later one, so a record costs only a
+ * look-up of its key until it is decoded. It keeps the batches that it is given, and throws `Malformed`.
+ */
+class LatestRecords {
   bytesRead = 0
   readonly #places = new Map<string, Place>()
 
@@ -56,18 +70,8 @@ export class LatestRecords {
   }
 }
 
-/** What is read, or written, at once. Records that are tied together may exceed it. */
-const STEP_BYTES = 256 * 1024
-const READ_COST = 2000
-/** The shard waits while its records do, so those of an ordinary round go without a pause. */
-const STORE_SLICE_COST = 4 * SLICE_COST
-/** What a load reads before it applies the last record of each key, and so what it keeps in memory. */
-export const WINDOW_BYTES = 32 * 2 ** 20
-/** To decode and apply a record, or to encode one. */
-const costOf = ({ key, value }: RecordBytes): number => 5 + (key.length + (value?.length ?? 0)) / 50
-
 /** `heldBy` is the producer in whose open transaction the record was written, if any. It may throw `Malformed`. */
-export type Replay = (record: RecordBytes, heldBy: number | undefined) => void
+type Replay = (record: RecordBytes, heldBy: number | undefined) => void
 
 const unreadable = (reason: string): Refusal => refusal(ErrorCode.KafkaStorageError, reason)
 
@@ -163,7 +167,7 @@ export class ShardLog {
   }
 }
 
-export interface Stored {
+interface Stored {
   readonly count: number
   /** Why the others were not. */
   readonly refused: Refusal | undefined

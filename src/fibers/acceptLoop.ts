@@ -10,7 +10,7 @@ import type { ConnectionLimits } from "../schema/network/Limits.ts"
 import { Processor } from "../services/Processor.ts"
 import type { Incoming } from "../services/Transport.ts"
 
-export interface ConnectionQuota {
+interface ConnectionQuota {
   readonly slots: Semaphore.Semaphore
   readonly rate: CreationRate
 }

@@ -1,4 +1,7 @@
-/** One Handler. It routes the requests of a run in order, and parks once if any of them must wait. */
+/**
+ * One Handler. It takes a run, which is one connection's next few requests, off the requestQueue and routes them in
+ * order. If any of them must wait, the run is parked in a fiber of its own, and the Handler takes the next.
+ */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"

@@ -2,16 +2,16 @@
  * The main thread's side of one Processor. It hands over new connections, passes requests on to the Handlers, and posts
  * their responses back. A Processor that dies takes its connections with it, and is replaced.
  */
-import { roomForThread } from "../runtime/descriptors.ts"
-import type { Launch } from "../network/launch.ts"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
+import type { Launch } from "../network/launch.ts"
 import { makeOutbox } from "../network/Outbox.ts"
 import { OUT_OF_DESCRIPTORS, statsOf } from "../network/reports.ts"
 import { Tally, type TallyRow } from "../network/state/Tally.ts"
+import { roomForThread } from "../runtime/descriptors.ts"
 import type { Warn } from "../runtime/rationedLog.ts"
 import type { TlsMaterial } from "../schema/network/Limits.ts"
 import { type Arrival, type FromProcessor, noResponses } from "../schema/network/Mail.ts"

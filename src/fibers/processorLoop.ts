@@ -1,15 +1,18 @@
-/** One Processor. The same code runs on a worker and on the main thread: only its Port differs. */
-import type { Port } from "../network/launch.ts"
+/**
+ * One Processor. It adopts connections, forwards their requests to the main thread, writes the responses, and keeps
+ * their deadlines. The same code runs on a worker and on the main thread: only its Port differs.
+ */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import { Connection, type ConnectionHost } from "../network/Connection.ts"
-import { makeDeadlines, makeTasks } from "../network/waits.ts"
 import { makeForwarder } from "../network/Forwarder.ts"
+import type { Port } from "../network/launch.ts"
 import { makeReception } from "../network/Reception.ts"
 import { Phases } from "../network/reports.ts"
 import { RequestBudget, ResponseBudget } from "../network/state/budgets.ts"
 import { Tally } from "../network/state/Tally.ts"
+import { makeDeadlines, makeTasks } from "../network/waits.ts"
 import type { ProcessorLimits } from "../schema/network/Limits.ts"
 import type { Arrival } from "../schema/network/Mail.ts"
 import type { Protocol } from "../schema/network/Protocol.ts"

@@ -14,9 +14,9 @@ import * as Semaphore from "effect/Semaphore"
 import {
   type Command,
   type Inbox,
+  type LoadedShard,
   type Machine,
   makeInbox,
-  type LoadedShard,
   type ShardState,
   type Times,
   UNAVAILABLE

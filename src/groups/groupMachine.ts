@@ -1,4 +1,7 @@
-/** The group coordinator's state machine, as `shardLoop` runs it. */
+/**
+ * All that the group coordinator does which is not pure. It gives `shardLoop` the state machine in `state/` to run, and
+ * writes the offsets of transactions, logs rebalances and matches subscription patterns for it.
+ */
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import type { Errand, Machine } from "../coordinators/Machine.ts"
@@ -70,8 +73,7 @@ export const groupMachine = (
   })
 })
 
-// Offsets in transactions. They are written as the producer's own batches, so the partition fences them like any other.
-
+/** Stores a transaction's offsets as the producer's own batch, so that the partition fences them like any other. */
 export const holdOffsets = (
   { producerEpoch, producerId }: ProducerIdAndEpoch,
   enlistment: Enlistment | undefined,
@@ -86,6 +88,7 @@ export const holdOffsets = (
     return refused
   })
 
+/** Stores the marker that ends the transaction, and lets its offsets take effect if it committed. */
 export const endOffsets = (marker: Marker): Errand<Shard, Refusal | undefined> =>
   Effect.fnUntraced(function*(shard, log) {
     const refused = yield* log.appendMarker(marker)
@@ -95,18 +98,15 @@ export const endOffsets = (marker: Marker): Errand<Shard, Refusal | undefined> =
     return undefined
   })
 
-// Says why groups rebalance. It has a ration of its own, so that a restless group crowds out no warning.
-
 /** In each window of the rationed log. A deployment moves many groups at once. */
-export const REBALANCE_LINES_MAX = 100
+const REBALANCE_LINES_MAX = 100
 
+/** Says why groups rebalance. It has a ration of its own, so that a restless group crowds out no warning. */
 export const makeRebalanceLog: Effect.Effect<(rebalance: Rebalance) => Effect.Effect<void>> = Effect.map(
   rationedLog({ write: Effect.logInfo, linesMax: REBALANCE_LINES_MAX, noun: "rebalances" }),
   (log) => ({ groupId, reason }) =>
     Effect.annotateLogs(log(`Group ${quoted(groupId)} rebalances: ${reason}`), { event: "rebalance", group: groupId })
 )
-
-// Matches subscription patterns against topic names.
 
 const PATTERNS_CACHED_MAX = 32
 const LOOKS_PER_SLICE = 2000
@@ -118,6 +118,7 @@ const lookup = (pattern: string) =>
     verdicts: new WeakMap<KnownTopic, boolean>()
   }))
 
+/** Matches subscription patterns against topic names. */
 export const makeTopicMatcher = (world: World): Effect.Effect<(pattern: string) => Effect.Effect<Matched, Refusal>> =>
   Effect.map(
     Cache.make({ capacity: PATTERNS_CACHED_MAX, lookup }),

@@ -1,3 +1,6 @@
+/**
+ * The first stage. It opens the listeners, and runs for each an `acceptLoop` that hands its connections to Processors.
+ */
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"

@@ -1,3 +1,6 @@
+/**
+ * The third stage. It makes the requestQueue, the Handlers that take from it, and a responseQueue for each Processor.
+ */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"

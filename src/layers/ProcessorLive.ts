@@ -1,11 +1,14 @@
-/** The pool: it deals connections out in turn, replaces a Processor that dies, and drains when its Scope closes. */
-import { processorLoop } from "../fibers/processorLoop.ts"
+/**
+ * The second stage: a pool of Processors, on workers if it may have them. It deals connections out in turn, and drains
+ * when its Scope closes.
+ */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import { keepFilled, type Seat } from "../fibers/processorLink.ts"
+import { processorLoop } from "../fibers/processorLoop.ts"
 import { onThisThread, onWorker, type Port } from "../network/launch.ts"
 import { makeCloseLog } from "../network/reports.ts"
 import { makeTallyRows } from "../network/state/Tally.ts"

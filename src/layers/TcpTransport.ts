@@ -1,4 +1,7 @@
-/** The Transport on Node's TCP sockets. */
+/**
+ * The Transport on Node's TCP sockets. It listens, sizes each socket's buffers, and gives a connection a descriptor of
+ * its own so that it can move to a worker. TLS is loaded only for a listener that has it.
+ */
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"

@@ -1,11 +1,13 @@
-/** One connection on its Processor. It turns the wire's events into steps of the mute machine. */
+/**
+ * One connection on its Processor. It reads until it has a whole frame, waits for its turn to be decoded, stays muted
+ * while the request is handled, and writes the response. Each event of the wire is a step of the machine in `mute.ts`.
+ */
 import * as Effect from "effect/Effect"
 import { stopwatchMs } from "../runtime/time.ts"
 import type { FromProcessor, Requests, Responses } from "../schema/network/Mail.ts"
 import type { Session } from "../schema/network/Protocol.ts"
 import { byteLengthOf } from "../schema/Slice.ts"
 import type { Wire, WireEvents } from "../services/Transport.ts"
-import type { Deadlines, Tasks } from "./waits.ts"
 import type { ForwardingLine } from "./Forwarder.ts"
 import type { Reception } from "./Reception.ts"
 import type { Phases, TimedRun } from "./reports.ts"
@@ -14,6 +16,7 @@ import { frameResponses } from "./state/frameResponses.ts"
 import { Intake, type IntakeHost, RUN_FRAMES_MAX } from "./state/Intake.ts"
 import { type MuteState, next } from "./state/mute.ts"
 import { decodeRun, PREFIX_BYTES } from "./state/ReceiveBuffer.ts"
+import type { Deadlines, Tasks } from "./waits.ts"
 
 /** A client pipelines once its next frame was already here at so many answers in a row. */
 const PIPELINED_RUNS_MIN = 2

@@ -15,11 +15,11 @@ const GATHERED_MAX = { connections: 8, bytes: GATHERED_BYTES_MAX }
 /** The bulk line sends so much in a turn, and has two such rounds in the requestQueue at most. */
 export const BULK_ROUND_MAX = { runs: 8, credits: 128 }
 
-export interface Sender {
+interface Sender {
   takeRun(): { readonly mail: Requests; readonly buffer: Buffer } | void
 }
 
-export interface Forwarder {
+interface Forwarder {
   /** For a connection that has a whole frame, among `bytes` in all. Each is in one line at most. */
   readonly enqueue: (sender: Sender, line: ForwardingLine, bytes: number) => void
   onTaken(credits: number): void

@@ -13,7 +13,7 @@ const STEP_BYTES = 128 * 1024
 /** The more responses wait, the more of each turn they get, so that Handlers do not pile them up. */
 const STEPS_PER_TURN_MAX = 4
 
-export interface Outbox {
+interface Outbox {
   post(mails: ReadonlyArray<ToProcessor>): void
   readonly loop: Effect.Effect<never>
 }

@@ -6,15 +6,15 @@ import * as Semaphore from "effect/Semaphore"
 import { monotonicMs } from "../runtime/time.ts"
 import { type FromProcessor, noResponses, type Responses } from "../schema/network/Mail.ts"
 import type { OpenSession, Session, SessionAnswer } from "../schema/network/Protocol.ts"
-import { makeDeadlines, type Tasks } from "./waits.ts"
 import { framedAs } from "./state/frameResponses.ts"
+import { makeDeadlines, type Tasks } from "./waits.ts"
 
 /** Past this the oldest goes, so a crowd that never authenticates cannot keep out a client that does. */
 export const STRANGERS_MAX = 1024
 /** Questions on their way to the main thread. Sessions with more to ask wait their turn. */
-export const QUESTIONS_MAX = 64
+const QUESTIONS_MAX = 64
 
-export interface Visitor {
+interface Visitor {
   readonly id: number
   respond(responses: Responses): void
   close(reason?: string): void

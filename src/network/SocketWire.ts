@@ -1,4 +1,7 @@
-/** A Wire on a TCP socket. */
+/**
+ * A Wire on a plain TCP socket. Where the socket has a descriptor, it reads and writes that directly when it can, which
+ * is cheaper than Node's stream.
+ */
 import { readSync } from "node:fs"
 import { Socket, type SocketConstructorOpts } from "node:net"
 import type { Handle } from "../schema/network/Mail.ts"

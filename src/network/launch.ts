@@ -2,13 +2,13 @@
  * The two ways to run a Processor: on a worker thread, or on this one. Either way the main thread gets a `Launched` and
  * the Processor a `Port`, so neither side knows which it is.
  */
-import type * as Scope from "effect/Scope"
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
+import type * as Scope from "effect/Scope"
 import type { ProcessorLimits } from "../schema/network/Limits.ts"
 import type { FromProcessor, Handle, ToProcessor } from "../schema/network/Mail.ts"
 import type { ByteCrossing, Protocol, ProtocolModule } from "../schema/network/Protocol.ts"
@@ -103,7 +103,9 @@ export const onThisThread = (
     const parcels = yield* Queue.unbounded<ReadonlyArray<ToProcessor>>()
     const made = protocol.make(protocol.options)
     const post: Port["post"] = (mail) => queueMicrotask(() => deliver([mail]))
-    const fiber = yield* Effect.forkScoped(run({ parcels, post, adoptedCount, tallyRow, frames: new FramePool() }, made))
+    const fiber = yield* Effect.forkScoped(
+      run({ parcels, post, adoptedCount, tallyRow, frames: new FramePool() }, made)
+    )
     return {
       asBytes: made.asBytes,
       post: (parcel) => Queue.offerUnsafe(parcels, parcel),

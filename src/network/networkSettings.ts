@@ -1,4 +1,7 @@
-/** What the three stages take from the settings: Kafka's protocol, and their limits. */
+/**
+ * What the three stages take from the settings: Kafka's protocol, their limits, and a warning if a listener is open to
+ * anyone.
+ */
 import * as Effect from "effect/Effect"
 import makeKafkaProtocol, { type KafkaProtocolOptions } from "../requests/kafkaProtocol.ts"
 import type { NetworkOptions } from "../schema/network/Limits.ts"

@@ -1,4 +1,7 @@
-/** Sums up where the time of a Processor's requests went, in Kafka's five phases. */
+/**
+ * What the three stages tell an operator: where requests spend their time, how full a queue is, and why a connection
+ * was closed.
+ */
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import { makeRationedLog, type Warn } from "../runtime/rationedLog.ts"
@@ -14,6 +17,7 @@ export interface TimedRun {
   readonly sendingAtMs?: number
 }
 
+/** Sums up where the time of a Processor's requests went, in Kafka's five phases. */
 export class Phases {
   /** The protocol names its requests, so there are few. */
   readonly byName = new Map<string, PhaseStats>()

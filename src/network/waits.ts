@@ -2,11 +2,11 @@
  * What a Processor's connections wait for, other than their sockets: deadlines, and tasks such as a throttle or a step
  * of SASL. A connection has no fiber of its own, so these keep the fibers for all of them.
  */
-import * as FiberMap from "effect/FiberMap"
-import type * as Scope from "effect/Scope"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as FiberMap from "effect/FiberMap"
 import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
 import { RecencyMap } from "../runtime/RecencyMap.ts"
 import { monotonicMs } from "../runtime/time.ts"
 

@@ -1,8 +1,8 @@
 /** One page of the message browser. It reads as a consumer would, up to the high watermark. */
-import { asBuffer } from "../runtime/bytes.ts"
 import * as Effect from "effect/Effect"
 import { isUtf8 } from "node:buffer"
 import { ExpandsTooFar } from "../compression/Codec.ts"
+import { asBuffer } from "../runtime/bytes.ts"
 import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { baseOffset } from "../schema/records/BatchHeader.ts"
 import { outcomeOf } from "../schema/records/marker.ts"

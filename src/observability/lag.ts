@@ -1,7 +1,7 @@
 /** Sets what a group has committed, and who holds what, against the ends of the partitions. */
 import type { ClassicDescription, ConsumerDescription } from "../groups/state/describe.ts"
 import { sharesOf } from "../schema/consumerProtocol.ts"
-import type { OffsetRange, GroupSummary, GroupView, MemberView, PositionView } from "../schema/views.ts"
+import type { GroupSummary, GroupView, MemberView, OffsetRange, PositionView } from "../schema/views.ts"
 
 export interface Commit {
   readonly topic: string

@@ -2,6 +2,7 @@
  * A Map in the order in which its keys were last set. A plain Map gets that order by a delete before each set, but V8
  * keeps every deleted entry in its bucket until the table fills, so one busy key then costs in step with the idle ones.
  */
+
 interface Entry<K, V> {
   readonly key: K
   value: V

@@ -4,7 +4,7 @@
  */
 export type Steps<A> = Generator<number, A, undefined>
 
-export type Progress<A> =
+type Progress<A> =
   { readonly cost: number } &
   ({ readonly isDone: false } | {
     readonly isDone: true

@@ -1,3 +1,4 @@
+/** The few things that the broker does with bytes which Node has no one call for. */
 import type * as Random from "effect/Random"
 
 /** The same memory, as a Buffer. */

@@ -12,7 +12,7 @@ export type Warn = (line: string) => Effect.Effect<void>
 /** A line may quote a client, so it is kept short and on one line. */
 const tame = (line: string): string => line.slice(0, LINE_CHARACTERS_MAX).replace(/\p{Cc}+/gu, " ")
 
-export interface Ration {
+interface Ration {
   readonly write: Warn
   readonly linesMax: number
   /** What the lines are, for the note on those left out. */

@@ -5,7 +5,7 @@
 import type * as Koffi from "koffi"
 import { createRequire } from "node:module"
 
-export interface Syscalls {
+interface Syscalls {
   /** A second descriptor for the same socket, which child processes do not inherit. Negative on failure. */
   readonly duplicate: (fd: number) => number
   /** Locks a file until its descriptor closes, as it does in a crash. False if another holds the lock. */

@@ -1,4 +1,4 @@
-/** Kafka's vocabulary of ACLs, with each word's code on the wire. The Catalog stores the words. */
+/** ACLs and client quotas, in Kafka's words and with each word's code on the wire, and how the Catalog stores both. */
 import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
 import type { CatalogChange, Overrides } from "./CatalogChange.ts"
@@ -62,14 +62,11 @@ export const Acl = Schema.Struct({
 })
 export type Acl = typeof Acl.Type
 
-// Client quotas, by Kafka's names.
-
 export const QUOTA_KEYS = ["producer_byte_rate", "consumer_byte_rate", "request_percentage"] as const
 export type QuotaKey = typeof QUOTA_KEYS[number]
-export type QuotaValues = { readonly [Key in QuotaKey]?: number }
+type QuotaValues = { readonly [Key in QuotaKey]?: number }
 
 export const ENTITY_TYPES = ["user", "client-id"] as const
-export type EntityType = typeof ENTITY_TYPES[number]
 
 /** A name, or null for the default: everyone who has no quota of their own. */
 const Name = Schema.optionalKey(Schema.NullOr(Schema.String))
@@ -83,12 +80,13 @@ export interface Quota {
   readonly values: QuotaValues
 }
 
-// ACLs and quotas as the Catalog keeps them. Each is an entry of its own, so a change costs only its own size. The entry
-// is named by a hash of what identifies it, which keeps the name short whatever a client has sent.
-
 /** Characters in a resource's name, a principal, a host, a user's name or a client id. */
 export const STORED_TEXT_LENGTH_MAX = 1024
 
+/**
+ * ACLs and quotas as the Catalog keeps them. Each is an entry of its own, so a change costs only its own size. The
+ * entry is named by a hash of what identifies it, which keeps the name short whatever a client has sent.
+ */
 export interface StoredKind<A> {
   readonly prefix: string
   readonly resourceOf: (value: A) => string

@@ -1,8 +1,9 @@
-/** What is kept of a password, and how the Catalog stores it: one resource for each user, with a key for each mechanism. */
+/**
+ * Who can log in: the SASL mechanisms that are served, what is kept of a password, and the names of users and brokers.
+ * The Catalog has one resource for each user, with a key for each mechanism.
+ */
 import type { Overrides } from "./CatalogChange.ts"
 import type { Security } from "./settings/listenerSecurity.ts"
-
-// The SASL mechanisms that are served.
 
 export const SCRAM = {
   "SCRAM-SHA-256": { code: 1, hash: "sha256", keyBytes: 32 },
@@ -21,36 +22,6 @@ export const ITERATIONS_MAX = 16_384
 
 export const USER_NAME_LENGTH_MAX = 1024
 
-// What a Processor is told of a listener with TLS or SASL, and what it asks back. No password is in either.
-
-export interface Door extends Pick<Security, "mappingRules" | "sasl"> {
-  readonly listener: string
-}
-
-export interface CredentialQuestion {
-  readonly listener: string
-  readonly mechanism: Mechanism
-  readonly user: string
-}
-
-// How brokers know each other by SASL, with nothing to set up. Each makes up a password as it starts, and puts its hash
-// in the Catalog that they share. No user may have a broker's name, and no other way in yields a broker's principal.
-
-const NAME_PREFIX = "__broker-"
-const PRINCIPAL_PREFIX = "Broker:"
-
-export const brokerName = (nodeId: number): string => NAME_PREFIX + nodeId
-
-export const isBrokerName = (user: string): boolean => user.startsWith(NAME_PREFIX)
-
-/** Apart from the users', so that no API lists or changes it. */
-export const brokerResourceOf = (name: string): string => `login/${name}`
-
-export const principalOf = (user: string): string =>
-  isBrokerName(user) ? PRINCIPAL_PREFIX + user.slice(NAME_PREFIX.length) : `User:${user}`
-
-export const isBroker = (principal: string): boolean => principal.startsWith(PRINCIPAL_PREFIX)
-
 export interface Credential {
   readonly mechanism: ScramMechanism
   readonly iterations: number
@@ -59,7 +30,7 @@ export interface Credential {
   readonly serverKey: Uint8Array
 }
 
-export const USER_PREFIX = "user/"
+const USER_PREFIX = "user/"
 /** A key of the first user until its credentials are changed. They are one password, hashed for every mechanism. */
 export const FIRST_PASSWORD = "first"
 const FORMAT = "1"
@@ -87,3 +58,34 @@ export const credentialIn = (stored: Overrides | undefined, mechanism: ScramMech
   const [salt, storedKey, serverKey] = parts.map((part) => new Uint8Array(Buffer.from(part, "base64")))
   return { mechanism, iterations: Number(iterations), salt, storedKey, serverKey }
 }
+
+/** What a Processor is told of a listener with TLS or SASL. It holds no password. */
+export interface Door extends Pick<Security, "mappingRules" | "sasl"> {
+  readonly listener: string
+}
+
+/** What a Processor asks the main thread when a client logs in. */
+export interface CredentialQuestion {
+  readonly listener: string
+  readonly mechanism: Mechanism
+  readonly user: string
+}
+
+const NAME_PREFIX = "__broker-"
+const PRINCIPAL_PREFIX = "Broker:"
+
+/**
+ * Brokers know each other by SASL, with nothing to set up. Each makes up a password as it starts, and puts its hash in
+ * the Catalog that they share. No user may have a broker's name, and no other way in yields a broker's principal.
+ */
+export const brokerName = (nodeId: number): string => NAME_PREFIX + nodeId
+
+export const isBrokerName = (user: string): boolean => user.startsWith(NAME_PREFIX)
+
+/** Apart from the users', so that no API lists or changes it. */
+export const brokerResourceOf = (name: string): string => `login/${name}`
+
+export const principalOf = (user: string): string =>
+  isBrokerName(user) ? PRINCIPAL_PREFIX + user.slice(NAME_PREFIX.length) : `User:${user}`
+
+export const isBroker = (principal: string): boolean => principal.startsWith(PRINCIPAL_PREFIX)

@@ -6,7 +6,7 @@ import { asBuffer } from "../runtime/bytes.ts"
 
 const textOf = (token: Uint8Array): string => asBuffer(token).toString()
 
-export interface PlainMessage {
+interface PlainMessage {
   readonly user: string
   readonly password: string
 }
@@ -48,7 +48,7 @@ export const readClientFirst = (token: Uint8Array): ClientFirst | undefined => {
   return { header, bare, nonce, user: name.replaceAll("=2C", ",").replaceAll("=3D", "=") }
 }
 
-export interface ServerFirst {
+interface ServerFirst {
   readonly text: string
   readonly nonce: string
   readonly salt: Uint8Array
@@ -63,7 +63,7 @@ export const readServerFirst = (token: Uint8Array): ServerFirst | undefined => {
     : undefined
 }
 
-export interface ClientFinal {
+interface ClientFinal {
   readonly withoutProof: string
   readonly header: string
   readonly nonce: string

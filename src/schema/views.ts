@@ -1,4 +1,7 @@
-/** What the console and the subcommands show of a broker, as plain data that JSON can carry. */
+/**
+ * What the console and the subcommands show of a broker, as plain data that JSON can carry, and how its text is made
+ * safe for a terminal.
+ */
 import type { AcceptorStats, HandlerStats, PhaseStats, ProcessorStats } from "./network/Stats.ts"
 
 /** A list that may have been cut short. */
@@ -127,7 +130,7 @@ export interface RecordView {
 }
 
 /** The end of a transaction, which takes an offset and which no consumer is given. */
-export interface MarkerView {
+interface MarkerView {
   readonly offset: number
   readonly timestamp: number
   readonly producerId: number
@@ -135,7 +138,7 @@ export interface MarkerView {
 }
 
 /** Offsets whose records the browser does not show, and why. */
-export interface Gap {
+interface Gap {
   readonly offset: number
   readonly lastOffset: number
   readonly reason: string

@@ -10,12 +10,12 @@ import type { CatalogChange, Overrides } from "../schema/CatalogChange.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { Catalog, whileStale } from "../services/Catalog.ts"
 
-export interface Index<A> {
+interface Index<A> {
   add(value: A): void
   delete(value: A): void
 }
 
-export interface CatalogView<A> {
+interface CatalogView<A> {
   /** By their resource in the Catalog. */
   readonly entries: ReadonlyMap<string, A>
   /** `decide` sees the entries with no other change by this broker under way. */

@@ -1,4 +1,7 @@
-/** As much of DER as key stores and the names in certificates need. */
+/**
+ * As much of DER, the encoding of certificates, as is needed to open a key store and to name a client by its
+ * certificate.
+ */
 import { Malformed } from "../runtime/Reader.ts"
 
 export interface Element {
@@ -48,8 +51,6 @@ export const identifierOf = ({ content }: Element): string => {
   return arcs.join(".")
 }
 
-// A certificate's subject, spelt as Java spells RFC 2253, so that ACLs and rules written for Kafka match it.
-
 const KEYWORDS: Readonly<Record<string, string>> = {
   "2.5.4.3": "CN",
   "2.5.4.6": "C",
@@ -86,6 +87,7 @@ const spell = (attribute: Element): string => {
   return `${keyword}=${escaped(text)}`
 }
 
+/** A certificate's subject, spelt as Java spells RFC 2253, so that ACLs and rules written for Kafka match it. */
 export const subjectOf = (certificate: Uint8Array): string => {
   const fields = childrenOf(childrenOf(readElement(Buffer.from(certificate)))[0])
   const subject = fields[fields[0].tag === VERSION_TAG ? 5 : 4]

@@ -1,7 +1,7 @@
 /** The broker's half of each mechanism. An unknown user takes the same steps, and as long, as a wrong password. */
-import { type ClientFirst, readClientFinal, readClientFirst, readPlain } from "../schema/saslMessages.ts"
 import * as Effect from "effect/Effect"
 import type { Credential, Mechanism } from "../schema/credentials.ts"
+import { type ClientFirst, readClientFinal, readClientFirst, readPlain } from "../schema/saslMessages.ts"
 import { quoted } from "../schema/settings/Setting.ts"
 import { isProof, newNonce, sign } from "./scram.ts"
 

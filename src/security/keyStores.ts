@@ -1,4 +1,7 @@
-/** Reads the stores of one end of TLS, and reads a listener's again when their files change. */
+/**
+ * Reads the key store and the trust store of one end of TLS, in PKCS#12 or PEM, into what Node takes. A listener's are
+ * read again when their files change. Nothing loads this until it needs TLS.
+ */
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Result from "effect/Result"
@@ -13,16 +16,13 @@ import {
 } from "node:crypto"
 import { readFileSync, statSync } from "node:fs"
 import { createSecureContext } from "node:tls"
-import type { TlsStore, TlsMaterial, TlsOptions } from "../schema/network/Limits.ts"
+import type { TlsMaterial, TlsOptions, TlsStore } from "../schema/network/Limits.ts"
 import { quoted } from "../schema/settings/Setting.ts"
 import { ListenError } from "../services/Transport.ts"
 import { childrenOf, type Element, identifierOf, inside, readElement } from "./der.ts"
 
-// Opens PKCS#12 (RFC 7292). Node's own reader cannot open a trust store, which has no key, and would trust every
-// certificate of a key store's chain to vouch for clients.
-
-/** A store cannot be used. The message gives the cause and the cure. */
-export class Unreadable extends Error {}
+/** A store cannot be used. The message gives the cause and the cure. It is thrown as far as `open`. */
+class Unreadable extends Error {}
 
 const DATA = "1.2.840.113549.1.7.1"
 const PBES2 = "1.2.840.113549.1.5.13"
@@ -71,8 +71,12 @@ const decrypt = (encryptedData: Element, password: string | null): Array<Element
   }
 }
 
-/** Yields certificates in DER, and keys in PKCS#8, which may still be encrypted. */
-export const readPkcs12 = (
+/**
+ * Opens PKCS#12 (RFC 7292). Node's own reader cannot open a trust store, which has no key, and would trust every
+ * certificate of a key store's chain to vouch for clients. Yields certificates in DER, and keys in PKCS#8, which may
+ * still be encrypted.
+ */
+const readPkcs12 = (
   bytes: Buffer,
   password: string | null
 ): { readonly certificates: Array<Buffer>; readonly keys: Array<Buffer> } => {
@@ -88,9 +92,7 @@ export const readPkcs12 = (
   }
 }
 
-// Key stores and trust stores. A store's format is told from its content. These throw `Unreadable`.
-
-export interface Contents {
+interface Contents {
   readonly certificates: ReadonlyArray<X509Certificate>
   /** A trust store's keys are never opened. */
   readonly keys: () => ReadonlyArray<KeyObject>
@@ -127,7 +129,8 @@ const readPem = (text: string, keyPassword: string | null): Contents => {
   }
 }
 
-export const readStore = (bytes: Buffer, password: string | null, keyPassword: string | null): Contents => {
+/** A store's format is told from its content. */
+const readStore = (bytes: Buffer, password: string | null, keyPassword: string | null): Contents => {
   if (JKS_MAGICS.includes(bytes.toString("hex", 0, 4))) {
     throw new Unreadable(
       "it is in Java's JKS format. Convert it: keytool -importkeystore -srckeystore OLD.jks -destkeystore NEW.p12 -deststoretype PKCS12"
@@ -146,7 +149,7 @@ export const readStore = (bytes: Buffer, password: string | null, keyPassword: s
 }
 
 /** The first key, with its certificate and then each issuer in turn, in whatever order the store has them. */
-export const identityIn = ({ certificates, keys }: Contents): { readonly key: string; readonly cert: string } => {
+const identityIn = ({ certificates, keys }: Contents): { readonly key: string; readonly cert: string } => {
   const key = keys().at(0)
   if (key === undefined) {
     throw new Unreadable("it holds no private key. In PEM, put the key and its certificates together")
@@ -165,7 +168,7 @@ export const identityIn = ({ certificates, keys }: Contents): { readonly key: st
 const TRUSTED = Buffer.from("300830060604551d2500", "hex")
 
 /** As in Java, an intermediate authority is trusted without its root, which would vouch for many more. */
-export const authoritiesIn = ({ certificates }: Contents): Array<string> => {
+const authoritiesIn = ({ certificates }: Contents): Array<string> => {
   if (certificates.length === 0) throw new Unreadable("it holds no certificate")
   return certificates.map(({ raw }) =>
     withLines("TRUSTED CERTIFICATE", Buffer.concat([raw, TRUSTED]).toString("base64"))
@@ -173,7 +176,7 @@ export const authoritiesIn = ({ certificates }: Contents): Array<string> => {
 }
 
 /** A bundle of every public authority is a quarter of this. */
-export const STORE_BYTES_MAX = 1024 * 1024
+const STORE_BYTES_MAX = 1024 * 1024
 
 const FILE_TROUBLES: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
@@ -187,7 +190,11 @@ const contentsOf = (store: TlsStore, keyPassword: string | null): Contents => {
   return readStore(readFileSync(store.path), store.password, keyPassword)
 }
 
-const open = <A>(store: TlsStore, keyPassword: string | null, take: (contents: Contents) => A): Result.Result<A, string> =>
+const open = <A>(
+  store: TlsStore,
+  keyPassword: string | null,
+  take: (contents: Contents) => A
+): Result.Result<A, string> =>
   Result.try({
     try: () => take(contentsOf(store, keyPassword)),
     catch: (error) => {

@@ -1,4 +1,7 @@
-/** ACLs and their filters, between the protocol's codes and the broker's words. */
+/**
+ * What the three ACL APIs share: ACLs and filters between the protocol's codes and the broker's words, and the requests
+ * that all of them refuse.
+ */
 import * as Result from "effect/Result"
 import {
   type Acl,
@@ -19,7 +22,7 @@ import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { hostTest } from "./state/AclIndex.ts"
 
-export type WireAcl = RequestOf<typeof CreateAcls>["creations"][number]
+type WireAcl = RequestOf<typeof CreateAcls>["creations"][number]
 export type AclFilter = RequestOf<typeof DescribeAcls>
 
 const invalid = (message: string) => Result.fail(refusal(ErrorCode.InvalidRequest, message))
@@ -86,8 +89,6 @@ export const matcherOf = (filter: AclFilter): Result.Result<(acl: Acl) => boolea
     && fitsPattern(filter, acl)
   )
 }
-
-// What the three ACL APIs refuse alike.
 
 /** ACLs that one request creates or deletes, and its filters. A change is one write to the Catalog. */
 export const ACLS_PER_REQUEST_MAX = 10_000

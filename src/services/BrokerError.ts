@@ -1,3 +1,4 @@
+/** The one error that a program gets from the broker which it hosts. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { errorName, type Refusal } from "../schema/wire/ErrorCode.ts"

@@ -63,5 +63,6 @@ export interface Embedded {
   readonly httpUrl: string | undefined
   /** Completes if a part of the broker dies of a defect. The application should then close the Layer. */
   readonly failure: Effect.Effect<Cause.Cause<unknown>>
+  /** @internal */
   readonly [localClient]: Effect.Effect<LocalClient["Service"], BrokerError>
 }

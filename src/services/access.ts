@@ -1,4 +1,6 @@
-/** The ACLs, and what they let each client do. */
+/**
+ * What a client may do, and how much of it. The Catalog stores both, so a change holds on every broker of a cluster.
+ */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Acl, Entity, Quota, QuotaKey } from "../schema/access.ts"
@@ -9,6 +11,7 @@ import type { ChangeOptions } from "./Topics.ts"
 
 export const ACLS_MAX = 50_000
 
+/** The ACLs, and what they let each client do. */
 export class Authorizer extends Context.Service<Authorizer, {
   readonly isOn: boolean
   readonly rightsOf: (subject: Subject) => Rights
@@ -17,8 +20,6 @@ export class Authorizer extends Context.Service<Authorizer, {
   readonly add: (acls: ReadonlyArray<Acl>) => Effect.Effect<void, Refusal>
   readonly remove: (acls: ReadonlyArray<Acl>) => Effect.Effect<void, Refusal>
 }>()("effect-broker/Authorizer") {}
-
-// Client quotas, and what each client has used of them.
 
 /** Entities that have quotas. */
 export const QUOTAS_MAX = 10_000
@@ -37,6 +38,7 @@ export interface QuotaEdit {
   readonly values: ReadonlyMap<QuotaKey, number | null>
 }
 
+/** Client quotas, and what each client has used of them. */
 export class Quotas extends Context.Service<Quotas, {
   /** By their resource in the Catalog. */
   readonly all: ReadonlyMap<string, Quota>

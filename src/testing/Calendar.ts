@@ -1,6 +1,6 @@
 /**
- * The host's Clock, with a date that can be moved on by itself. The broker reads the date for its data, and monotonic
- * time for the liveness of its clients, so moving only the date ages records and evicts nobody.
+ * Time in a test. The broker reads the date for its data, and monotonic time for the liveness of its clients, so moving
+ * only the date ages records and evicts nobody. A test's waits are in real time.
  */
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
@@ -10,6 +10,7 @@ import * as References from "effect/References"
 import { monotonicMs } from "../runtime/time.ts"
 import { BrokerError } from "../services/BrokerError.ts"
 
+/** The host's Clock, with a date that can be moved on by itself. */
 export interface Calendar {
   readonly clock: Clock.Clock
   /** For retention and compaction, whose sleeps last until a date. They look at it again whenever they wake. */
@@ -45,11 +46,10 @@ export const makeCalendar = (host: Clock.Clock): Calendar => {
   }
 }
 
-// Clients and sockets live in real time, whatever Clock the test has. So does whatever waits for them.
-
 const WAIT_MS_DEFAULT = 10_000
 const LOOK_EVERY_MS = 2
 
+/** Clients and sockets live in real time, whatever Clock the test has. So does whatever waits for them. */
 const realClock = Clock.Clock.defaultValue()
 
 export const sleepReally = (ms: number): Effect.Effect<void> => realClock.sleep(Duration.millis(ms))

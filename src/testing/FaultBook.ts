@@ -1,7 +1,7 @@
 /** The faults that are in force, and how often each has been met. */
 import type { CheckedFault } from "../schema/embedding/inputs.ts"
 
-export interface Entry {
+interface Entry {
   readonly fault: CheckedFault
   passed: number
   hits: number

@@ -1,4 +1,7 @@
-/** What stands in for a test's sleeps. Each looks at the broker that is running at that moment. */
+/**
+ * What a test asks of its broker: to create, seed and read topics, to wait for a group, and to skip time. These stand
+ * in for its sleeps. Each checks its arguments, and looks at the broker that is running at that moment.
+ */
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -30,9 +33,21 @@ import { expireIds } from "../transactions/state/end.ts"
 import { type Calendar, waitUntil } from "./Calendar.ts"
 
 const STEP_BYTES = 16 * 1024
+const NO_GROUP = "there is no such group"
+
+/** `what` names the input in the message. */
+export const checked = <A>(
+  what: string,
+  schema: Schema.Codec<A, unknown>,
+  input: unknown
+): Effect.Effect<A, BrokerError> =>
+  Effect.mapError(
+    Schema.decodeUnknownEffect(schema)(input, { onExcessProperty: "error" }),
+    ({ message }) => new BrokerError({ reason: "Invalid", message: `Invalid ${what}: ${message}` })
+  )
 
 /** Whether a consumer at `offset` has anything left to read. Markers and aborted records are nothing: it never commits past them. */
-export const hasRecordsFrom = Effect.fnUntraced(
+const hasRecordsFrom = Effect.fnUntraced(
   function*(ledger: Ledger, offset: number): Effect.fn.Return<boolean, Refusal> {
     const { log } = ledger
     for (let from = Math.max(offset, log.startOffset); from < log.highWatermark;) {
@@ -47,22 +62,8 @@ export const hasRecordsFrom = Effect.fnUntraced(
   }
 )
 
-/** `what` names the input in the message. */
-export const checked = <A>(
-  what: string,
-  schema: Schema.Codec<A, unknown>,
-  input: unknown
-): Effect.Effect<A, BrokerError> =>
-  Effect.mapError(
-    Schema.decodeUnknownEffect(schema)(input, { onExcessProperty: "error" }),
-    ({ message }) => new BrokerError({ reason: "Invalid", message: `Invalid ${what}: ${message}` })
-  )
-
-// What still stands between a group, or a log, and what a test waits for. Undefined means that nothing does.
-
-const NO_GROUP = "there is no such group"
-
-export const unstable = (shard: Shard, groupId: string, wanted: number | undefined): string | undefined => {
+/** What keeps the group from being stable with so many members, if anything does. */
+const unstable = (shard: Shard, groupId: string, wanted: number | undefined): string | undefined => {
   const group = shard.groups.get(groupId)
   if (group === undefined) return wanted === 0 ? undefined : NO_GROUP
   const { groupState } = summarize(group)
@@ -71,19 +72,19 @@ export const unstable = (shard: Shard, groupId: string, wanted: number | undefin
   return isSettled && size === (wanted ?? size) ? undefined : `it is ${groupState}, with ${size} member(s)`
 }
 
-export const topicsOfGroup = (shard: Shard, groupId: string): ReadonlyArray<string> => {
+const topicsOfGroup = (shard: Shard, groupId: string): ReadonlyArray<string> => {
   const group = shard.groups.get(groupId)
   return group === undefined ? [] : [...new Set([...topicsInUse(group) ?? [], ...group.offsets.keys()])]
 }
 
-export interface Progress {
+interface Progress {
   readonly name: string
   readonly index: number
   readonly committed: number | undefined
 }
 
 /** How far the group has come in each partition of the topics, or why that cannot be told. */
-export const progressOf = (
+const progressOf = (
   shard: Shard,
   groupId: string,
   names: ReadonlyArray<string>
@@ -101,7 +102,7 @@ export const progressOf = (
   return progress
 }
 
-export const isUpkeepDue = (
+const isUpkeepDue = (
   log: CompactedLog,
   settings: TopicSettings,
   nowMs: number,

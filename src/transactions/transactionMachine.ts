@@ -1,11 +1,14 @@
-/** The transaction coordinator's state machine, as `shardLoop` runs it. */
-import { transactionsTopic } from "../schema/internalTopics.ts"
+/**
+ * All that the transaction coordinator does which is not pure. It gives `shardLoop` the state machine in `state/` to
+ * run, and once a transaction is decided it writes the markers and records that it is complete.
+ */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import type { Machine } from "../coordinators/Machine.ts"
 import { type ShardLog, storeRecords } from "../coordinators/shardLog.ts"
+import { transactionsTopic } from "../schema/internalTopics.ts"
 import type { Marker } from "../schema/records/marker.ts"
 import { decodeTransactionRecord, encodeTransactionRecord, type Transaction } from "../schema/TransactionRecord.ts"
 import { ErrorCode, errorName } from "../schema/wire/ErrorCode.ts"
@@ -14,14 +17,12 @@ import type { Supervision } from "../services/Supervision.ts"
 import { advance, complete, markerOf, nextDeadline, rollBack } from "./state/end.ts"
 import { TransactionShard, type World } from "./state/TransactionShard.ts"
 
-// Writes one decided transaction's markers. It never gives up: if its shard is dropped, the next load starts it again.
-
 const FIRST_PAUSE_MS = 50
 const PAUSE_MS_MAX = 1000
 /** After about ten seconds. Sooner is a leader that moves. */
 const WARN_AT_ATTEMPT = 15
 
-export const patiently = Schedule.min([Schedule.exponential(FIRST_PAUSE_MS), Schedule.spaced(PAUSE_MS_MAX)])
+const patiently = Schedule.min([Schedule.exponential(FIRST_PAUSE_MS), Schedule.spaced(PAUSE_MS_MAX)])
 
 /** After these no marker is needed: the topic is gone or takes none, or the producer has moved on there. */
 const SETTLED: ReadonlySet<ErrorCode> = new Set([
@@ -31,7 +32,10 @@ const SETTLED: ReadonlySet<ErrorCode> = new Set([
   ErrorCode.InvalidProducerEpoch
 ])
 
-export const writeMarkers = (
+/**
+ * Writes one decided transaction's markers. It never gives up: if its shard is dropped, the next load starts it again.
+ */
+const writeMarkers = (
   markers: Markers["Service"],
   marker: Marker,
   topics: ReadonlyArray<TopicPartitions>,
@@ -55,7 +59,7 @@ export const writeMarkers = (
     return Effect.repeat(attempt, { schedule: patiently, while: () => left.length > 0 })
   })
 
-export interface TransactionHost {
+interface TransactionHost {
   readonly world: World & { readonly shards: Set<TransactionShard> }
   readonly markers: Markers["Service"]
   readonly supervise: Supervision["Service"]["supervise"]

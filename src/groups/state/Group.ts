@@ -1,11 +1,32 @@
 /**
- * What the coordinator knows of one group. Its offsets outlive its members, and either protocol may come to own it.
+ * What the coordinator knows of one group, how much of that it will keep, and what it weighs. A group's offsets outlive
+ * its members, and either protocol may come to own it. The limits here are fixed: those that can be set are
+ * `group.max.count`, `group.max.size` and their like.
+ *
  * Deadlines are on the liveness clock, and every other time is on the data clock.
  */
 import type { GroupRecord, Stored } from "../../schema/GroupRecord.ts"
 import type { JoinGroup, SyncGroup } from "../../schema/messages/groups.ts"
 import { quoted } from "../../schema/settings/Setting.ts"
 import type { RequestOf, ResponseOf } from "../../schema/wire/Api.ts"
+
+/** Characters in a group id, member id or instance id. A group's id is repeated in each of its records. */
+export const ID_LENGTH_MAX = 1024
+
+/** Members of one group, whatever its size is set to, and likewise ids that were given out and not yet used. */
+export const MEMBERS_MAX = 5000
+
+/** Protocols that one classic member may offer. */
+export const PROTOCOLS_MAX = 32
+
+/** The metadata and assignments of a classic group's members, which are stored as one record. */
+export const CLASSIC_GROUP_BYTES_MAX = 16 * 2 ** 20
+
+/** Topics that one member of a consumer group may name. */
+export const SUBSCRIBED_TOPICS_MAX = 10_000
+
+/** The estimated memory of all groups together. Past it, whatever would add to it is refused. */
+export const STATE_BYTES_MAX = 512 * 2 ** 20
 
 /** Takes a request's one answer, now or in a later decision. It is released once the records so far are committed. */
 export type Respond<A> = (answer: A) => void
@@ -48,7 +69,7 @@ export interface ClassicMember {
 }
 
 /** Only `Empty` and `Stable` are stored. A restart forgets a rebalance, and the members begin it again. */
-export type ClassicState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable"
+type ClassicState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable"
 
 export interface ClassicGroup {
   stored: Stored<"ClassicGroup"> | null
@@ -152,36 +173,15 @@ export const isVacant = ({ classic, consumer, offsets }: Group): boolean =>
   offsets.size === 0 && consumer === undefined && classic.stored === null && classic.state === "Empty"
   && classic.pending.size === 0
 
-// The coordinator's fixed limits. Those that can be set are `group.max.count`, `group.max.size` and their like.
-
-/** Characters in a group id, member id or instance id. A group's id is repeated in each of its records. */
-export const ID_LENGTH_MAX = 1024
-
-/** Members of one group, whatever its size is set to, and likewise ids that were given out and not yet used. */
-export const MEMBERS_MAX = 5000
-
-/** Protocols that one classic member may offer. */
-export const PROTOCOLS_MAX = 32
-
-/** The metadata and assignments of a classic group's members, which are stored as one record. */
-export const CLASSIC_GROUP_BYTES_MAX = 16 * 2 ** 20
-
-/** Topics that one member of a consumer group may name. */
-export const SUBSCRIBED_TOPICS_MAX = 10_000
-
-/** The estimated memory of all groups together. Past it, whatever would add to it is refused. */
-export const STATE_BYTES_MAX = 512 * 2 ** 20
-
-// The words in which the log says what a member did to make its group rebalance.
-
-/** `given` is the client's own account, which newer clients send. */
+/**
+ * Words for the log what a member did to make its group rebalance. `given` is the client's own account, which newer
+ * clients send.
+ */
 export const because = (memberId: string, deed: string, given?: string | null): string =>
   `member ${quoted(memberId)} ${deed}${given ? `, saying ${quoted(given)}` : ""}`
 
 export const howSessionEnded = ({ isAbandoned }: MemberSession): string =>
   isAbandoned ? "lost its last connection" : "sent no heartbeat within its session timeout"
-
-// Estimates of the memory that group state takes, by which its limits are held. They err on the high side.
 
 /** An object, and its place in a map. */
 const ENTRY_BYTES = 200
@@ -198,6 +198,7 @@ const textBytes = (texts: Iterable<string | null>): number => sum(texts, (text) 
 const partitionBytes = (topics: ReadonlyArray<{ readonly partitions: ReadonlyArray<number> }>): number =>
   sum(topics, ({ partitions }) => ENTRY_BYTES + PARTITION_BYTES * partitions.length)
 
+/** The memory that a record takes once it is applied. Like the two estimates below, it errs on the high side. */
 export const footprintOf = (record: GroupRecord): number => {
   if (record.value === null) return 0
   switch (record._tag) {

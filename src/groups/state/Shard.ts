@@ -9,11 +9,11 @@ import type { GroupSettings } from "../../schema/settings/GroupSettings.ts"
 import {
   type Caller,
   classicGroupBytes,
+  footprintOf,
   type Group,
   isVacant,
-  newGroup,
-  footprintOf,
   type MemberSession,
+  newGroup,
   STATE_BYTES_MAX
 } from "./Group.ts"
 import { PendingOffsets } from "./offsets/PendingOffsets.ts"

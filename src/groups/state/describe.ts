@@ -5,11 +5,11 @@ import type { ResponseOf } from "../../schema/wire/Api.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { metadataOf, NO_BYTES } from "./classic/members.ts"
 import { assignorOf } from "./consumer/assignors.ts"
-import { epochOf, isSettled, targetEpochOf, type PartitionsByTopicId } from "./consumer/membership.ts"
+import { epochOf, isSettled, type PartitionsByTopicId, targetEpochOf } from "./consumer/membership.ts"
 import type { ConsumerGroup, Group } from "./Group.ts"
 import type { Shard } from "./Shard.ts"
 
-export type GroupSummary = ResponseOf<typeof ListGroups>["groups"][number]
+type GroupSummary = ResponseOf<typeof ListGroups>["groups"][number]
 export type ClassicDescription = ResponseOf<typeof DescribeGroups>["groups"][number]
 export type ConsumerDescription = ResponseOf<typeof ConsumerGroupDescribe>["groups"][number]
 

@@ -1,23 +1,27 @@
-/** What happens to a shard with no request: it is loaded, time passes, a connection closes, a write fails. */
+/**
+ * What happens to a shard with no request: it is loaded, deadlines pass, offsets expire, a connection closes, a write
+ * fails.
+ */
 import type { Steps } from "../../runtime/Steps.ts"
 import type { Stored } from "../../schema/GroupRecord.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { refuseWaits } from "./classic/members.ts"
 import { expireClassic } from "./classic/rebalance.ts"
 import { expireConsumers, resumeConsumers } from "./consumer/membership.ts"
-import { type Group, hasMembers, newClassicGroup, type MemberSession } from "./Group.ts"
+import { type Group, hasMembers, type MemberSession, newClassicGroup } from "./Group.ts"
 import { isOfLiveTopic, topicsInUse } from "./offsets/stored.ts"
 import { eraseMembership, eraseOffset } from "./removal.ts"
 import { replay } from "./replay.ts"
 import type { Change, Shard } from "./Shard.ts"
-
-// Removes offsets that have outlived their retention or their topic, and empty groups that have none left.
 
 const MINUTE_MS = 60_000
 const SWEEP = "sweep"
 const OFFSET_COST = 0.25
 /** A deleted topic has every shard do this much in one turn. */
 const FIRST_SLICE_COST = 200
+
+const ALARMS_AT_ONCE_MAX = 32
+const CHORE_SLICE_COST = 1000
 
 /** An offset's retention counts from when its classic group emptied, and otherwise from its commit. */
 const expiryOf = ({ classic }: Group, offset: Stored<"Offset">, retentionMs: number): number => {
@@ -65,6 +69,7 @@ function* sweepingGroup(shard: Shard, group: Group, isTidying: boolean): Steps<b
   return false
 }
 
+/** Removes offsets that have outlived their retention or their topic, and empty groups that have none left. */
 function* sweeping(shard: Shard): Steps<void> {
   while (shard.wantedSweep !== undefined) {
     const { isTidying } = shard.wantedSweep
@@ -88,9 +93,6 @@ export const sweep = (shard: Shard, isTidying: boolean): void => {
   if (!shard.chores.has(SWEEP)) shard.work(SWEEP, sweeping(shard), FIRST_SLICE_COST)
   shard.settle()
 }
-
-const ALARMS_AT_ONCE_MAX = 32
-const CHORE_SLICE_COST = 1000
 
 function* sessionsOf({ classic, consumer }: Group): Generator<MemberSession> {
   for (const member of classic.members.values()) yield member.session

@@ -1,16 +1,16 @@
 /** The reading side of one connection: how far it may read, and what that costs the request budget. */
 import type { Charge } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
-import { type PendingCharge, laneFor, type RequestBudget } from "./budgets.ts"
+import { laneFor, type PendingCharge, type RequestBudget } from "./budgets.ts"
 import type { FramePool } from "./FramePool.ts"
 import { PREFIX_BYTES, ReceiveBuffer } from "./ReceiveBuffer.ts"
 
 /** What any connection may hold unpaid. So small requests never wait, and a length prefix alone reserves nothing. */
-export const FREE_BYTES = 8 * 1024
+const FREE_BYTES = 8 * 1024
 /** A run keeps other connections waiting, so a client that floods must not have long ones. */
 export const RUN_FRAMES_MAX = 16
 /** A run reads no further than this, though one frame may be larger. */
-export const RUN_BYTES_MAX = 512 * 1024
+const RUN_BYTES_MAX = 512 * 1024
 
 /** While others wait for the budget, a frame must gain this much between two looks, and finish within so many. */
 const PROGRESS_BYTES_MIN = 16 * 1024
@@ -37,7 +37,7 @@ export class Intake {
   /** The bytes at the front of the buffer that are paid for, read or not. They end where a frame ends. */
   #paidBytes = 0
   #lane = 0
-  #claim: PendingCharge | undefined
+  #pending: PendingCharge | undefined
   #progressBytes = Infinity
   /** The size of the buffer at `mark`, unless it has since given up a frame or been granted memory. */
   #markedBytes: number | undefined
@@ -54,7 +54,7 @@ export class Intake {
   }
 
   get isWaiting(): boolean {
-    return this.#claim !== undefined
+    return this.#pending !== undefined
   }
 
   /** Whether the first frame is here, and of a kind that may travel in a run. */
@@ -110,13 +110,13 @@ export class Intake {
 
   #waitFor(bytes: number): void {
     const grant = (): void => {
-      this.#claim = undefined
+      this.#pending = undefined
       this.#markedBytes = undefined
       this.#paidUpTo(bytes)
       this.#onGranted()
     }
-    this.#claim = { lane: this.#lane, bytes, grant }
-    this.#host.requestBudget.wait(this.#claim)
+    this.#pending = { lane: this.#lane, bytes, grant }
+    this.#host.requestBudget.wait(this.#pending)
   }
 
   /** Gives up the frames before `end`, along with what was paid for them. */
@@ -160,7 +160,7 @@ export class Intake {
   }
 
   close(): void {
-    if (this.#claim !== undefined) this.#host.requestBudget.withdraw(this.#claim)
+    if (this.#pending !== undefined) this.#host.requestBudget.withdraw(this.#pending)
     this.drop(Infinity)
   }
 }

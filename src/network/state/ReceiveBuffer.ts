@@ -1,4 +1,7 @@
-/** The bytes that a connection has read and not yet passed on. An empty one holds no buffer. */
+/**
+ * The bytes that a connection has read and not yet passed on, and how its next run of requests is decoded from them. A
+ * frame is a four-byte length and then that many bytes.
+ */
 import * as Result from "effect/Result"
 import { copyBytes } from "../../runtime/bytes.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
@@ -9,6 +12,7 @@ export const PREFIX_BYTES = 4
 const SLACK_BYTES_MAX = 256 * 1024
 const EMPTY = Buffer.alloc(0)
 
+/** An empty one holds no buffer. */
 export class ReceiveBuffer {
   size = 0
   #bytes: Buffer = EMPTY
@@ -64,9 +68,7 @@ export class ReceiveBuffer {
   }
 }
 
-// Decodes the frames at the front of a ReceiveBuffer that travel as one.
-
-export interface DecodedRun {
+interface DecodedRun {
   readonly requests: Array<unknown>
   /** Where its frames end in the buffer. */
   end: number
@@ -75,6 +77,7 @@ export interface DecodedRun {
   fault: string | undefined
 }
 
+/** Decodes the frames at the front of a ReceiveBuffer that travel as one. */
 export const decodeRun = (
   received: ReceiveBuffer,
   protocol: Protocol,

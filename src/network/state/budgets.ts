@@ -1,7 +1,7 @@
 /**
- * One Processor's hand in the memory that the broker may spend on frames. A frame is paid for whole, so one that has
- * begun can always finish. Frames of different sizes draw on different lanes, so that a crowd of huge ones never holds
- * up an ordinary one. Each lane has a third, but the ordinary two make way for a frame that needs more than that.
+ * The two bounds on the memory that clients can take: for frames that are being read or handled, and for responses that
+ * they have yet to read. Each is the whole broker's. A Processor keeps its own part here, and sees the others' in the
+ * Tally.
  */
 import type { Charge } from "../../schema/network/Mail.ts"
 import { NO_TICKET, RESPONSE_ACCOUNT, type Tally, WIDE_ACCOUNTS } from "./Tally.ts"
@@ -12,6 +12,7 @@ const HUGE = 2
 /** Of the limit on wide requests, what each lane may keep whatever the others do. */
 const WIDE_RESERVE = 1 / 4
 
+/** A frame that waits for memory. */
 export interface PendingCharge extends Charge {
   readonly grant: () => void
 }
@@ -19,7 +20,7 @@ export interface PendingCharge extends Charge {
 interface Lane {
   usedBytes: number
   readonly waiting: Array<PendingCharge>
-  /** Turns alternate between the oldest claim, so that none starves, and the newest, which a stalled crowd is not. */
+  /** Turns alternate between the oldest frame, so that none starves, and the newest, which a stalled crowd is not. */
   isNewestsTurn: boolean
 }
 
@@ -27,6 +28,11 @@ export const laneFor = (frameBytes: number): number => LANE_FRAME_BYTES_MAX.find
 
 const nextIn = ({ isNewestsTurn, waiting }: Lane): PendingCharge | undefined => waiting.at(isNewestsTurn ? -1 : 0)
 
+/**
+ * A frame is paid for whole, so one that has begun can always finish. Frames of different sizes draw on different
+ * lanes, so that a crowd of huge ones never holds up an ordinary one. Each lane has a third, but the ordinary two make
+ * way for a frame that needs more than that.
+ */
 export class RequestBudget {
   readonly #lanes = LANE_FRAME_BYTES_MAX.map((): Lane => ({ usedBytes: 0, waiting: [], isNewestsTurn: true }))
   readonly #bytes: number
@@ -89,12 +95,12 @@ export class RequestBudget {
   grantWaiting(): void {
     for (let index = HUGE; index >= 0; index--) {
       const lane = this.#lanes[index]
-      for (let claim; (claim = nextIn(lane)) !== undefined && this.#take(index, claim.bytes);) {
+      for (let pending; (pending = nextIn(lane)) !== undefined && this.#take(index, pending.bytes);) {
         if (lane.isNewestsTurn) lane.waiting.pop()
         else lane.waiting.shift()
         lane.isNewestsTurn = !lane.isNewestsTurn
         this.#lineUp(index, true)
-        claim.grant()
+        pending.grant()
       }
     }
   }
@@ -104,15 +110,15 @@ export class RequestBudget {
     return this.#lanes[lane].waiting.length === 0 && this.#take(lane, bytes)
   }
 
-  /** The claim is granted by a later `release`, `withdraw` or `grantWaiting`. */
-  wait(claim: PendingCharge): void {
-    this.#lineUp(claim.lane, this.#lanes[claim.lane].waiting.push(claim) === 1)
+  /** It is granted by a later `release`, `withdraw` or `grantWaiting`. */
+  wait(pending: PendingCharge): void {
+    this.#lineUp(pending.lane, this.#lanes[pending.lane].waiting.push(pending) === 1)
   }
 
-  withdraw(claim: PendingCharge): void {
-    const { waiting } = this.#lanes[claim.lane]
-    waiting.splice(waiting.indexOf(claim), 1)
-    this.#lineUp(claim.lane, false)
+  withdraw(pending: PendingCharge): void {
+    const { waiting } = this.#lanes[pending.lane]
+    waiting.splice(waiting.indexOf(pending), 1)
+    this.#lineUp(pending.lane, false)
     this.grantWaiting()
   }
 
@@ -160,9 +166,10 @@ export class RequestBudget {
   }
 }
 
-// One Processor's hand in the memory that clients hold by not reading their responses. Past the broker's budget, the
-// client that has waited longest must go, whichever Processor has it. The last one stays, so any response can be sent.
-
+/**
+ * Past the budget, the client that has waited longest must go, whichever Processor has it. The last one stays, so any
+ * response can be sent.
+ */
 export class ResponseBudget<Holder> {
   /** Oldest first. */
   readonly #held = new Map<Holder, { readonly ticket: number; readonly bytes: number }>()

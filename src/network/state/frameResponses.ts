@@ -3,7 +3,7 @@ import type { Part, Protocol } from "../../schema/network/Protocol.ts"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import { PREFIX_BYTES } from "./ReceiveBuffer.ts"
 
-export interface Framed {
+interface Framed {
   readonly slices: ReadonlyArray<Slice>
   /** Why there are none. A defect in encoding costs only its connection. */
   readonly fault?: string | undefined

@@ -16,7 +16,7 @@ export type MuteState =
   | "Parting"
   | "Closed"
 
-export type MuteEvent =
+type MuteEvent =
   | "FrameRead"
   | "Claimed"
   | "Decoded"

@@ -1,8 +1,12 @@
-/** What a program says when it starts a broker or makes a topic. It imports nothing, so it needs no Effect to be read. */
+/// <reference lib="esnext.disposable" preserve="true" />
+/**
+ * What a program or a test says to the broker that it starts, and what it gets back. Nothing here needs Effect, so
+ * these types stand without that package.
+ */
 import type { KafkaError } from "../wire/ErrorCode.ts"
 
 /** By Kafka's names, such as `"num.partitions"` or `"retention.ms"`. */
-export type PlainSettings = { readonly [name: string]: string | number | boolean | undefined }
+type PlainSettings = { readonly [name: string]: string | number | boolean | undefined }
 
 export interface PortAndDirectory {
   /** The port on 127.0.0.1, or 0 for a free one. For another address, give the `listeners` setting. */
@@ -22,8 +26,6 @@ export interface Position {
   readonly partition: number
   readonly offset: number
 }
-
-// What a test says to its broker, and gets back. It imports no Effect, so its types stand without that package.
 
 /** Which occasions a fault strikes. What is left out matches anything. */
 interface Occasions {
@@ -72,7 +74,7 @@ export interface ReadRecord extends Position {
   readonly headers: { readonly [name: string]: string | null }
 }
 
-export interface WaitOptions {
+interface WaitOptions {
   /** In real time. 10,000 if it is left out. */
   readonly timeoutMs?: number
 }
@@ -94,9 +96,6 @@ export interface LagOptions extends WaitOptions {
   readonly topics?: ReadonlyArray<string>
 }
 
-// /// <reference lib="esnext.disposable" preserve="true" />
-// The broker of `startBroker`, with promises.
-
 export interface StartOptions extends PortAndDirectory, TestSetup {
   readonly settings?: PlainSettings | undefined
   /** Takes every line of the broker's log. Without it, only errors are printed. */
@@ -111,8 +110,9 @@ export interface InjectedFault {
 
 type Unit = "milli" | "second" | "minute" | "hour" | "day" | "week"
 /** Milliseconds, or such as "8 days". */
-export type TimeSpan = number | `${number} ${Unit}${"" | "s"}`
+type TimeSpan = number | `${number} ${Unit}${"" | "s"}`
 
+/** The broker of `startBroker`, with promises. */
 export interface RunningBroker extends AsyncDisposable {
   /** The `host:port` for a client. It stays the same across restarts. */
   readonly bootstrap: string

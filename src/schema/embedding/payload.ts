@@ -1,11 +1,11 @@
 /** A user's Schema may encode to text or to bytes. This joins either kind to the bytes that are stored or sent. */
-import { asBuffer } from "../../runtime/bytes.ts"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { isUtf8 } from "node:buffer"
+import { asBuffer } from "../../runtime/bytes.ts"
 
 export type Payload = string | Uint8Array | null
 

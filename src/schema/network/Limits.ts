@@ -1,38 +1,6 @@
-/** The bounds of the three stages. `Infinity` turns one off. */
-
-// One end of TLS: as the settings describe it, and as it is once its files are read.
-
-/** A file in PEM or PKCS#12, or PEM that stands in the setting itself. */
-export type TlsStore =
-  & { readonly setting: string }
-  & ({
-    readonly path: string
-    /** The path with its placeholders, if it had any, to be shown in its stead. */
-    readonly writtenPath?: string | undefined
-    readonly password: string | null
-  } | { readonly pem: string })
-
-interface TlsPolicy {
-  readonly minVersion: "TLSv1.2" | "TLSv1.3"
-  readonly maxVersion: "TLSv1.2" | "TLSv1.3"
-  /** In OpenSSL's spelling. Undefined leaves the choice to Node. */
-  readonly ciphers: string | undefined
-  readonly clientAuth: "none" | "requested" | "required"
-}
-
-export interface TlsOptions extends TlsPolicy {
-  readonly keyStore: TlsStore | undefined
-  /** Where it differs from the key store's. */
-  readonly keyPassword: string | null
-  readonly trustStore: TlsStore | undefined
-}
-
-/** Plain data, in PEM and under Node's names. */
-export interface TlsMaterial extends TlsPolicy {
-  readonly key: string | undefined
-  readonly cert: string | undefined
-  readonly ca: Array<string> | undefined
-}
+/**
+ * What the three stages are told as they start: their listeners, their bounds, and TLS. `Infinity` turns a bound off.
+ */
 
 export interface ConnectionLimits {
   readonly maxConnections: number
@@ -89,3 +57,36 @@ export interface HandlerOptions extends Pick<ProcessorLimits, "timesRequests"> {
 }
 
 export interface NetworkOptions extends AcceptorOptions, PoolOptions, HandlerOptions {}
+
+/** A file in PEM or PKCS#12, or PEM that stands in the setting itself. */
+export type TlsStore =
+  & { readonly setting: string }
+  & ({
+    readonly path: string
+    /** The path with its placeholders, if it had any, to be shown in its stead. */
+    readonly writtenPath?: string | undefined
+    readonly password: string | null
+  } | { readonly pem: string })
+
+interface TlsPolicy {
+  readonly minVersion: "TLSv1.2" | "TLSv1.3"
+  readonly maxVersion: "TLSv1.2" | "TLSv1.3"
+  /** In OpenSSL's spelling. Undefined leaves the choice to Node. */
+  readonly ciphers: string | undefined
+  readonly clientAuth: "none" | "requested" | "required"
+}
+
+/** One end of TLS, as the settings describe it. */
+export interface TlsOptions extends TlsPolicy {
+  readonly keyStore: TlsStore | undefined
+  /** Where it differs from the key store's. */
+  readonly keyPassword: string | null
+  readonly trustStore: TlsStore | undefined
+}
+
+/** The same once its files are read: plain data, in PEM and under Node's names. */
+export interface TlsMaterial extends TlsPolicy {
+  readonly key: string | undefined
+  readonly cert: string | undefined
+  readonly ca: Array<string> | undefined
+}

@@ -4,36 +4,6 @@ import type * as Result from "effect/Result"
 import type { SchemaError } from "effect/Schema"
 import type { Slice } from "../Slice.ts"
 
-// How a protocol learns who a client is. A session lives on the Processor, and answers some frames by itself.
-
-export interface SessionAnswer {
-  /** The content of a frame for the client. */
-  readonly content?: ReadonlyArray<Slice> | undefined
-  /** Closes the connection, once that frame is written. */
-  readonly closeReason?: string | undefined
-}
-
-export interface Session {
-  /** Set once, when the client has shown who it is. Until then the client is a stranger. */
-  readonly principal: string | undefined
-  readonly strangerFrameBytesMax: number
-  /** Whether the frame is the session's, and no request. Every frame of a stranger is. */
-  claims(frame: Uint8Array): boolean
-  /** The frame is valid only during the call. The connection is muted until the Effect ends. */
-  answer(frame: Uint8Array): Effect.Effect<SessionAnswer>
-}
-
-export interface SessionLink {
-  /** The client's certificate, in DER, if it has shown one that is trusted. */
-  readonly certificate: Uint8Array | undefined
-  readonly nowMs: () => number
-  /** Asks `ProtocolModule.consult`, on the main thread. Both ways it carries plain data. */
-  readonly ask: (question: unknown) => Effect.Effect<unknown>
-}
-
-/** Fails with the reason to close the connection. */
-export type OpenSession = (link: SessionLink) => Result.Result<Session, string>
-
 /**
  * A piece of a response, or the work that makes the next pieces. That adds to `movable` each buffer of theirs which can
  * be given to another thread.
@@ -80,3 +50,32 @@ export interface ProtocolModule<Options = unknown> {
   /** On the main thread, and without waiting, answers what a session asks. */
   readonly consult?: ((question: never) => unknown) | undefined
 }
+
+export interface SessionAnswer {
+  /** The content of a frame for the client. */
+  readonly content?: ReadonlyArray<Slice> | undefined
+  /** Closes the connection, once that frame is written. */
+  readonly closeReason?: string | undefined
+}
+
+/** How a protocol learns who a client is. A session lives on the Processor, and answers some frames by itself. */
+export interface Session {
+  /** Set once, when the client has shown who it is. Until then the client is a stranger. */
+  readonly principal: string | undefined
+  readonly strangerFrameBytesMax: number
+  /** Whether the frame is the session's, and no request. Every frame of a stranger is. */
+  claims(frame: Uint8Array): boolean
+  /** The frame is valid only during the call. The connection is muted until the Effect ends. */
+  answer(frame: Uint8Array): Effect.Effect<SessionAnswer>
+}
+
+interface SessionLink {
+  /** The client's certificate, in DER, if it has shown one that is trusted. */
+  readonly certificate: Uint8Array | undefined
+  readonly nowMs: () => number
+  /** Asks `ProtocolModule.consult`, on the main thread. Both ways it carries plain data. */
+  readonly ask: (question: unknown) => Effect.Effect<unknown>
+}
+
+/** Fails with the reason to close the connection. */
+export type OpenSession = (link: SessionLink) => Result.Result<Session, string>

@@ -71,8 +71,7 @@ export const writeInt64 = (bytes: Uint8Array, at: number, value: number): void =
 export const baseOffset = (bytes: Uint8Array, at: number = 0): number => int64(bytes, at + FieldAt.baseOffset)
 
 /** The whole batch, prefix included. It needs only the first `PREFIX_BYTES`. */
-export const sizeBytes = (bytes: Uint8Array, at: number = 0): number =>
-  PREFIX_BYTES + int32(bytes, at + FieldAt.length)
+export const sizeBytes = (bytes: Uint8Array, at: number = 0): number => PREFIX_BYTES + int32(bytes, at + FieldAt.length)
 
 export const leaderEpoch = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + FieldAt.leaderEpoch)
 
@@ -91,8 +90,7 @@ export const isTransactional = (bytes: Uint8Array, at: number = 0): boolean =>
 export const isControl = (bytes: Uint8Array, at: number = 0): boolean =>
   (attributes(bytes, at) & Attribute.control) !== 0
 
-export const lastOffsetDelta = (bytes: Uint8Array, at: number = 0): number =>
-  int32(bytes, at + FieldAt.lastOffsetDelta)
+export const lastOffsetDelta = (bytes: Uint8Array, at: number = 0): number => int32(bytes, at + FieldAt.lastOffsetDelta)
 
 /** The last offset that the batch covers. After compaction no record need have it. */
 export const lastOffset = (bytes: Uint8Array, at: number = 0): number =>

@@ -1,18 +1,20 @@
-/** Work on one valid batch that takes as long as its records are large, as plain data that can cross threads. */
+/**
+ * Work on one valid batch that takes as long as its records are large: to recompress it, or to drop records from it. A
+ * job is plain data, so that a worker can do it.
+ */
 import { CodecId } from "../../compression/Compression.ts"
 import { Writer } from "../wire/Writer.ts"
 import * as BatchHeader from "./BatchHeader.ts"
 import { assembleBatch, writeRecord } from "./buildBatch.ts"
 import { expandRecords, type LogRecord, recordAt, RecordCursor } from "./readRecords.ts"
 
-// Drops records from a batch, for compaction. Those that stay keep their offsets and timestamps. The batch keeps its
-// first and last offset and its producer's fields, so that consumers step past it and idempotence can be replayed.
-
 const { Attribute, FieldAt } = BatchHeader
 
 /**
- * Yields `batch` itself if nothing changes, and a bare header with a record count of 0 if no record stays.
- * With `deleteHorizonMs`, a batch that keeps a tombstone or a marker and has no horizon yet is given that one.
+ * Drops records from a batch, for compaction. Those that stay keep their offsets and timestamps. The batch keeps its
+ * first and last offset and its producer's fields, so that consumers step past it and idempotence can be replayed.
+ * Yields `batch` itself if nothing changes, and a bare header with a record count of 0 if no record stays. With
+ * `deleteHorizonMs`, a batch that keeps a tombstone or a marker and has no horizon yet is given that one.
  */
 export const filterBatch = (
   batch: Uint8Array,

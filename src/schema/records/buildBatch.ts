@@ -1,23 +1,25 @@
-/** Makes a batch as a producer would: at offset 0, and ready to append. */
+/**
+ * What a producer does, for the broker's own records and its host's: it lays records out in a batch, at offset 0 and
+ * ready to append, and chooses a key's partition.
+ */
 import { CodecId, type CodecName, compress } from "../../compression/Compression.ts"
 import { Writer } from "../wire/Writer.ts"
-import * as BatchHeader from "./BatchHeader.ts"
 import {
   Attribute,
+  attributes as attributesOf,
+  FieldAt,
   HEADER_BYTES,
   MAGIC,
   NO_PRODUCER_ID,
-  FieldAt,
+  seal,
   writeInt16,
   writeInt32,
   writeInt64
 } from "./BatchHeader.ts"
 import { NULL_LENGTH, type RecordHeader } from "./readRecords.ts"
 
-// Lays out records, and puts a header before them.
-
 /** Writes a zigzag number. It divides rather than shifts, since a timestamp's delta may need more than 32 bits. */
-export const writeVarint = (writer: Writer, value: number): void => {
+const writeVarint = (writer: Writer, value: number): void => {
   const magnitude = value < 0 ? -value - 1 : value
   let byte = (magnitude % 64) * 2 + (value < 0 ? 1 : 0)
   for (let rest = Math.floor(magnitude / 64); rest > 0; rest = Math.floor(rest / 128)) {
@@ -33,7 +35,7 @@ const varintBytes = (value: number): number => {
   return bytes
 }
 
-export const writeField = (writer: Writer, bytes: Uint8Array | null): void => {
+const writeField = (writer: Writer, bytes: Uint8Array | null): void => {
   writeVarint(writer, bytes?.length ?? NULL_LENGTH)
   if (bytes !== null) writer.copy(bytes)
 }
@@ -49,33 +51,13 @@ export const writeRecord = (writer: Writer, timestampDelta: number, tail: Uint8A
 /** A sealed batch with a copy of the header that opens `header`, and these records in this codec. It owns its buffer. */
 export const assembleBatch = (header: Uint8Array, codecId: number, records: Uint8Array): Uint8Array => {
   const body = compress(codecId, records)
-  const batch = new Uint8Array(BatchHeader.HEADER_BYTES + body.length)
-  batch.set(header.subarray(0, BatchHeader.HEADER_BYTES))
-  batch.set(body, BatchHeader.HEADER_BYTES)
-  const attributes = BatchHeader.attributes(header) & ~BatchHeader.Attribute.codec | codecId
-  BatchHeader.writeInt16(batch, BatchHeader.FieldAt.attributes, attributes)
-  BatchHeader.seal(batch)
+  const batch = new Uint8Array(HEADER_BYTES + body.length)
+  batch.set(header.subarray(0, HEADER_BYTES))
+  batch.set(body, HEADER_BYTES)
+  const attributes = attributesOf(header) & ~Attribute.codec | codecId
+  writeInt16(batch, FieldAt.attributes, attributes)
+  seal(batch)
   return batch
-}
-
-// The partition that Java's producer, and the default partitioner of KafkaJS, choose for a key: by MurmurHash2.
-
-const SEED = 0x9747b28c
-const MULTIPLIER = 0x5bd1e995
-
-const scramble = (value: number, shift: number): number => Math.imul(value ^ (value >>> shift), MULTIPLIER)
-
-export const partitionOfKey = (key: Uint8Array, partitionCount: number): number => {
-  const view = new DataView(key.buffer, key.byteOffset, key.length)
-  const wholeBytes = key.length & ~3
-  let hash = SEED ^ key.length
-  for (let at = 0; at < wholeBytes; at += 4) {
-    hash = Math.imul(hash, MULTIPLIER) ^ scramble(Math.imul(view.getInt32(at, true), MULTIPLIER), 24)
-  }
-  for (let at = wholeBytes; at < key.length; at++) hash ^= key[at] << 8 * (at - wholeBytes)
-  if (wholeBytes < key.length) hash = Math.imul(hash, MULTIPLIER)
-  hash = scramble(hash, 13)
-  return ((hash ^ (hash >>> 15)) & 0x7fffffff) % partitionCount
 }
 
 export interface NewRecord {
@@ -85,7 +67,7 @@ export interface NewRecord {
   readonly headers?: ReadonlyArray<RecordHeader>
 }
 
-export interface BatchOptions {
+interface BatchOptions {
   readonly codec?: CodecName
   readonly producerId?: number
   readonly producerEpoch?: number
@@ -127,4 +109,23 @@ export const buildBatch = (records: ReadonlyArray<NewRecord>, options: BatchOpti
   writeInt32(header, FieldAt.baseSequence, options.baseSequence ?? -1)
   writeInt32(header, FieldAt.recordCount, records.length)
   return assembleBatch(header, CodecId[options.codec ?? "uncompressed"], writer.toBytes())
+}
+
+const SEED = 0x9747b28c
+const MULTIPLIER = 0x5bd1e995
+
+const scramble = (value: number, shift: number): number => Math.imul(value ^ (value >>> shift), MULTIPLIER)
+
+/** The partition that Java's producer, and the default partitioner of KafkaJS, choose for a key: by MurmurHash2. */
+export const partitionOfKey = (key: Uint8Array, partitionCount: number): number => {
+  const view = new DataView(key.buffer, key.byteOffset, key.length)
+  const wholeBytes = key.length & ~3
+  let hash = SEED ^ key.length
+  for (let at = 0; at < wholeBytes; at += 4) {
+    hash = Math.imul(hash, MULTIPLIER) ^ scramble(Math.imul(view.getInt32(at, true), MULTIPLIER), 24)
+  }
+  for (let at = wholeBytes; at < key.length; at++) hash ^= key[at] << 8 * (at - wholeBytes)
+  if (wholeBytes < key.length) hash = Math.imul(hash, MULTIPLIER)
+  hash = scramble(hash, 13)
+  return ((hash ^ (hash >>> 15)) & 0x7fffffff) % partitionCount
 }

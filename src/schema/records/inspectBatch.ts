@@ -10,7 +10,7 @@ import * as BatchHeader from "./BatchHeader.ts"
 import { recordBytesOf, RecordCursor } from "./readRecords.ts"
 
 /** Kafka reports a fault of framing before it looks at the request's acks, and one of content after the batch's size. */
-export type FaultStage = "framing" | "content"
+type FaultStage = "framing" | "content"
 
 export interface Inspection {
   readonly faultStage: FaultStage | null

@@ -7,7 +7,7 @@ import { eachRecord } from "./readRecords.ts"
 const VERSION = 0
 const Type = { Abort: 0, Commit: 1 }
 
-export interface Outcome {
+interface Outcome {
   readonly committed: boolean
   /** The leader epoch of the coordinator's own partition, by which one that has been replaced is known. */
   readonly coordinatorEpoch: number

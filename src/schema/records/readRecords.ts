@@ -2,19 +2,20 @@
  * Opens a batch that is known to be valid, because it was admitted or built here. A damaged one throws `Malformed`.
  * Keys and values are views of the batch or of its expanded records: copy what must outlive it.
  */
-import { asBuffer } from "../../runtime/bytes.ts"
 import { expand, EXPANDED_BYTES_CEILING } from "../../compression/Compression.ts"
+import { asBuffer } from "../../runtime/bytes.ts"
 import { Malformed } from "../../runtime/Reader.ts"
 import * as BatchHeader from "./BatchHeader.ts"
-
-// Steps through the uncompressed records of one batch, checking every length and allocating nothing.
-// Its fields describe the record that `next` last stepped over. It throws `Malformed`.
 
 const VARINT_BITS_MAX = 35
 const VARLONG_BYTES_MAX = 10
 /** The length that stands for a null key or value. */
 export const NULL_LENGTH = -1
 
+/**
+ * Steps through the uncompressed records of one batch, checking every length and allocating nothing. Its fields
+ * describe the record that `next` last stepped over. It throws `Malformed`.
+ */
 export class RecordCursor {
   readonly bytes: Uint8Array
   position = 0

@@ -1,4 +1,7 @@
-/** How one setting is declared, and how a table of them is read from text. */
+/**
+ * How one setting is declared, and how a table of them is read from text. What cannot be read is refused in one line
+ * that gives the cause and the cure, suggests the nearest name, and shows no secret.
+ */
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { Overrides } from "../CatalogChange.ts"
@@ -11,41 +14,6 @@ export const quoted = (text: string): string => JSON.stringify(text.length > 200
 
 export const invalidValue = (key: string, text: string, cure: string): SettingError =>
   new SettingError({ message: `Invalid value ${quoted(text)} for configuration ${key}: ${cure}` })
-
-// Finds the name that someone probably meant.
-
-const EDITS_MAX = 3
-
-/** How many letters must be added, dropped, changed or swapped with a neighbour to turn one text into the other. */
-const editDistance = (from: string, to: string): number => {
-  const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)]
-  for (let row = 1; row <= from.length; row++) {
-    const [above, current] = [rows[row - 1], [row]]
-    for (let column = 1; column <= to.length; column++) {
-      const change = above[column - 1] + (from[row - 1] === to[column - 1] ? 0 : 1)
-      const isSwap = row > 1 && column > 1 && from[row - 1] === to[column - 2] && from[row - 2] === to[column - 1]
-      const swap = isSwap ? rows[row - 2][column - 2] + 1 : Infinity
-      current.push(Math.min(change, swap, above[column] + 1, current[column - 1] + 1))
-    }
-    rows.push(current)
-  }
-  return rows[from.length][to.length]
-}
-
-const withDots = (name: string): string => name.toLowerCase().replaceAll(/[_-]/g, ".")
-
-export const nearestName = (given: string, names: Iterable<string>): string | undefined => {
-  const plain = withDots(given)
-  let nearest: string | undefined
-  // A short name is within a few edits of too many others.
-  let editsToBeat = Math.min(EDITS_MAX, Math.floor(plain.length / 4)) + 1
-  for (const name of names) {
-    if (Math.abs(name.length - plain.length) >= editsToBeat) continue
-    const edits = editDistance(plain, withDots(name))
-    if (edits < editsToBeat) [nearest, editsToBeat] = [name, edits]
-  }
-  return nearest
-}
 
 /** Kafka's types of value, which DescribeConfigs reports. */
 export type ValueType = "boolean" | "string" | "int" | "long" | "double" | "list" | "password"
@@ -163,6 +131,40 @@ export const readTable = <T extends Table>(
     return Object.fromEntries(values) as ValuesOf<T>
   })
 
+const EDITS_MAX = 3
+
+/** How many letters must be added, dropped, changed or swapped with a neighbour to turn one text into the other. */
+const editDistance = (from: string, to: string): number => {
+  const rows = [Array.from({ length: to.length + 1 }, (_, column) => column)]
+  for (let row = 1; row <= from.length; row++) {
+    const [above, current] = [rows[row - 1], [row]]
+    for (let column = 1; column <= to.length; column++) {
+      const change = above[column - 1] + (from[row - 1] === to[column - 1] ? 0 : 1)
+      const isSwap = row > 1 && column > 1 && from[row - 1] === to[column - 2] && from[row - 2] === to[column - 1]
+      const swap = isSwap ? rows[row - 2][column - 2] + 1 : Infinity
+      current.push(Math.min(change, swap, above[column] + 1, current[column - 1] + 1))
+    }
+    rows.push(current)
+  }
+  return rows[from.length][to.length]
+}
+
+const withDots = (name: string): string => name.toLowerCase().replaceAll(/[_-]/g, ".")
+
+/** The name that someone probably meant. */
+export const nearestName = (given: string, names: Iterable<string>): string | undefined => {
+  const plain = withDots(given)
+  let nearest: string | undefined
+  // A short name is within a few edits of too many others.
+  let editsToBeat = Math.min(EDITS_MAX, Math.floor(plain.length / 4)) + 1
+  for (const name of names) {
+    if (Math.abs(name.length - plain.length) >= editsToBeat) continue
+    const edits = editDistance(plain, withDots(name))
+    if (edits < editsToBeat) [nearest, editsToBeat] = [name, edits]
+  }
+  return nearest
+}
+
 /** Checks each name and value that was given for a topic or a group. */
 export const checkOverrides = (owner: string, table: Table, overrides: Overrides): Result.Result<void, SettingError> =>
   Result.gen(function*() {
@@ -197,9 +199,10 @@ export const canonicalText = (kind: Kind<unknown>, text: string): string | null 
   }
 }
 
-// Kafka's placeholders, `${PROVIDER:PATH:KEY}` and `${PROVIDER:KEY}`. What a provider puts in one's place may be a
-// secret, whichever setting it lands in, so the text that was written is kept, to be shown instead.
-
+/**
+ * Kafka's placeholders, `${PROVIDER:PATH:KEY}` and `${PROVIDER:KEY}`. What a provider puts in one's place may be a
+ * secret, whichever setting it lands in, so the text that was written is kept, to be shown instead.
+ */
 export const PLACEHOLDER = /\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}/g
 
 /** A symbol, so that it follows the settings through every spread and is never listed as one of them. */

@@ -21,7 +21,7 @@ import {
 
 type DefaultKey = keyof typeof topicDefaults
 
-export interface TopicSetting<A> extends Setting<A> {
+interface TopicSetting<A> extends Setting<A> {
   /** The broker setting that gives the default. */
   readonly inherits?: DefaultKey
 }

@@ -22,61 +22,6 @@ const MIB = 2 ** 20
 const MINUTE_MS = 60_000
 const HOUR_MS = 60 * MINUTE_MS
 
-// The broker's settings for ACLs. Quotas have none: they are set through their API.
-
-export const STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
-
-const authorizerClass: Kind<string> = {
-  type: "string",
-  expected: `${STANDARD_AUTHORIZER}, which turns ACLs on, or nothing`,
-  parse: (text) => text === "" || text === STANDARD_AUTHORIZER ? text : undefined
-}
-
-/** A certificate's name holds commas, so principals are separated by semicolons. */
-export const splitPrincipals = (text: string): ReadonlyArray<string> =>
-  text.split(";").map((principal) => principal.trim()).filter((principal) => principal !== "")
-
-const principals: Kind<string> = {
-  type: "string",
-  expected: "principals with semicolons between them, as in User:admin;User:ops",
-  parse: (text) =>
-    splitPrincipals(text).every((principal) => /^\w+:./.test(principal) && !/,\s*User:/.test(principal))
-      ? text
-      : undefined
-}
-
-export const accessTable = {
-  "authorizer.class.name": setting(authorizerClass, ""),
-  "super.users": setting(principals, ""),
-  "allow.everyone.if.no.acl.found": setting(boolean, false)
-}
-
-// The broker's settings for running as one of a cluster.
-
-export const clusterTable = {
-  /** It may hold a password, so none of it is ever shown. */
-  "cluster.database.url": optional(password),
-  "cluster.lease.ms": setting(int(1000, 60_000), 6000),
-  "cluster.cache.bytes": setting(long(0), 128 * 2 ** 20),
-  /** These two are refused if they hold credentials, and that refusal must not show them either. */
-  "cluster.object.store.url": optional(password),
-  "cluster.object.store.endpoint": optional(password),
-  "cluster.object.store.region": optional(string),
-  "cluster.upload.interval.ms": setting(int(0, 5000), 50),
-  "inter.broker.listener.name": optional(string),
-  "ssl.endpoint.identification.algorithm": setting(string, "https")
-}
-
-// The broker's settings for transactions.
-
-export const transactionTable = {
-  "transaction.max.timeout.ms": setting(int(1), 15 * MINUTE_MS),
-  "transactional.id.expiration.ms": setting(int(1), 7 * 24 * 60 * MINUTE_MS),
-  "transactional.id.max.count": setting(int(1), 100_000),
-  "transaction.state.log.num.partitions": setting(int(1), 50),
-  "transaction.state.log.segment.bytes": setting(int(MIB), 4 * MIB)
-}
-
 const commaSeparated = { ...string, type: "list" } satisfies Kind<string>
 
 const network = {
@@ -183,6 +128,56 @@ const groups = {
   "offsets.topic.segment.bytes": setting(int(MIB), 4 * MIB)
 }
 
+const transactions = {
+  "transaction.max.timeout.ms": setting(int(1), 15 * MINUTE_MS),
+  "transactional.id.expiration.ms": setting(int(1), 7 * 24 * 60 * MINUTE_MS),
+  "transactional.id.max.count": setting(int(1), 100_000),
+  "transaction.state.log.num.partitions": setting(int(1), 50),
+  "transaction.state.log.segment.bytes": setting(int(MIB), 4 * MIB)
+}
+
+export const STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+
+const authorizerClass: Kind<string> = {
+  type: "string",
+  expected: `${STANDARD_AUTHORIZER}, which turns ACLs on, or nothing`,
+  parse: (text) => text === "" || text === STANDARD_AUTHORIZER ? text : undefined
+}
+
+/** A certificate's name holds commas, so principals are separated by semicolons. */
+export const splitPrincipals = (text: string): ReadonlyArray<string> =>
+  text.split(";").map((principal) => principal.trim()).filter((principal) => principal !== "")
+
+const principals: Kind<string> = {
+  type: "string",
+  expected: "principals with semicolons between them, as in User:admin;User:ops",
+  parse: (text) =>
+    splitPrincipals(text).every((principal) => /^\w+:./.test(principal) && !/,\s*User:/.test(principal))
+      ? text
+      : undefined
+}
+
+/** Quotas have no settings: they are set through their API. */
+const access = {
+  "authorizer.class.name": setting(authorizerClass, ""),
+  "super.users": setting(principals, ""),
+  "allow.everyone.if.no.acl.found": setting(boolean, false)
+}
+
+const cluster = {
+  /** It may hold a password, so none of it is ever shown. */
+  "cluster.database.url": optional(password),
+  "cluster.lease.ms": setting(int(1000, 60_000), 6000),
+  "cluster.cache.bytes": setting(long(0), 128 * MIB),
+  /** These two are refused if they hold credentials, and that refusal must not show them either. */
+  "cluster.object.store.url": optional(password),
+  "cluster.object.store.endpoint": optional(password),
+  "cluster.object.store.region": optional(string),
+  "cluster.upload.interval.ms": setting(int(0, 5000), 50),
+  "inter.broker.listener.name": optional(string),
+  "ssl.endpoint.identification.algorithm": setting(string, "https")
+}
+
 const monitoring = {
   "http.port": optional(int(0, PORT_MAX)),
   "http.host": setting(string, "127.0.0.1"),
@@ -197,10 +192,10 @@ export const brokerTable = {
   ...storage,
   ...topicDefaults,
   ...groups,
-  ...transactionTable,
+  ...transactions,
   ...authenticationTable,
-  ...accessTable,
-  ...clusterTable,
+  ...access,
+  ...cluster,
   ...monitoring,
   "config.providers": setting(commaSeparated, "")
 }

@@ -1,4 +1,7 @@
-/** What a listener asks of its clients. A setting that names the listener outranks the same one without. */
+/**
+ * What a listener asks of its clients, read from the settings for TLS and SASL and from a JAAS line. A setting that
+ * names the listener outranks the same one without.
+ */
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
@@ -8,36 +11,6 @@ import { listenerTable } from "./authenticationTable.ts"
 import type { MappingRule } from "./mappingRules.ts"
 import { invalidValue, type Kind, readTable, readValue, SettingError, type ValuesOf } from "./Setting.ts"
 import { readTlsOptions } from "./tlsOptions.ts"
-
-// A JAAS line, as in `org.apache.kafka.common.security.plain.PlainLoginModule required user_alice="secret";`.
-
-const HEAD = /^\s*[\w.$]+\s+(?:required|requisite|sufficient|optional)(?=[\s;]|$)/i
-const TEXT = String.raw`(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s"'=;]+))`
-const OPTION = new RegExp(String.raw`\s*${TEXT}\s*=\s*${TEXT}`, "gy")
-
-/** Java's, so that a password means here what it means to a Java client that is given the same line. */
-const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" }
-
-const textOf = ([double, single, bare]: ReadonlyArray<string | undefined>): string =>
-  bare ??
-    (double ?? single ?? "").replaceAll(
-      /\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))/g,
-      (_, octal: string | undefined, letter: string) =>
-        octal ? String.fromCharCode(parseInt(octal, 8)) : ESCAPES[letter] ?? letter
-    )
-
-export const JAAS_EXAMPLE = `LoginModule required name="value";`
-
-/** Yields the options of its one module, or undefined if it is no such line. */
-export const readJaas = (line: string): ReadonlyMap<string, string> | undefined => {
-  const head = HEAD.exec(line)
-  if (head === null) return undefined
-  const rest = line.slice(head[0].length)
-  const options = [...rest.matchAll(OPTION)]
-  const ending = rest.slice(options.reduce((length, [whole]) => length + whole.length, 0)).trim()
-  if (ending !== ";") return undefined
-  return new Map(options.map((match) => [textOf(match.slice(1, 4)), textOf(match.slice(4))]))
-}
 
 export const PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] as const
 export type SecurityProtocol = typeof PROTOCOLS[number]
@@ -59,11 +32,38 @@ export interface Security {
 
 export const authenticates = ({ sasl, tls }: Security): boolean => sasl !== undefined || tls?.clientAuth === "required"
 
-type Values = ValuesOf<typeof listenerTable>
+const HEAD = /^\s*[\w.$]+\s+(?:required|requisite|sufficient|optional)(?=[\s;]|$)/i
+const TEXT = String.raw`(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s"'=;]+))`
+const OPTION = new RegExp(String.raw`\s*${TEXT}\s*=\s*${TEXT}`, "gy")
+
+/** Java's, so that a password means here what it means to a Java client that is given the same line. */
+const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" }
+
+const textOf = ([double, single, bare]: ReadonlyArray<string | undefined>): string =>
+  bare ??
+    (double ?? single ?? "").replaceAll(
+      /\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))/g,
+      (_, octal: string | undefined, letter: string) =>
+        octal ? String.fromCharCode(parseInt(octal, 8)) : ESCAPES[letter] ?? letter
+    )
+
+/**
+ * Reads a line such as `org.apache.kafka.common.security.plain.PlainLoginModule required user_alice="secret";`. Yields
+ * the options of its one module, or undefined if it is no such line.
+ */
+export const readJaas = (line: string): ReadonlyMap<string, string> | undefined => {
+  const head = HEAD.exec(line)
+  if (head === null) return undefined
+  const rest = line.slice(head[0].length)
+  const options = [...rest.matchAll(OPTION)]
+  const ending = rest.slice(options.reduce((length, [whole]) => length + whole.length, 0)).trim()
+  if (ending !== ";") return undefined
+  return new Map(options.map((match) => [textOf(match.slice(1, 4)), textOf(match.slice(4))]))
+}
 
 export const jaasLine: Kind<ReadonlyMap<string, string>> = {
   type: "password",
-  expected: `one line such as ${JAAS_EXAMPLE} with its semicolon`,
+  expected: `one line such as LoginModule required name="value"; with its semicolon`,
   parse: readJaas
 }
 
@@ -93,6 +93,8 @@ export const possibleSecurityKeys = (listener: string): ReadonlyArray<string> =>
       .map((key) => mechanismKey(listener, mechanism, key))
   )
 ]
+
+type Values = ValuesOf<typeof listenerTable>
 
 const readPlainUsers = (key: string, line: string) =>
   Result.flatMap(readValue(key, jaasLine, line), (options) => {

@@ -7,9 +7,7 @@ import { controllerNames, type Listener, listenerLimitKeys } from "./listeners.t
 import { jaasLine, securityKeys } from "./listenerSecurity.ts"
 import { type Kind, nearestName, quoted, type Resolved, SettingError, splitList, string, writtenAs } from "./Setting.ts"
 
-// The names that a Kafka broker's settings may hold and that have no effect here.
-
-/** Whole subjects. A misspelling inside one does no harm, so their names are not listed one by one. */
+/** Whole subjects that have no effect here. A misspelling inside one does no harm, so their names are not listed. */
 const SUBJECTS = [
   "add.partitions.to.txn.",
   "alter.log.dirs.",
@@ -81,7 +79,8 @@ export const idleKeys: ReadonlySet<string> = new Set(
   `${CURRENT} ${FORMER}`.trim().split(/\s+/).filter((key) => !isBrokerKey(key))
 )
 
-export const isIdleKey = (key: string): boolean =>
+/** Whether a Kafka broker's settings may hold the name, and it has no effect here. */
+const isIdleKey = (key: string): boolean =>
   idleKeys.has(key) || (!isBrokerKey(key) && /^[\w.-]+$/.test(key) && SUBJECTS.some((start) => key.startsWith(start)))
 
 /** To start without one of these would leave open what its owner believes is closed. */

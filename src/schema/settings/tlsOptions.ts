@@ -1,6 +1,6 @@
 /** From Kafka's `ssl.*` settings to the options of one end of TLS. */
 import * as Result from "effect/Result"
-import type { TlsStore, TlsOptions } from "../network/Limits.ts"
+import type { TlsOptions, TlsStore } from "../network/Limits.ts"
 import type { tlsTable } from "./authenticationTable.ts"
 import { invalidValue, type Resolved, SettingError, type ValuesOf, writtenAs } from "./Setting.ts"
 
@@ -38,7 +38,10 @@ const readPolicy = (values: Values, spelt: Spelling) => {
   return Result.succeed({ minVersion: versions[0], maxVersion: versions[versions.length - 1], ciphers })
 }
 
-const eitherOf = (file: TlsStore | undefined, inline: TlsStore | undefined): Result.Result<TlsStore | undefined, SettingError> =>
+const eitherOf = (
+  file: TlsStore | undefined,
+  inline: TlsStore | undefined
+): Result.Result<TlsStore | undefined, SettingError> =>
   file && inline
     ? Result.fail(new SettingError({ message: `Both ${file.setting} and ${inline.setting} are set: remove one` }))
     : Result.succeed(file ?? inline)

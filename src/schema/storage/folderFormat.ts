@@ -4,36 +4,6 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { CatalogChange } from "../CatalogChange.ts"
 
-// A value as one line of JSON behind its checksum: people can read it, and a torn or damaged one is never believed.
-
-export const NEWLINE = 0x0a
-const CHECKSUM_DIGITS = 8
-
-export interface CheckedLine<A> {
-  readonly encode: (value: A) => Uint8Array
-  /** The value on the first line of `bytes`, if that line is whole and intact. */
-  readonly decode: (bytes: Uint8Array) => A | undefined
-}
-
-const checksumOf = (json: string): string => crc32c(json).toString(16).padStart(CHECKSUM_DIGITS, "0")
-
-export const checkedLine = <A>(schema: Schema.Codec<A, unknown>): CheckedLine<A> => {
-  const Json = Schema.fromJsonString(schema)
-  const toJson = Schema.encodeSync(Json)
-  const fromJson = Schema.decodeOption(Json)
-  return {
-    encode: (value) => {
-      const json = toJson(value)
-      return Buffer.from(`${checksumOf(json)} ${json}\n`)
-    },
-    decode: (bytes) => {
-      const line = new TextDecoder().decode(bytes.subarray(0, Math.max(0, bytes.indexOf(NEWLINE))))
-      const json = line.slice(CHECKSUM_DIGITS + 1)
-      return line.startsWith(`${checksumOf(json)} `) ? Option.getOrUndefined(fromJson(json)) : undefined
-    }
-  }
-}
-
 export const FORMAT = 2
 
 export const FileName = {
@@ -101,7 +71,7 @@ export const decodeTopicId = (bytes: Uint8Array): string | undefined =>
 /** Every later format keeps this much, so that an older broker can say why it refuses. */
 export const FormatOnly = Schema.fromJsonString(Schema.Struct({ format: Schema.Int }))
 
-export const FolderIdentity = Schema.fromJsonString(
+const FolderIdentity = Schema.fromJsonString(
   Schema.Struct({
     format: Schema.Int.check(Schema.isGreaterThan(0)),
     clusterId: Schema.String,
@@ -110,14 +80,45 @@ export const FolderIdentity = Schema.fromJsonString(
     checksum: Schema.optionalKey(Schema.Int)
   })
 )
-export type FolderIdentity = typeof FolderIdentity.Type
+type FolderIdentity = typeof FolderIdentity.Type
 
 export const encodeIdentity = (clusterId: string, nodeId: number): Uint8Array =>
-  Buffer.from(`${Schema.encodeSync(FolderIdentity)({ format: FORMAT, clusterId, nodeId, checksum: crc32c(clusterId) })}\n`)
+  Buffer.from(
+    `${Schema.encodeSync(FolderIdentity)({ format: FORMAT, clusterId, nodeId, checksum: crc32c(clusterId) })}\n`
+  )
 
 export const decodeIdentity = (text: string): FolderIdentity | undefined => {
   const identity = Option.getOrUndefined(Schema.decodeOption(FolderIdentity)(text))
   return identity?.checksum === undefined || identity.checksum === crc32c(identity.clusterId) ? identity : undefined
+}
+
+export const NEWLINE = 0x0a
+const CHECKSUM_DIGITS = 8
+
+/** A value as one line of JSON behind its checksum: people can read it, and a torn or damaged one is never believed. */
+interface CheckedLine<A> {
+  readonly encode: (value: A) => Uint8Array
+  /** The value on the first line of `bytes`, if that line is whole and intact. */
+  readonly decode: (bytes: Uint8Array) => A | undefined
+}
+
+const checksumOf = (json: string): string => crc32c(json).toString(16).padStart(CHECKSUM_DIGITS, "0")
+
+const checkedLine = <A>(schema: Schema.Codec<A, unknown>): CheckedLine<A> => {
+  const Json = Schema.fromJsonString(schema)
+  const toJson = Schema.encodeSync(Json)
+  const fromJson = Schema.decodeOption(Json)
+  return {
+    encode: (value) => {
+      const json = toJson(value)
+      return Buffer.from(`${checksumOf(json)} ${json}\n`)
+    },
+    decode: (bytes) => {
+      const line = new TextDecoder().decode(bytes.subarray(0, Math.max(0, bytes.indexOf(NEWLINE))))
+      const json = line.slice(CHECKSUM_DIGITS + 1)
+      return line.startsWith(`${checksumOf(json)} `) ? Option.getOrUndefined(fromJson(json)) : undefined
+    }
+  }
 }
 
 const Changes = Schema.Array(CatalogChange)
@@ -176,7 +177,7 @@ const owned = { topicId: Schema.optionalKey(Schema.String) }
 const Mark = Schema.Struct({ baseOffset: Schema.Int, sizeBytes: Schema.Int, endOffset: Schema.Int })
 export type Mark = typeof Mark.Type
 
-export const ORIGIN: Mark = { baseOffset: 0, sizeBytes: 0, endOffset: 0 }
+const ORIGIN: Mark = { baseOffset: 0, sizeBytes: 0, endOffset: 0 }
 
 export const isBefore = (mark: Omit<Mark, "endOffset">, other: Mark): boolean =>
   mark.baseOffset === other.baseOffset ? mark.sizeBytes < other.sizeBytes : mark.baseOffset < other.baseOffset

@@ -7,8 +7,8 @@
  *     frame: length u32, CRC-32C of the rest u32, generation u32, entries
  *     entry: folder, topic id (each u16 + UTF-8), base offset f64, end offset f64, size u32, bytes (u32 + bytes)
  */
-import { asBuffer } from "../../runtime/bytes.ts"
 import { crc32c } from "@node-rs/crc32"
+import { asBuffer } from "../../runtime/bytes.ts"
 import type { Mark } from "./folderFormat.ts"
 
 export interface JournalEntry {
@@ -20,7 +20,7 @@ export interface JournalEntry {
   readonly bytes: Uint8Array
 }
 
-export const FRAME_HEADER_BYTES = 12
+const FRAME_HEADER_BYTES = 12
 /** Where a run may start. Format 1 counted from 1, which anyone could guess. */
 export const SECRET_GENERATIONS = { from: 2 ** 30, upTo: 2 ** 31 } as const
 const ENTRY_FIXED_BYTES = 28
@@ -73,7 +73,7 @@ const intactFrameAt = (file: Buffer, at: number): Buffer | undefined => {
   return frame.length >= FRAME_HEADER_BYTES && frame.readUInt32BE(4) === crc32c(frame.subarray(8)) ? frame : undefined
 }
 
-export interface JournalContents {
+interface JournalContents {
   /** Their bytes are views of the file's. */
   readonly entries: ReadonlyArray<JournalEntry>
   /** Where the first frame is that was torn or damaged. */

@@ -1,3 +1,7 @@
+/**
+ * How a message and an API are declared. One declaration of a message yields its type, its codec for each version, and
+ * its Schema. An API is a request and its response, with a key and a range of versions.
+ */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
@@ -5,8 +9,6 @@ import * as SchemaTransformation from "effect/SchemaTransformation"
 import { Malformed, Reader } from "../../runtime/Reader.ts"
 import { type Codec, type Decoded, type Encodable, type Fields, structCodec } from "./Field.ts"
 import { Writer } from "./Writer.ts"
-
-// One declaration of a message yields its type, its codec for each version, and its Schema.
 
 /** Array elements in one message, at all depths together. */
 export const MESSAGE_ELEMENTS_MAX = 250_000

@@ -1,4 +1,8 @@
-/** The protocol's error codes, as far as this broker gives them. */
+/**
+ * The protocol's errors: their codes, the `Refusal` that carries one through the broker, and their names for people.
+ */
+
+/** As far as this broker gives them. */
 export const ErrorCode = {
   UnknownServerError: -1,
   None: 0,

@@ -1,4 +1,7 @@
-/** A field of a wire message: its type, the versions that have it, and how to build its codec for one of them. */
+/**
+ * A field of a wire message: its type, and the versions that have it. From the fields of a struct, this builds the
+ * codec of any one version.
+ */
 import { isDeepStrictEqual } from "node:util"
 import { compileFunction } from "node:vm"
 import { Malformed, type Reader } from "../../runtime/Reader.ts"
@@ -15,7 +18,7 @@ export interface Codec<Out, In = Out> {
   write(writer: Writer, value: In): void
 }
 
-export interface FieldSpec<Out, In> {
+interface FieldSpec<Out, In> {
   /** Builds the codec. `nullable` says whether this version lets a length be null. */
   codec(layout: WireLayout, nullable: boolean): Codec<Out, In>
   /** What is read where a version lacks the field, and written where a value omits it. */
@@ -81,8 +84,6 @@ export type Encodable<F extends Fields> =
   & { readonly [K in Exclude<keyof F, OptionalKeys<F>>]: InOf<F[K]> }
   & { readonly [K in OptionalKeys<F>]?: InOf<F[K]> | undefined }
 
-// Builds the codec of one version of a struct: its plain fields in order, then its tagged ones.
-
 const TAGGED_FIELDS_MAX = 10_000
 
 type Values = Record<string, unknown>
@@ -130,8 +131,10 @@ export const structFallback = <F extends Fields>(fields: F): Decoded<F> =>
   Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.spec.fallback])) as Decoded<F>
 
 /**
- * The codec is compiled from source text, so that V8 sees each struct's own property names and inlines their codecs: a
- * loop over the members takes several times as long. The text holds only names from our declarations.
+ * The codec of one version of a struct: its plain fields in order, then its tagged ones.
+ *
+ * It is compiled from source text, so that V8 sees each struct's own property names and inlines their codecs: a loop
+ * over the members takes several times as long. The text holds only names from our declarations.
  */
 export const structCodec = <F extends Fields>(fields: F, layout: WireLayout): Codec<Decoded<F>, Encodable<F>> => {
   const members = Object.entries(fields).filter(([, field]) => field.isIn(layout)).map(([name, field]): Member => ({

@@ -7,9 +7,9 @@ import {
   type Encodable,
   Field,
   type Fields,
-  type WireLayout,
   structCodec,
-  structFallback
+  structFallback,
+  type WireLayout
 } from "./Field.ts"
 import type { Writer } from "./Writer.ts"
 

@@ -2,14 +2,15 @@
 import { BlockList, isIP } from "node:net"
 import { type Acl, EVERY_PRINCIPAL, Operation, type ResourceType, WILDCARD } from "../../schema/access.ts"
 
-// An ACL's host is `*`, an address or a subnet. Addresses are compared by value, since IPv6 has many spellings.
-
-export type HostTest = (address: string) => boolean
+type HostTest = (address: string) => boolean
 
 const everyHost: HostTest = () => true
 const familyOf = (address: string) => isIP(address) === 6 ? "ipv6" : "ipv4"
 
-/** Undefined for anything else, such as a host's name: no client would ever match it. */
+/**
+ * An ACL's host is `*`, an address or a subnet. Addresses are compared by value, since IPv6 has many spellings.
+ * Undefined for anything else, such as a host's name: no client would ever match it.
+ */
 export const hostTest = (host: string): HostTest | undefined => {
   if (host === WILDCARD) return everyHost
   const [, address = "", prefix] = /^([\da-f.:]+)(?:\/(\d{1,3}))?$/i.exec(host) ?? []
@@ -21,10 +22,9 @@ export const hostTest = (host: string): HostTest | undefined => {
   return (client) => subnet.check(client, familyOf(client))
 }
 
-// Sets of operations, as the protocol carries them: a bit for each, by its code.
+const EVERY_OPERATION = -1
 
-export const EVERY_OPERATION = -1
-
+/** A set of operations, as the protocol carries it: a bit for each, by its code. */
 export const bitsOf = (...operations: ReadonlyArray<Operation>): number =>
   operations.reduce((bits, operation) => bits | 1 << Operation[operation], 0)
 
@@ -37,7 +37,7 @@ const IMPLIED: Partial<Record<Operation, Operation>> = {
 }
 
 /** Whoever is allowed to use a thing may describe it. A denial implies nothing. */
-export const operationsOf = ({ operation, permission }: Acl): number => {
+const operationsOf = ({ operation, permission }: Acl): number => {
   if (operation === "All") return EVERY_OPERATION
   return bitsOf(operation, permission === "Allow" ? IMPLIED[operation] ?? operation : operation)
 }

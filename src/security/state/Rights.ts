@@ -2,14 +2,14 @@
 import { CLUSTER, Operation, type ResourceType } from "../../schema/access.ts"
 import { type AclIndex, APPLICABLE, bitsOf, type Subject } from "./AclIndex.ts"
 
-export interface Denial {
+interface Denial {
   readonly operation: Operation
   readonly type: ResourceType
   readonly name: string
 }
 
 /** The cluster needs no name. */
-export type Resource = [type: Exclude<ResourceType, "Cluster">, name: string] | [type: "Cluster"]
+type Resource = [type: Exclude<ResourceType, "Cluster">, name: string] | [type: "Cluster"]
 
 export interface Rights {
   /** For what the request asks to do. A no is noted as `denial`. */

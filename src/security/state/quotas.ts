@@ -1,10 +1,10 @@
-/** The quotas in force, and which of them applies to a client. */
+/** The quotas in force, which of them applies to a client, and how much of it the client has used. */
 import type { Entity, Quota, QuotaKey } from "../../schema/access.ts"
 
 /** A name, null for the default, or undefined where the entity has no such part. */
 type Part = Entity["user"]
 
-export interface Limit {
+interface Limit {
   readonly value: number
   /** Those who get the same account share the limit. */
   readonly account: string
@@ -46,11 +46,8 @@ export class QuotaIndex {
   }
 }
 
-// What clients have used of their quotas. Each account is a bucket that fills with use and drains at its quota's rate.
-// A request is served first and paid for afterwards: its client waits until the bucket no longer overflows.
-
 /** A bucket holds this long of its rate, which is the burst that an idle client may send unthrottled. */
-export const BURST_MS = 1000
+const BURST_MS = 1000
 /** Past it, the half that has been quiet for longer is forgotten. */
 export const ACCOUNTS_MAX = 20_000
 
@@ -59,6 +56,10 @@ interface Bucket {
   readonly atMs: number
 }
 
+/**
+ * Each account is a bucket that fills with use and drains at its quota's rate. A request is served first and paid for
+ * afterwards: its client waits until the bucket no longer overflows.
+ */
 export class QuotaUsage {
   /** Two generations, so that forgetting costs nothing per request. An account that is used moves to the recent one. */
   #recent = new Map<string, Bucket>()

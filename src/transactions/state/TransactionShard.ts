@@ -120,13 +120,11 @@ export class TransactionShard {
   }
 }
 
-// What administrators are told of transactions.
-
 type Description = ResponseOf<typeof DescribeTransactions>["transactions"][number]
 type Listing = NonNullable<ResponseOf<typeof ListTransactions>["transactions"]>[number]
 
 /** An empty set, or a negative age, lets all through. */
-export interface Filter {
+interface Filter {
   readonly states: ReadonlySet<string>
   readonly producerIds: ReadonlySet<number>
   readonly olderThanMs: number
@@ -137,6 +135,7 @@ const STATE_NAMES = Object.keys(State)
 /** Kafka has two more, which no transaction is ever seen in. */
 export const isStateName = (name: string): boolean => [...STATE_NAMES, "Dead", "PrepareEpochFence"].includes(name)
 
+/** For DescribeTransactions. */
 export const describe = (shard: TransactionShard, transactionalId: string): Description => {
   const known = shard.transactions.get(transactionalId)
   if (known !== undefined) return { ...known, transactionalId, state: STATE_NAMES[known.state] }
@@ -146,6 +145,7 @@ export const describe = (shard: TransactionShard, transactionalId: string): Desc
   }
 }
 
+/** For ListTransactions. */
 export const listed = (shard: TransactionShard, { olderThanMs, producerIds, states }: Filter): Array<Listing> =>
   [...shard.transactions].flatMap(([transactionalId, { producerId, startedAtMs, state }]) => {
     const isWanted = (states.size === 0 || states.has(STATE_NAMES[state]))

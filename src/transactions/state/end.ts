@@ -1,4 +1,6 @@
 /**
+ * How a transaction ends, because its producer asks or because it times out, and how an idle transactional id expires.
+ *
  * A transaction ends in two records. The first decides it, for good: from then on its markers are written, again after
  * any crash, until the second says that every partition has one.
  */
@@ -10,16 +12,22 @@ import {
   CONCURRENT,
   EPOCH_MAX,
   FENCED,
-  type ProducerIdAndEpoch,
   idAndEpochOf,
   isCurrent,
   isOneBehind,
   lookUp,
+  type ProducerIdAndEpoch,
   rotated
 } from "./identity.ts"
 import { type Change, isDecided, isUnfinished, SWEEP_GAP_MS_MAX, type TransactionShard } from "./TransactionShard.ts"
 
-export interface EndRequest extends Claim {
+/** A sweep looks at every id, so ids that expire close together go together. */
+const SWEEP_GAP_MS = 10_000
+const REST_MS = 1000
+/** Of more, the rest stay due. */
+const AT_ONCE_MAX = { aborts: 16, expiries: 128 }
+
+interface EndRequest extends Claim {
   readonly committed: boolean
   /** As KIP-890 has it. A late request of this transaction then cannot be taken for one of the next. */
   readonly raisesEpoch: boolean
@@ -65,7 +73,11 @@ const repeat = (
 }
 
 /** Yields what the producer goes on as. `spareId` is a producer id that nobody has, and is needed only at `EPOCH_MAX`. */
-export const endTransaction = (shard: TransactionShard, request: EndRequest, spareId: number): ProducerIdAndEpoch | Refusal => {
+export const endTransaction = (
+  shard: TransactionShard,
+  request: EndRequest,
+  spareId: number
+): ProducerIdAndEpoch | Refusal => {
   const { committed, raisesEpoch, transactionalId } = request
   const known = lookUp(shard, request)
   if ("errorCode" in known) return known
@@ -107,14 +119,6 @@ export const complete = (shard: TransactionShard, id: string, decided: Transacti
     topics: []
   })
 }
-
-// What happens to a shard with no request: a transaction times out, an id expires, a write fails.
-
-/** A sweep looks at every id, so ids that expire close together go together. */
-const SWEEP_GAP_MS = 10_000
-const REST_MS = 1000
-/** Of more, the rest stay due. */
-const AT_ONCE_MAX = { aborts: 16, expiries: 128 }
 
 export const nextDeadline = ({ firstDeadline, restsUntil, sweepAt }: TransactionShard): number =>
   Math.max(restsUntil, Math.min(firstDeadline, sweepAt))

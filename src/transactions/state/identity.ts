@@ -11,6 +11,7 @@ export interface ProducerIdAndEpoch {
   readonly producerEpoch: number
 }
 
+/** Whom a request says that it comes from. */
 export interface Claim extends ProducerIdAndEpoch {
   readonly transactionalId: string
 }
@@ -20,12 +21,15 @@ export const FENCED = refusal(
   "A newer producer has taken the transactional id, or the transaction timed out"
 )
 export const CONCURRENT = refusal(ErrorCode.ConcurrentTransactions, "The transaction before is still being completed")
-export const UNKNOWN_PRODUCER = refusal(
+const UNKNOWN_PRODUCER = refusal(
   ErrorCode.InvalidProducerIdMapping,
   "The transactional id does not belong to this producer id"
 )
 
-export const idAndEpochOf = ({ producerEpoch, producerId }: ProducerIdAndEpoch): ProducerIdAndEpoch => ({ producerId, producerEpoch })
+export const idAndEpochOf = ({ producerEpoch, producerId }: ProducerIdAndEpoch): ProducerIdAndEpoch => ({
+  producerId,
+  producerEpoch
+})
 
 export const isCurrent = (transaction: Transaction, claim: ProducerIdAndEpoch): boolean =>
   claim.producerId === transaction.producerId && claim.producerEpoch === transaction.producerEpoch

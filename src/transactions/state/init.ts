@@ -7,17 +7,17 @@ import {
   CONCURRENT,
   EPOCH_MAX,
   FENCED,
-  type ProducerIdAndEpoch,
   idAndEpochOf,
   isAhead,
   isCurrent,
   isOneBehind,
+  type ProducerIdAndEpoch,
   rotated
 } from "./identity.ts"
 import { ID_LENGTH_MAX, isDecided, type TransactionShard } from "./TransactionShard.ts"
 
 /** A producer that only wants a new epoch names its own. A new one names -1. */
-export interface InitRequest extends Claim {
+interface InitRequest extends Claim {
   readonly transactionTimeoutMs: number
 }
 
@@ -54,7 +54,11 @@ const unused = (producerId: number): Transaction => ({
 })
 
 /** `spareId` is a producer id that nobody has, for a transactional id that is new or out of epochs. */
-export const initProducer = (shard: TransactionShard, request: InitRequest, spareId: number): ProducerIdAndEpoch | Refusal => {
+export const initProducer = (
+  shard: TransactionShard,
+  request: InitRequest,
+  spareId: number
+): ProducerIdAndEpoch | Refusal => {
   const refused = objection(shard, request)
   if (refused !== undefined) return refused
   const { transactionalId, transactionTimeoutMs: timeoutMs } = request

@@ -21,7 +21,10 @@ export const memberOfInstance = (classic: ClassicGroup, instanceId: string): Cla
 }
 
 /** The member that a request speaks for, or why there is none. */
-export const identify = (classic: ClassicGroup, { instanceId, memberId }: MemberIdentity): ClassicMember | ErrorCode => {
+export const identify = (
+  classic: ClassicGroup,
+  { instanceId, memberId }: MemberIdentity
+): ClassicMember | ErrorCode => {
   const member = classic.members.get(memberId)
   if (member !== undefined && (instanceId === null || instanceId === member.instanceId)) return member
   const isTaken = instanceId !== null && memberOfInstance(classic, instanceId) !== undefined

@@ -1,4 +1,4 @@
-/** SyncGroup: the leader's assignments are stored, and then handed to the members. */
+/** What a classic member does once it has joined: SyncGroup to get its assignment, and Heartbeat to keep it. */
 import type { Heartbeat, SyncGroup } from "../../../schema/messages/groups.ts"
 import type { RequestOf } from "../../../schema/wire/Api.ts"
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
@@ -45,6 +45,7 @@ const assign = (shard: Shard, group: Group, leader: ClassicMember, request: Sync
   }
 }
 
+/** The leader's assignments are stored, and then handed to the members. */
 export const syncGroup = (shard: Shard, request: SyncRequest, caller: Caller, reply: Respond<SyncResponse>): void => {
   if (request.groupId === "") return reply({ errorCode: ErrorCode.InvalidGroupId })
   const group = shard.groups.get(request.groupId)
@@ -66,8 +67,7 @@ export const syncGroup = (shard: Shard, request: SyncRequest, caller: Caller, re
   if (member.memberId === classic.leaderId) assign(shard, group, member, request)
 }
 
-// Heartbeat: a classic member shows that it lives, and learns whether to join again.
-
+/** The member shows that it lives, and learns whether to join again. */
 export const heartbeat = (shard: Shard, request: RequestOf<typeof Heartbeat>, caller: Caller): ErrorCode => {
   if (request.groupId === "") return ErrorCode.InvalidGroupId
   const group = shard.groups.get(request.groupId)

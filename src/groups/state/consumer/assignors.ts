@@ -1,12 +1,15 @@
-/** The broker's assignors. Each gives every partition of every subscribed topic to exactly one subscriber. */
+/**
+ * Decides which member of a consumer group is to have which partitions: its target assignment. The two assignors,
+ * `range` and `uniform`, each give every partition of every subscribed topic to exactly one subscriber.
+ */
 import { isDeepStrictEqual } from "node:util"
 import { mapping, type Steps } from "../../../runtime/Steps.ts"
 import type { BrokerSettings } from "../../../schema/settings/BrokerSettings.ts"
 import type { ConsumerGroup } from "../Group.ts"
 import type { Shard } from "../Shard.ts"
-import { epochOf, targetEpochOf, topicNamesOf, type PartitionsByTopicId } from "./membership.ts"
+import { epochOf, type PartitionsByTopicId, targetEpochOf, topicNamesOf } from "./membership.ts"
 
-export interface Subscriber {
+interface Subscriber {
   readonly memberId: string
   readonly instanceId: string | null
   /** Only topics that exist. */
@@ -16,10 +19,10 @@ export interface Subscriber {
 }
 
 /** Partitions by topic id. */
-export type Assignment = Map<string, Array<number>>
+type Assignment = Map<string, Array<number>>
 
 /** Gives a share for each subscriber, in order. */
-export type Assignor = (
+type Assignor = (
   subscribers: ReadonlyArray<Subscriber>,
   partitionCounts: ReadonlyMap<string, number>
 ) => Steps<ReadonlyArray<Assignment>>
@@ -31,7 +34,7 @@ const LOOK_COST = 0.05
 const rankOf = ({ instanceId, memberId }: Subscriber): string => instanceId === null ? `1${memberId}` : `0${instanceId}`
 
 /** Cuts each topic into runs, so that topics of one size and one set of subscribers are divided alike. */
-export const range: Assignor = function*(subscribers, partitionCounts) {
+const range: Assignor = function*(subscribers, partitionCounts) {
   const assignees = subscribers.map((subscriber) => ({
     ...subscriber,
     rank: rankOf(subscriber),
@@ -117,7 +120,7 @@ function* balance(byLoad: Array<Assignee>): Steps<boolean> {
 }
 
 /** Evens out the number of partitions for each member, and leaves as many as it can where they were. */
-export const uniform: Assignor = function*(subscribers, partitionCounts) {
+const uniform: Assignor = function*(subscribers, partitionCounts) {
   const topics = new Map(
     yield* mapping(
       partitionCounts,
@@ -154,8 +157,6 @@ export const uniform: Assignor = function*(subscribers, partitionCounts) {
 }
 
 export const assignors = { uniform, range } as const
-
-// Brings a consumer group's target assignment up to the group's epoch.
 
 /** A group this large is assigned at most once an interval, or a wave of joins would cost its size squared. */
 const LARGE_GROUP_MEMBERS = 100
@@ -212,6 +213,7 @@ function* assigning(shard: Shard, groupId: string, consumer: ConsumerGroup): Ste
   shard.record({ _tag: "TargetEpoch", groupId, value: { epoch, assignedAtMs: shard.timestamp } })
 }
 
+/** Brings a consumer group's target assignment up to the group's epoch. */
 export const reviseTarget = (shard: Shard, groupId: string, consumer: ConsumerGroup): void => {
   if (targetEpochOf(consumer) >= epochOf(consumer)) return
   const sinceLastMs = Math.abs(shard.timestamp - (consumer.targetEpoch?.assignedAtMs ?? -Infinity))

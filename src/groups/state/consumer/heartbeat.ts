@@ -1,4 +1,7 @@
-/** ConsumerGroupHeartbeat: each one updates its member, then the group's epoch, the target, and the member's progress. */
+/**
+ * ConsumerGroupHeartbeat, by which a member of the consumer protocol joins, stays and leaves. Each is checked first. It
+ * then updates its member, the group's epoch, the target assignment, and the member's progress towards that.
+ */
 import { isDeepStrictEqual } from "node:util"
 import type { Stored } from "../../../schema/GroupRecord.ts"
 import type { ConsumerGroupHeartbeat } from "../../../schema/messages/groups.ts"
@@ -8,11 +11,11 @@ import {
   because,
   type Caller,
   type ConsumerGroup,
+  footprintOf,
   type Group,
   hasMembers,
   ID_LENGTH_MAX,
   MEMBERS_MAX,
-  footprintOf,
   SUBSCRIBED_TOPICS_MAX
 } from "../Group.ts"
 import { eraseMembership } from "../removal.ts"
@@ -29,12 +32,23 @@ import {
   reviseEpoch
 } from "./membership.ts"
 
-// Everything that can refuse a ConsumerGroupHeartbeat. Nothing here changes state.
+type HeartbeatRequest = RequestOf<typeof ConsumerGroupHeartbeat>
+type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat>
 
-export type HeartbeatRequest = RequestOf<typeof ConsumerGroupHeartbeat>
+/** Matching a pattern against every topic is too slow for a decision. The caller does it, and asks again. */
+interface Unmatched {
+  readonly unmatchedPattern: string
+}
+
+export interface Matched {
+  readonly pattern: string
+  /** Sorted. */
+  readonly topicNames: ReadonlyArray<string>
+  readonly topicsVersion: number
+}
 
 /** Member epochs that are commands. */
-export const Epoch = {
+const Epoch = {
   Join: 0,
   Leave: -1,
   /** A static member is restarting, and its partitions wait for it. */
@@ -103,7 +117,8 @@ const checkMember = (consumer: ConsumerGroup, request: HeartbeatRequest): Refusa
   )
 }
 
-export const checkHeartbeat = (shard: Shard, request: HeartbeatRequest, version: number): Refusal | undefined => {
+/** Everything that can refuse a ConsumerGroupHeartbeat. Nothing here changes state. */
+const checkHeartbeat = (shard: Shard, request: HeartbeatRequest, version: number): Refusal | undefined => {
   const { groupId, memberEpoch, serverAssignor } = request
   const fault = faultIn(request, version)
   if (fault !== undefined) return refusal(ErrorCode.InvalidRequest, fault)
@@ -128,20 +143,6 @@ export const checkHeartbeat = (shard: Shard, request: HeartbeatRequest, version:
   return memberEpoch === Epoch.Join
     ? undefined
     : refusal(ErrorCode.GroupIdNotFound, `There is no consumer group ${groupId}.`)
-}
-
-type HeartbeatResponse = ResponseOf<typeof ConsumerGroupHeartbeat>
-
-/** Matching a pattern against every topic is too slow for a decision. The caller does it, and asks again. */
-export interface Unmatched {
-  readonly unmatchedPattern: string
-}
-
-export interface Matched {
-  readonly pattern: string
-  /** Sorted. */
-  readonly topicNames: ReadonlyArray<string>
-  readonly topicsVersion: number
 }
 
 const NO_ROOM = refusal(

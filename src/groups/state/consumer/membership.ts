@@ -1,8 +1,18 @@
-/** A consumer group's epoch, which rises whenever its assignment may have to change, and the ends of its members. */
+/**
+ * The members of a consumer group. The group's epoch rises whenever its assignment may have to change, as when a member
+ * leaves or times out. `reconcile` then brings each member to its new target, a heartbeat at a time.
+ */
 import { createHash } from "node:crypto"
 import type { Stored } from "../../../schema/GroupRecord.ts"
 import { because, type ConsumerGroup, type Group, howSessionEnded } from "../Group.ts"
 import type { Shard } from "../Shard.ts"
+
+type Progress = Stored<"Progress">
+type Held = Progress["assigned"]
+export type PartitionsByTopicId = Stored<"Target">["topics"]
+
+/** As they are stored. */
+export const MemberState = { Stable: 0, Revoking: 1, AwaitingRelease: 2 } as const
 
 /** A new group's epoch, before its first member raises it. */
 export const FIRST_EPOCH = 1
@@ -95,16 +105,6 @@ export const resumeConsumers = (shard: Shard, group: Group, consumer: ConsumerGr
   }
 }
 
-// Moves one member a step towards its target. It first gives up what is no longer its own, and only then reaches the
-// target's epoch and takes what others have given up. So no partition ever has two owners.
-
-type Progress = Stored<"Progress">
-type Held = Progress["assigned"]
-export type PartitionsByTopicId = Stored<"Target">["topics"]
-
-/** As they are stored. */
-export const MemberState = { Stable: 0, Revoking: 1, AwaitingRelease: 2 } as const
-
 export const NO_PROGRESS: Progress = {
   epoch: 0,
   previousEpoch: -1,
@@ -160,7 +160,11 @@ const select = (topics: PartitionsByTopicId, test: Test, before: Progress, epoch
 export const isSettled = (consumer: ConsumerGroup, { epoch, state }: Progress): boolean =>
   state === MemberState.Stable && epoch === targetEpochOf(consumer)
 
-/** `owned` is what the member says that it holds, or null if it did not say. */
+/**
+ * Moves one member a step towards its target. It first gives up what is no longer its own, and only then reaches the
+ * target's epoch and takes what others have given up. So no partition ever has two owners. `owned` is what the member
+ * says that it holds, or null if it did not say.
+ */
 export const reconcile = (
   consumer: ConsumerGroup,
   memberId: string,

@@ -1,11 +1,14 @@
-/** OffsetCommit: only a group's current members may move its offsets, or anyone while it has none. */
+/**
+ * OffsetCommit and TxnOffsetCommit. Only a group's current members may move its offsets, or anyone while it has none.
+ * Those of a transaction are only proposed here, and take effect when it commits.
+ */
 import type { Stored } from "../../../schema/GroupRecord.ts"
 import type { OffsetCommit } from "../../../schema/messages/groups.ts"
 import { TXN_OFFSETS_BY_ID_SINCE, type TxnOffsetCommit } from "../../../schema/messages/transactions.ts"
 import type { RequestOf, ResponseOf } from "../../../schema/wire/Api.ts"
 import { ErrorCode } from "../../../schema/wire/ErrorCode.ts"
 import { identifyCurrent } from "../classic/members.ts"
-import { type Caller, type ConsumerGroup, type Group, hasMembers, ID_LENGTH_MAX, footprintOf } from "../Group.ts"
+import { type Caller, type ConsumerGroup, footprintOf, type Group, hasMembers, ID_LENGTH_MAX } from "../Group.ts"
 import type { KnownTopic, Shard } from "../Shard.ts"
 import type { OffsetRecord } from "./PendingOffsets.ts"
 import { findTopic, missingPartitionCode, TOPIC_IDS_SINCE } from "./stored.ts"
@@ -14,6 +17,7 @@ type CommitRequest = RequestOf<typeof OffsetCommit>
 type Committer = Omit<CommitRequest, "retentionTimeMs">
 type CommitResponse = ResponseOf<typeof OffsetCommit>
 type Commit = CommitRequest["topics"][number]["partitions"][number]
+type TxnCommitRequest = RequestOf<typeof TxnOffsetCommit>
 
 const MEMBER_EPOCHS_SINCE = 9
 
@@ -39,7 +43,7 @@ const heldAllSince = (shard: Shard, progress: Stored<"Progress">, request: Commi
   })
 }
 
-export const checkConsumerMember = (
+const checkConsumerMember = (
   shard: Shard,
   group: ConsumerGroup,
   request: Committer,
@@ -65,7 +69,7 @@ const checkCommitter = (shard: Shard, request: CommitRequest, caller: Caller): E
     : checkConsumerMember(shard, group.consumer, request, caller.version)
 }
 
-export const offsetRecord = (
+const offsetRecord = (
   shard: Shard,
   groupId: string,
   topic: KnownTopic,
@@ -86,13 +90,13 @@ export const offsetRecord = (
 }
 
 /** At the limit, those who only move an offset carry on. */
-export const fits = (shard: Shard, { groupId, partition, topic, value }: OffsetRecord, bytes: number): boolean => {
+const fits = (shard: Shard, { groupId, partition, topic, value }: OffsetRecord, bytes: number): boolean => {
   const former = shard.groups.get(groupId)?.offsets.get(topic)?.get(partition)
   return former !== undefined && former.metadata.length >= value!.metadata.length || shard.hasRoom(groupId, bytes)
 }
 
 /** `take` sees each offset whose partition exists, unless `verdict` refuses them all. */
-export const answerEach = (
+const answerEach = (
   shard: Shard,
   request: Committer,
   version: number,
@@ -122,12 +126,8 @@ export const commitOffsets = (shard: Shard, request: CommitRequest, caller: Call
     return ErrorCode.None
   })
 
-// TxnOffsetCommit: as OffsetCommit, but the offsets are only proposed, and a producer need not name a member.
-
-type Request = RequestOf<typeof TxnOffsetCommit>
-
 /** They are stored as one batch. */
-export const TRANSACTIONAL_COMMIT_BYTES_MAX = 16 * 2 ** 20
+const TRANSACTIONAL_COMMIT_BYTES_MAX = 16 * 2 ** 20
 
 export interface Proposal {
   readonly offsets: ReadonlyArray<OffsetRecord>
@@ -136,7 +136,7 @@ export interface Proposal {
 }
 
 /** `asVersion` is the version of OffsetCommit that names topics, and words its errors, as this request does. */
-const checkProposer = (shard: Shard, request: Request, asVersion: number): ErrorCode => {
+const checkProposer = (shard: Shard, request: TxnCommitRequest, asVersion: number): ErrorCode => {
   const { generationId, groupId, instanceId, memberId } = request
   if (groupId.length > ID_LENGTH_MAX) return ErrorCode.InvalidGroupId
   const group = shard.groups.get(groupId)
@@ -152,7 +152,8 @@ const checkProposer = (shard: Shard, request: Request, asVersion: number): Error
   return verdict === ErrorCode.StaleMemberEpoch && !isRecent ? ErrorCode.IllegalGeneration : verdict
 }
 
-export const proposeOffsets = (shard: Shard, request: Request, version: number): Proposal => {
+/** As `commitOffsets`, but nothing is recorded yet, and a producer need not name a member. */
+export const proposeOffsets = (shard: Shard, request: TxnCommitRequest, version: number): Proposal => {
   const asVersion = version >= TXN_OFFSETS_BY_ID_SINCE ? TOPIC_IDS_SINCE : TOPIC_IDS_SINCE - 1
   const offsets: Array<OffsetRecord> = []
   let bytes = 0

@@ -1,4 +1,6 @@
-/** How offsets relate to the broker's topics, and to the topics that a group reads. */
+/**
+ * The offsets that a group has committed: which of them still belong to a topic, and how they are fetched and deleted.
+ */
 import { CONSUMER_PROTOCOL_TYPE, topicsOfSubscription } from "../../../schema/consumerProtocol.ts"
 import type { Stored } from "../../../schema/GroupRecord.ts"
 import type { OffsetDelete, OffsetFetch } from "../../../schema/messages/groups.ts"
@@ -50,8 +52,6 @@ export const topicsInUse = ({ classic, consumer }: Group): ReadonlySet<string> |
   return names
 }
 
-// OffsetFetch, for one group. A partition with no commit, or of no known group, reads as -1.
-
 export type GroupQuery = RequestOf<typeof OffsetFetch>["groups"][number]
 export type GroupOffsets = NonNullable<ResponseOf<typeof OffsetFetch>["groups"]>[number]
 type PartitionOffset = GroupOffsets["topics"][number]["partitions"][number]
@@ -91,7 +91,10 @@ const everyOffset = (shard: Shard, group: Group | undefined, isUnstable: IsUnsta
     return partitions.length === 0 ? [] : [{ name, topicId: topic?.id, partitions }]
   })
 
-/** With `requireStable`, an offset that an open transaction may yet replace is withheld, and the client asks again. */
+/**
+ * OffsetFetch, for one group. A partition with no commit, or of no known group, reads as -1. With `requireStable`, an
+ * offset that an open transaction may yet replace is withheld, and the client asks again.
+ */
 export const fetchOffsets = (
   shard: Shard,
   query: GroupQuery,
@@ -125,8 +128,7 @@ export const fetchOffsets = (
   return { groupId, errorCode, topics }
 }
 
-// OffsetDelete: an offset may go only if no member reads its topic.
-
+/** OffsetDelete: an offset may go only if no member reads its topic. */
 export const deleteOffsets = (
   shard: Shard,
   { groupId, topics }: RequestOf<typeof OffsetDelete>
