@@ -2,35 +2,15 @@
  * The only owner of a shard. Each round it takes what is waiting, decides it all, stores the records with one sync,
  * and releases the answers. So no answer rests on anything that a crash could undo.
  */
-import * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberHandle from "effect/FiberHandle"
-import { constVoid } from "effect/Function"
-import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
-import * as Semaphore from "effect/Semaphore"
-import {
-  type Command,
-  type Inbox,
-  type LoadedShard,
-  type Machine,
-  makeInbox,
-  type ShardState,
-  type Times,
-  UNAVAILABLE
-} from "../coordinators/Machine.ts"
+import { type Command, type Inbox, type LoadedShard, type ShardState, UNAVAILABLE } from "../coordinators/Machine.ts"
 import { ShardLog } from "../coordinators/shardLog.ts"
-import { subscribe } from "../runtime/changes.ts"
-import { Payer, SLICE_COST, spend } from "../runtime/turns.ts"
-import { partitionOfId } from "../schema/internalTopics.ts"
+import type { ShardHost } from "../coordinators/shards.ts"
+import { SLICE_COST, spend } from "../runtime/turns.ts"
 import { ErrorCode, errorName, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
-import { Cluster } from "../services/Cluster.ts"
-import type { Shards } from "../services/coordinators.ts"
-import { LogStore } from "../services/LogStore.ts"
-import { Supervision } from "../services/Supervision.ts"
-import { type LiveTopic, type Partition, Topics } from "../services/Topics.ts"
 
 /** Clients retry at once, and a load may read a long way before it fails. */
 const RELOAD_BACKOFF_MS = 1000
@@ -41,16 +21,6 @@ const UNASKED_RELOAD_MS_MAX = 60_000
 const ROUND_SLICE_COST = 4 * SLICE_COST
 
 const NOT_COORDINATOR = refusal(ErrorCode.NotCoordinator)
-
-export interface ShardHost<Shard extends ShardState> {
-  readonly machine: Machine<Shard>
-  /** Creates the topic if it must. */
-  readonly partition: (index: number) => Effect.Effect<Partition, Refusal>
-  readonly isElsewhere: (index: number) => boolean
-  readonly times: () => Times
-  /** Since when clients can have reached the shard nowhere else, if that is known. */
-  readonly startedAt: number | undefined
-}
 
 /**
  * Wakes the loop at a deadline. One that has moved later is left to ring early, which costs only an empty round. It waits
@@ -170,96 +140,5 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
       const failingMs = now() - (failingSince ?? now())
       yield* setAlarm(now() + Math.min(UNASKED_RELOAD_MS_MAX, RELOAD_BACKOFF_MS + failingMs))
     }
-  }
-})
-
-// The shards of one coordinator. Each gets its fiber when it is first asked for, or if it is eager, as soon as this broker leads it.
-
-const NANOS_PER_MS = 1_000_000n
-
-export interface RunningShards<Shard> extends Shards<Shard> {
-  readonly inboxOf: (index: number) => Effect.Effect<Inbox<Shard>>
-  /** Of the shards that have been asked for. */
-  readonly inboxes: ReadonlyMap<number, Inbox<Shard>>
-}
-
-export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
-  machine: Machine<Shard>
-): Effect.fn.Return<RunningShards<Shard>, never, Topics | Cluster | LogStore | Supervision | Scope.Scope> {
-  const [topics, store, clock, { supervise }] = yield* Effect.all([Topics, LogStore, Clock.Clock, Supervision])
-  const cluster = yield* Cluster
-  // A shard belongs to the Layer, not to the request that happened to start it.
-  const context = yield* Effect.context<Scope.Scope>()
-  const { name } = machine.topic()
-
-  const existing = Effect.suspend(() => Effect.fromNullishOr(topics.byName.get(name)))
-  const create = Effect.suspend(() => topics.create(machine.topic()))
-  const topic: Effect.Effect<LiveTopic, Refusal> = Effect.catch(existing, () =>
-    // Creation also fails for whoever loses a race to it.
-    Effect.matchEffect(create, {
-      onSuccess: () => Effect.mapError(existing, () => UNAVAILABLE),
-      onFailure: ({ errorMessage }) => Effect.mapError(existing, () => refusal(UNAVAILABLE.errorCode, errorMessage))
-    }))
-
-  const now = (): number => Number(clock.monotonicTimeNanosUnsafe() / NANOS_PER_MS)
-  const host: ShardHost<Shard> = {
-    machine,
-    partition: (index) =>
-      Effect.flatMap(
-        topic,
-        ({ partitions }) => index < partitions.length ? Effect.succeed(partitions[index]) : Effect.fail(UNAVAILABLE)
-      ),
-    isElsewhere: (index) => topics.byName.get(name)?.partitions[index]?.isLedHere === false,
-    times: () => ({ now: now(), timestamp: clock.currentTimeMillisUnsafe() }),
-    // In a cluster its clients may have been with another broker until just now.
-    startedAt: cluster.isShared ? undefined : now()
-  }
-
-  const inboxes = new Map<number, Inbox<Shard>>()
-  const starting = yield* Semaphore.make(1)
-  const start = Effect.fnUntraced(
-    function*(index: number) {
-      if (!inboxes.has(index)) {
-        const inbox = yield* makeInbox<Shard>(now)
-        yield* supervise(`${name}-${index}`, shardLoop(host, index, inbox))
-        inboxes.set(index, inbox)
-      }
-      return inboxes.get(index)!
-    },
-    (effect) => starting.withPermit(effect),
-    // Nor does that request pay for it.
-    Effect.provideContext(Context.add(context, Payer, constVoid)),
-    Effect.uninterruptible
-  )
-  const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>
-    Effect.suspend(() => inboxes.has(index) ? Effect.succeed(inboxes.get(index)!) : start(index))
-
-  const partitions = (): ReadonlyArray<Partition> => topics.byName.get(name)?.partitions ?? []
-
-  /** A shard that is woken finds out whether it has been lost, or is to be loaded. */
-  const wakeAll = Effect.gen(function*() {
-    for (const { index, topic: { id } } of partitions()) {
-      const isDue = inboxes.has(index) || machine.isEager && store.holds({ topic: name, topicId: id, index })
-      if (isDue) (yield* inboxOf(index)).wake()
-    }
-  })
-  yield* wakeAll
-  if (cluster.isShared) {
-    const hasMoved = Latch.makeUnsafe()
-    yield* subscribe(cluster, () => hasMoved.openUnsafe())
-    yield* supervise(
-      `${name} leadership`,
-      Effect.forever(Effect.andThen(hasMoved.await, Effect.andThen(hasMoved.close, wakeAll)))
-    )
-  }
-
-  return {
-    prepare: Effect.asVoid(topic),
-    leaderOf: (index) => partitions().at(index)?.leader?.nodeId,
-    ledHere: () => partitions().flatMap(({ index, isLedHere }) => isLedHere ? [index] : []),
-    shardOf: (id) => partitionOfId(id, partitions().length || machine.topic().partitionCount),
-    submit: (index, decision) => Effect.map(inboxOf(index), (inbox) => inbox.submit(decision)),
-    inboxOf,
-    inboxes
   }
 })

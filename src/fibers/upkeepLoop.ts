@@ -6,28 +6,17 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import type { Chore } from "../log/chores.ts"
 import { subscribe } from "../runtime/changes.ts"
 import { sleepUntilDate } from "../runtime/time.ts"
-import type { Refusal } from "../schema/wire/ErrorCode.ts"
 import { Cluster } from "../services/Cluster.ts"
 import { LogStore } from "../services/LogStore.ts"
 import { Settings } from "../services/Settings.ts"
-import type { StorageError } from "../services/StorageError.ts"
-import { type LiveTopic, type Partition, Topics } from "../services/Topics.ts"
+import { type Partition, Topics } from "../services/Topics.ts"
 
 /** The first round waits no longer than this, or a broker that often restarts would never have one. */
 const FIRST_PAUSE_MS_MAX = 30_000
 const PARTITIONS_PER_TURN = 64
-
-export interface Chore {
-  readonly name: string
-  /** The least time between two rounds. */
-  readonly pauseMs: () => number
-  readonly visitsAtOnce: number
-  readonly appliesTo: (topic: LiveTopic) => boolean
-  /** Yields when the partition is next due if it does not change, which may be never. */
-  readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError>
-}
 
 interface Failure {
   readonly message: string

@@ -23,13 +23,12 @@ import { ClusterLive, Membership, PeersLive } from "./ClusterLive.ts"
 import { GroupCoordinatorLive } from "./GroupCoordinatorLive.ts"
 import { KafkaRouter } from "./KafkaRouter.ts"
 import { LogUpkeep } from "./LogUpkeep.ts"
-import { MarkersLive } from "./MarkersLive.ts"
 import { ObservabilityLive } from "./ObservabilityLive.ts"
 import { SettingsLive } from "./SettingsLive.ts"
 import * as standard from "./standardLayers.ts"
 import { SupervisionLive } from "./SupervisionLive.ts"
 import { TopicsLive } from "./TopicsLive.ts"
-import { TransactionCoordinatorLive } from "./TransactionCoordinatorLive.ts"
+import { MarkersLive, TransactionCoordinatorLive } from "./TransactionCoordinatorLive.ts"
 
 type Data =
   | Cluster

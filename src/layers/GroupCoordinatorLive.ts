@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import type { Inbox } from "../coordinators/Machine.ts"
-import { makeShards } from "../fibers/shardLoop.ts"
+import { makeShards } from "../coordinators/shards.ts"
+import { shardLoop } from "../fibers/shardLoop.ts"
 import { endOffsets, groupMachine, holdOffsets, makeRebalanceLog, makeTopicMatcher } from "../groups/groupMachine.ts"
 import type { Shard } from "../groups/state/Shard.ts"
 import { hangUp } from "../groups/state/upkeep.ts"
@@ -52,7 +53,7 @@ const makeWorld = Effect.gen(function*() {
 
 const make = Effect.gen(function*() {
   const [topics, settings, world] = yield* Effect.all([Topics, Settings, makeWorld])
-  const shards = yield* makeShards(groupMachine(world, yield* makeRebalanceLog))
+  const shards = yield* makeShards(groupMachine(world, yield* makeRebalanceLog), shardLoop)
   /** The shards that are to hear of each connection's end. */
   const watchers = new WeakMap<Client, Set<Inbox<Shard>>>()
 

@@ -1,100 +1,17 @@
 /** Retention, compaction and the expiry of producers, on whichever LogStore is provided, each in a loop of its own. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type Chore, upkeepLoop } from "../fibers/upkeepLoop.ts"
-import { compact, plannable } from "../log/compact.ts"
-import { planCompaction, planRetention } from "../log/state/upkeepPlans.ts"
+import { upkeepLoop } from "../fibers/upkeepLoop.ts"
+import { compaction, producerExpiry, retention } from "../log/chores.ts"
 import { BatchWork } from "../services/BatchWork.ts"
 import { Cluster } from "../services/Cluster.ts"
 import type { LogStore } from "../services/LogStore.ts"
 import { Settings } from "../services/Settings.ts"
 import { Supervision } from "../services/Supervision.ts"
-import type { Partition, Topics } from "../services/Topics.ts"
+import type { Topics } from "../services/Topics.ts"
 
 /** In a cluster a deletion waits for two commits, which those that overlap share. A disk has nothing to share. */
 const SHARED_VISITS_AT_ONCE = 32
-
-/** A partition's wait for its oldest open transaction. */
-interface Wait {
-  readonly stableOffset: number
-  readonly untilMs: number
-}
-
-const retention = (
-  settings: Settings["Service"],
-  visitsAtOnce: number,
-  waits: WeakMap<Partition, Wait> = new WeakMap()
-): Chore => ({
-  name: "Retention",
-  pauseMs: () => settings.current["log.retention.check.interval.ms"],
-  visitsAtOnce,
-  appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
-  visit: Effect.fnUntraced(function*(partition, nowMs) {
-    const log = yield* partition.log
-    const planUpTo = (stableOffset: number) =>
-      planRetention({ segments: log.segments, stableOffset }, partition.topic.settings, nowMs)
-    let plan = planUpTo(log.highWatermark)
-    // Most visits find nothing to delete, and need no replay to find out whether a transaction is open.
-    const stableOffset = plan.deleteBefore > log.startOffset ? (yield* partition.ledger).stableOffset : Infinity
-    if (stableOffset < plan.deleteBefore) {
-      if (waits.get(partition)?.stableOffset !== stableOffset) {
-        waits.set(partition, { stableOffset, untilMs: nowMs + settings.current["transaction.max.timeout.ms"] })
-      }
-      // One that outlasts every timeout cannot be ended, as on a full disk, which only deleting will cure.
-      const { untilMs } = waits.get(partition)!
-      if (nowMs < untilMs) plan = { ...planUpTo(stableOffset), dueAtMs: untilMs }
-    }
-    if (plan.deleteBefore > log.startOffset) {
-      // A full disk refuses the snapshot, and that is when deleting matters most.
-      yield* Effect.ignore(partition.snapshot)
-      yield* log.deleteBefore(plan.deleteBefore)
-    }
-    return plan.dueAtMs
-  })
-})
-
-const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): Chore => ({
-  name: "Compaction",
-  pauseMs: () => settings.current["log.cleaner.backoff.ms"],
-  // Each visit may take the whole of log.cleaner.dedupe.buffer.size.
-  visitsAtOnce: 1,
-  appliesTo: (topic) => settings.current["log.cleaner.enable"] && topic.settings["cleanup.policy"].includes("compact"),
-  visit: Effect.fnUntraced(function*(partition, nowMs) {
-    const ledger = yield* partition.ledger
-    const { log } = ledger
-    const plan = () => planCompaction(plannable(ledger), partition.topic.settings, nowMs)
-    if (plan()._tag === "Roll") yield* log.roll
-    const planned = plan()
-    if (planned._tag === "Compact") {
-      yield* partition.snapshot
-      const producers = yield* partition.producers
-      yield* compact(ledger, {
-        dirty: planned.dirty,
-        settings: partition.topic.settings,
-        nowMs,
-        keyBytesMax: settings.current["log.cleaner.dedupe.buffer.size"],
-        producersLastOffsets: new Set(producers.map(({ lastOffset }) => lastOffset))
-      }).pipe(Effect.provideService(BatchWork, work))
-    }
-    const next = plan()
-    return next._tag === "Wait" ? next.dueAtMs : nowMs
-  })
-})
-
-/** A partition forgets its expired producers whenever it is used. This is for those that are not. */
-const producerExpiry = (settings: Settings["Service"]): Chore => ({
-  name: "The expiry of producers",
-  pauseMs: () => settings.current["producer.id.expiration.check.interval.ms"],
-  visitsAtOnce: 1,
-  appliesTo: () => true,
-  visit: ({ openedLedger }, nowMs) =>
-    Effect.sync(() => {
-      if (openedLedger === undefined) return Infinity
-      const expirationMs = settings.current["producer.id.expiration.ms"]
-      openedLedger.producers.expire(nowMs, expirationMs)
-      return openedLedger.producers.longestIdleSinceMs + expirationMs
-    })
-})
 
 type Needs = Topics | Cluster | LogStore | BatchWork | Settings | Supervision
 

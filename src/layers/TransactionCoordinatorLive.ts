@@ -3,16 +3,18 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
-import { makeShards } from "../fibers/shardLoop.ts"
+import { makeShards } from "../coordinators/shards.ts"
+import { shardLoop } from "../fibers/shardLoop.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { Catalog, whileStale } from "../services/Catalog.ts"
-import type { Cluster } from "../services/Cluster.ts"
-import { Markers, TransactionCoordinator } from "../services/coordinators.ts"
+import type { Cluster, Peers } from "../services/Cluster.ts"
+import { type GroupCoordinator, Markers, TransactionCoordinator } from "../services/coordinators.ts"
 import type { LogStore } from "../services/LogStore.ts"
 import { Settings } from "../services/Settings.ts"
 import { Supervision } from "../services/Supervision.ts"
 import type { Topics } from "../services/Topics.ts"
+import { makeMarkers } from "../transactions/markers.ts"
 import type { TransactionShard } from "../transactions/state/TransactionShard.ts"
 import { transactionMachine } from "../transactions/transactionMachine.ts"
 
@@ -56,7 +58,8 @@ const make = Effect.gen(function*() {
     shards: new Set<TransactionShard>()
   }
   const shards = yield* makeShards(
-    transactionMachine({ world, markers, supervise, warn: yield* makeRationedLog, finishing })
+    transactionMachine({ world, markers, supervise, warn: yield* makeRationedLog, finishing }),
+    shardLoop
   )
 
   const decide: TransactionCoordinator["Service"]["decide"] = Effect.fnUntraced(function*(id, decision, wasTooEarly) {
@@ -80,6 +83,11 @@ const make = Effect.gen(function*() {
     newProducerId: yield* makeProducerIds
   })
 })
+
+export const MarkersLive: Layer.Layer<Markers, never, Topics | Cluster | Peers | GroupCoordinator> = Layer.effect(
+  Markers,
+  makeMarkers
+)
 
 type Needs = Cluster | Markers | Topics | LogStore | Catalog | Settings | Supervision
 

@@ -60,7 +60,7 @@ export const plants = [
   {
     name: "complete-before-markers-sync",
     shows: ["hanging", "torn", "aborted read"],
-    file: "layers/MarkersLive.ts",
+    file: "transactions/markers.ts",
     from: "partition.committed(appended)",
     to: "Effect.void"
   },

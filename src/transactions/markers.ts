@@ -1,6 +1,5 @@
 /** Writes markers to this broker's partitions. All are appended before any is waited for, so they share a sync. */
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import { isRefusal, openTogether, partitionOf, topicByName } from "../requests/partitions.ts"
 import { mentionsBy } from "../requests/repeats.ts"
 import { forEachInTurns } from "../runtime/turns.ts"
@@ -92,7 +91,7 @@ type Commit = Effect.Effect<void, Refusal>
 /** It may be the first write to its partition. */
 const MARKER_COST = 100
 
-const make = Effect.gen(function*() {
+export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Cluster | Peers | GroupCoordinator> = Effect.gen(function*() {
   const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
 
   const append = Effect.fnUntraced(function*(marker: Marker, name: string, index: number): Effect.fn.Return<Commit> {
@@ -139,8 +138,3 @@ const make = Effect.gen(function*() {
 
   return Markers.of({ write, send: yield* makeSend(write) })
 })
-
-export const MarkersLive: Layer.Layer<Markers, never, Topics | Cluster | Peers | GroupCoordinator> = Layer.effect(
-  Markers,
-  make
-)
