@@ -67,8 +67,8 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
       ),
     isElsewhere: (index) => topics.byName.get(name)?.partitions[index]?.isLedHere === false,
     times: () => ({ now: now(), timestamp: clock.currentTimeMillisUnsafe() }),
-    // In a cluster its clients may have been with another broker until just now.
-    startedAt: cluster.isShared ? undefined : now()
+    // Where leaders move, its clients may have been with another broker until just now.
+    startedAt: cluster.traits.leadersMove ? undefined : now()
   }
 
   const inboxes = new Map<number, Inbox<Shard>>()
@@ -100,14 +100,9 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
     }
   })
   yield* wakeAll
-  if (cluster.isShared) {
-    const hasMoved = Latch.makeUnsafe()
-    yield* subscribe(cluster, () => hasMoved.openUnsafe())
-    yield* supervise(
-      `${name} leadership`,
-      Effect.forever(Effect.andThen(hasMoved.await, Effect.andThen(hasMoved.close, wakeAll)))
-    )
-  }
+  const hasMoved = Latch.makeUnsafe()
+  yield* subscribe(cluster, () => hasMoved.openUnsafe())
+  yield* supervise(`${name} leadership`, Effect.forever(Effect.all([hasMoved.await, hasMoved.close, wakeAll])))
 
   return {
     prepare: Effect.asVoid(topic),

@@ -105,7 +105,7 @@ export const Membership: Layer.Layer<never, StorageError, Cluster | Peers | Acce
       const [cluster, peers, { addresses }, { current }] = yield* Effect.all([Cluster, Peers, Acceptor, Settings])
       const own = addresses.map((address) => advertised(current, address))
       yield* cluster.join(own, isListedByOthers(cluster, peers))
-      if (cluster.isShared) {
+      if (cluster.traits.leadersMove) {
         // Writes go on meanwhile, whereas they would wait for the next leader's replay.
         const { saveSnapshots } = yield* Topics
         yield* Effect.addFinalizer(() =>

@@ -99,7 +99,7 @@ export const embedded = (
     bootstrap: formatHostPort(LOOPBACK_OF[host] ?? host, port),
     httpUrl: Context.get(services, HttpPort).url,
     failure: Context.get(services, Supervision).failure,
-    [localClient]: Context.get(services, Cluster).isShared
+    [localClient]: Context.get(services, Cluster).traits.leadersMove
       ? Effect.failSync(inCluster)
       : Effect.succeed(Context.get(services, LocalClient))
   }

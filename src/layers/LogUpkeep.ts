@@ -10,9 +10,6 @@ import { Settings } from "../services/Settings.ts"
 import { Supervision } from "../services/Supervision.ts"
 import type { Topics } from "../services/Topics.ts"
 
-/** In a cluster a deletion waits for two commits, which those that overlap share. A disk has nothing to share. */
-const SHARED_VISITS_AT_ONCE = 32
-
 type Needs = Topics | Cluster | LogStore | BatchWork | Settings | Supervision
 
 export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
@@ -21,7 +18,7 @@ export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
     const { supervise } = yield* Supervision
     yield* supervise(
       "retention",
-      upkeepLoop(retention(settings, (yield* Cluster).isShared ? SHARED_VISITS_AT_ONCE : 1))
+      upkeepLoop(retention(settings, (yield* Cluster).traits.deletionsAtOnceMax))
     )
     yield* supervise("compaction", upkeepLoop(compaction(settings, yield* BatchWork)))
     yield* supervise("producer expiry", upkeepLoop(producerExpiry(settings)))

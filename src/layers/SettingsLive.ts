@@ -23,9 +23,9 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
   const oneChangeAtATime = yield* Semaphore.make(1)
   const changes = new Changes<BrokerSettings>()
 
-  const { isShared, nodeId } = yield* Cluster
+  const { nodeId, traits } = yield* Cluster
   /** The name under which the Catalog keeps the overrides. */
-  const resourceOf = (reach: Reach): string => reach === "broker" && isShared ? `broker/${nodeId}` : reach
+  const resourceOf = (reach: Reach): string => reach === "broker" ? traits.brokerResource(nodeId) : reach
   const overrides = (reach: Reach): Overrides => catalog.overrides.get(resourceOf(reach)) ?? {}
   const groupIds = new Set<string>()
   const noteGroup = (resource: string): void => {

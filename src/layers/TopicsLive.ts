@@ -34,9 +34,6 @@ interface Entry extends LiveTopic {
   readonly partitions: Array<LivePartition>
 }
 
-/** On a disk each is a file, and in a cluster they share a commit. Interrupting thousands at once overflows the stack. */
-const SNAPSHOTS_AT_ONCE_MAX = { alone: 16, shared: 256 }
-
 const PRUNE_RETRIES = Schedule.exponential("1 second")
 
 const refuse = (code: ErrorCode, message?: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
@@ -95,10 +92,9 @@ const make = Effect.gen(function*() {
         ? refuse(ErrorCode.NotLeaderOrFollower)
         : Effect.andThen(
           warn(error.message),
-          // A database's or a store's own words may name hosts and accounts.
           refuse(
             ErrorCode.KafkaStorageError,
-            cluster.isShared ? "The cluster's storage failed: see the broker's log" : error.message
+            cluster.traits.showsStorageErrors ? error.message : "The cluster's storage failed: see the broker's log"
           )
         )
   }
@@ -238,7 +234,7 @@ const make = Effect.gen(function*() {
 
   const saveSnapshots = Effect.suspend(() => {
     const busy = allPartitions().filter((each) => each.isWorthSnapshot)
-    const concurrency = cluster.isShared ? SNAPSHOTS_AT_ONCE_MAX.shared : SNAPSHOTS_AT_ONCE_MAX.alone
+    const concurrency = cluster.traits.snapshotsAtOnceMax
     return Effect.forEach(busy, (partition) => Effect.ignore(partition.snapshot), { concurrency, discard: true })
   })
   yield* Effect.addFinalizer(() => saveSnapshots)

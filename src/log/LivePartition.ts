@@ -63,20 +63,14 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
 
 /** The most that a restart replays to learn a partition's producers. */
 const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
-/** From a disk, less than this is replayed about as fast as a snapshot is read. */
-const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
 
-/** A cluster's next leader may have to download an object for each batch that it replays, so it gets fewer. */
-const SHARED_SNAPSHOT_BATCHES = 32
-const SHARED_SNAPSHOT_PAUSE_MS = 2000
+/** Between two snapshots that are due for the number of batches, and not for their bytes. */
+const SNAPSHOT_PAUSE_MS = 2000
 /** A large snapshot waits until the batches since the last have cost the database so many times its size, or so long. */
-const SHARED_SNAPSHOT_COST_RATIO = 4
-const SHARED_SNAPSHOT_PAUSE_MS_MAX = 60_000
+const SNAPSHOT_COST_RATIO = 4
+const SNAPSHOT_PAUSE_MS_MAX = 60_000
 /** About what a batch costs the database beside its bytes. */
-const SHARED_BATCH_COST_BYTES = 512
-
-/** Those who waited behind a replay that failed are told the same, and do not each wait as long again. */
-const SHARED_REPLAY_PAUSE_MS = 1000
+const BATCH_COST_BYTES = 512
 
 const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
 /** Every producer retries this code. */
@@ -134,9 +128,9 @@ export class LivePartition implements Partition {
     return log === undefined ? this.#exclusively(Effect.succeed) : Effect.succeed(log)
   }
 
-  /** One broker's log that has gone offline stays so, where a cluster's can be opened again. */
+  /** Where leaders move, a log that has closed can be opened again. Elsewhere one that has gone offline stays so. */
   get openedLog(): PartitionLog | undefined {
-    return this.#host.cluster.isShared && !this.#log?.isServing ? undefined : this.#log
+    return this.#host.cluster.traits.leadersMove && !this.#log?.isServing ? undefined : this.#log
   }
 
   get ledger(): Effect.Effect<Ledger, Refusal> {
@@ -197,7 +191,7 @@ export class LivePartition implements Partition {
   }
 
   get isWorthSnapshot(): boolean {
-    const bytesMin = this.#host.cluster.isShared ? 1 : SNAPSHOT_AT_CLOSE_BYTES_MIN
+    const bytesMin = this.#host.cluster.traits.snapshotAtCloseBytesMin
     return this.openedLedger !== undefined && this.#bytesSinceSnapshot >= bytesMin
   }
 
@@ -213,7 +207,7 @@ export class LivePartition implements Partition {
 
   #mayOvertake({ producers }: Ledger, batch: Uint8Array): boolean {
     const id = BatchHeader.producerId(batch)
-    if (!this.#host.cluster.isShared || id < 0 || producers.knows(id)) return false
+    if (!this.#host.cluster.traits.leadersMove || id < 0 || producers.knows(id)) return false
     return !(this.#newcomers ??= new Newcomers()).admits(batch)
   }
 
@@ -242,7 +236,7 @@ export class LivePartition implements Partition {
       if (log.highWatermark > baseOffset) this.notify()
     }
     this.#bytesSinceSnapshot += batch.length
-    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES || this.#isSharedSnapshotDue(producers)) {
+    if (this.#bytesSinceSnapshot >= SNAPSHOT_INTERVAL_BYTES || this.#hasManyBatchesToReplay(producers)) {
       this.#bytesSinceSnapshot = 0
       this.#host.inBackground(Effect.ignore(this.snapshot))
     }
@@ -252,12 +246,12 @@ export class LivePartition implements Partition {
     return { log, baseOffset, endOffset, maxTimestamp: BatchHeader.maxTimestamp(batch) }
   }
 
-  #isSharedSnapshotDue({ snapshotBytes }: ProducerState): boolean {
-    if (!this.#host.cluster.isShared || ++this.#batchesSinceSnapshot < SHARED_SNAPSHOT_BATCHES) return false
-    const costBytes = this.#bytesSinceSnapshot + this.#batchesSinceSnapshot * SHARED_BATCH_COST_BYTES
-    const isPaidFor = costBytes >= snapshotBytes * SHARED_SNAPSHOT_COST_RATIO
+  #hasManyBatchesToReplay({ snapshotBytes }: ProducerState): boolean {
+    if (++this.#batchesSinceSnapshot < this.#host.cluster.traits.snapshotIntervalBatches) return false
+    const costBytes = this.#bytesSinceSnapshot + this.#batchesSinceSnapshot * BATCH_COST_BYTES
+    const isPaidFor = costBytes >= snapshotBytes * SNAPSHOT_COST_RATIO
     const nowMs = monotonicMs(this.#host.clock)
-    if (nowMs - this.#snapshotAtMs < (isPaidFor ? SHARED_SNAPSHOT_PAUSE_MS : SHARED_SNAPSHOT_PAUSE_MS_MAX)) return false
+    if (nowMs - this.#snapshotAtMs < (isPaidFor ? SNAPSHOT_PAUSE_MS : SNAPSHOT_PAUSE_MS_MAX)) return false
     this.#batchesSinceSnapshot = 0
     this.#snapshotAtMs = nowMs
     return true
@@ -288,9 +282,7 @@ export class LivePartition implements Partition {
     if (failed !== undefined && monotonicMs(clock) < failed.untilMs) return Effect.fail(failed.why)
     return Effect.mapBoth(replayLedger(log, clock.currentTimeMillisUnsafe(), refuse), {
       onFailure: (why) => {
-        if (cluster.isShared && log.isServing) {
-          this.#failedReplay = { why, untilMs: monotonicMs(clock) + SHARED_REPLAY_PAUSE_MS }
-        }
+        if (log.isServing) this.#failedReplay = { why, untilMs: monotonicMs(clock) + cluster.traits.replayBackoffMs }
         return why
       },
       onSuccess: ({ batchesReplayed, bytesReplayed, ledger }) => {

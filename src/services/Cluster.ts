@@ -60,6 +60,9 @@ export interface Traits {
   readonly replayBackoffMs: number
 }
 
+/** From a disk, less than this is replayed about as fast as a snapshot is read. */
+const SNAPSHOT_AT_CLOSE_BYTES_MIN = 256 * 1024
+
 export const ALONE: Traits = {
   leadersMove: false,
   // The operating system has the batch once it is appended.
@@ -73,9 +76,9 @@ export const ALONE: Traits = {
   readsAtOnceMax: 1,
   deletionsAtOnceMax: 1,
   snapshotsAtOnceMax: 16,
-  // A disk's replay costs by the byte, and this much takes about as long as reading a snapshot.
+  // A disk's replay costs by the byte.
   snapshotIntervalBatches: Infinity,
-  snapshotAtCloseBytesMin: 256 * 1024,
+  snapshotAtCloseBytesMin: SNAPSHOT_AT_CLOSE_BYTES_MIN,
   replayBackoffMs: 0
 }
 

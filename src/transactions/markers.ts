@@ -49,7 +49,7 @@ const outcomesOf = (
 export const makeSend = Effect.fnUntraced(
   function*(writeHere: Write): Effect.fn.Return<Write, never, Cluster | Peers | Topics> {
     const [cluster, peers, topics] = yield* Effect.all([Cluster, Peers, Topics])
-    if (!cluster.isShared) return writeHere
+    if (!cluster.traits.leadersMove) return writeHere
 
     const writeAt = (nodeId: number, marker: Marker, asked: ReadonlyArray<TopicPartitions>) => {
       if (nodeId === cluster.nodeId) return writeHere(marker, asked)
