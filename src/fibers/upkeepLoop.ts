@@ -23,9 +23,9 @@ interface Failure {
   readonly sinceMs: number
 }
 
-export const upkeepLoop = Effect.fnUntraced(function*(
-  chore: Chore
-): Effect.fn.Return<never, never, Topics | Cluster | LogStore | Settings | Scope.Scope> {
+export const upkeepLoop = Effect.fnUntraced(function*<R>(
+  chore: Chore<R>
+): Effect.fn.Return<never, never, R | Topics | Cluster | LogStore | Settings | Scope.Scope> {
   const topics = yield* Topics
   const store = yield* LogStore
   const dueAtMs = new Map<Partition, number>()

@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { upkeepLoop } from "../fibers/upkeepLoop.ts"
 import { compaction, producerExpiry, retention } from "../log/chores.ts"
-import { BatchWork } from "../services/BatchWork.ts"
-import { Cluster } from "../services/Cluster.ts"
+import type { BatchWork } from "../services/BatchWork.ts"
+import type { Cluster } from "../services/Cluster.ts"
 import type { LogStore } from "../services/LogStore.ts"
-import { Settings } from "../services/Settings.ts"
+import type { Settings } from "../services/Settings.ts"
 import { Supervision } from "../services/Supervision.ts"
 import type { Topics } from "../services/Topics.ts"
 
@@ -14,13 +14,9 @@ type Needs = Topics | Cluster | LogStore | BatchWork | Settings | Supervision
 
 export const LogUpkeep: Layer.Layer<never, never, Needs> = Layer.effectDiscard(
   Effect.gen(function*() {
-    const settings = yield* Settings
     const { supervise } = yield* Supervision
-    yield* supervise(
-      "retention",
-      upkeepLoop(retention(settings, (yield* Cluster).traits.deletionsAtOnceMax))
-    )
-    yield* supervise("compaction", upkeepLoop(compaction(settings, yield* BatchWork)))
-    yield* supervise("producer expiry", upkeepLoop(producerExpiry(settings)))
+    yield* supervise("retention", upkeepLoop(yield* retention))
+    yield* supervise("compaction", upkeepLoop(yield* compaction))
+    yield* supervise("producer expiry", upkeepLoop(yield* producerExpiry))
   })
 )

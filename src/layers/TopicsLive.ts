@@ -1,19 +1,15 @@
 /** Topics are changed one at a time: checked, and committed to the Catalog, whose changes are then put in force, whoever made them. */
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberHandle from "effect/FiberHandle"
-import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
 import * as Semaphore from "effect/Semaphore"
-import { LivePartition, type PartitionHost } from "../log/LivePartition.ts"
-import { ProducerCensus } from "../log/state/ProducerCensus.ts"
+import { LivePartition, makePartitionHost } from "../log/LivePartition.ts"
 import { randomId } from "../runtime/bytes.ts"
 import { Changes, subscribe } from "../runtime/changes.ts"
-import { makeRationedLog } from "../runtime/rationedLog.ts"
 import type { Overrides, Topic } from "../schema/CatalogChange.ts"
 import { defaultBrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import type { SettingError } from "../schema/settings/Setting.ts"
@@ -50,7 +46,6 @@ const make = Effect.gen(function*() {
   const settings = yield* Settings
   const random = yield* Random.Random
   const cluster = yield* Cluster
-  const warn = yield* makeRationedLog
   const oneChangeAtATime = yield* Semaphore.make(1)
   const byName = new Map<string, Entry>()
   const byId = new Map<string, Entry>()
@@ -60,44 +55,8 @@ const make = Effect.gen(function*() {
   const settling = new Set<string>()
   let partitionTotal = 0
 
-  const clock = yield* Clock.Clock
-  const inBackground = yield* FiberSet.makeRuntime()
   const allPartitions = () => [...byId.values()].flatMap(({ partitions }) => partitions)
-  const producersMax = settings.current["producer.id.max.count"]
-  const census = new ProducerCensus(
-    () => allPartitions().flatMap(({ openedLedger }) => openedLedger?.producers ?? []),
-    producersMax
-  )
-
-  const host: PartitionHost = {
-    store,
-    cluster,
-    settings,
-    clock,
-    inBackground,
-    onGrowth: (producers, aborts) => {
-      const forgotten = producers > 0 || aborts > 0
-        ? census.grew(producers, aborts, clock.currentTimeMillisUnsafe())
-        : undefined
-      if (forgotten === undefined) return
-      inBackground(warn(
-        `Forgot ${forgotten.count} producers that were idle for ${
-          Math.floor(forgotten.idleMs / 1000)
-        } s or more, since `
-          + `producer.id.max.count is ${producersMax}. Use fewer and longer-lived producers, or raise it`
-      ))
-    },
-    refuse: (error) =>
-      error.reason === "Closed" || error.reason === "Fenced"
-        ? refuse(ErrorCode.NotLeaderOrFollower)
-        : Effect.andThen(
-          warn(error.message),
-          refuse(
-            ErrorCode.KafkaStorageError,
-            cluster.traits.showsStorageErrors ? error.message : "The cluster's storage failed: see the broker's log"
-          )
-        )
-  }
+  const host = yield* makePartitionHost(allPartitions)
 
   const putInForce = (topic: Topic, topicSettings: TopicSettings): void => {
     const { id, name, overrides } = topic
@@ -171,7 +130,7 @@ const make = Effect.gen(function*() {
   }, exclusively)
 
   const prune = Effect.suspend(() => store.prune((id) => byId.has(id) || settling.has(id))).pipe(
-    Effect.tapError((error) => warn(error.message))
+    Effect.tapError((error) => host.warn(error.message))
   )
   const retry = yield* FiberHandle.make()
   /** What a failure leaves behind is tried again, and what a crash leaves goes at the next start. */
@@ -194,7 +153,7 @@ const make = Effect.gen(function*() {
     const entries = [...new Set(topics.flatMap(({ id }) => byId.get(id) ?? []))]
     if (entries.length === 0) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
     yield* catalog.commit(entries.map(({ id }) => ({ _tag: "DeleteTopic", id })))
-    return inBackground(clearAway(entries))
+    return host.inBackground(clearAway(entries))
   }, exclusively)
 
   const remove: Topics["Service"]["remove"] = (...topics) => Effect.flatMap(commitDeletion(topics), Fiber.join)

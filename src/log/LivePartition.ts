@@ -1,16 +1,21 @@
 /** One partition: its log, opened on first use, and the producer state that guards each append to it. */
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { makeRationedLog, type Warn } from "../runtime/rationedLog.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { buildMarker, type Marker } from "../schema/records/marker.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
-import type { Cluster, Leader } from "../services/Cluster.ts"
-import type { LogStore, PartitionLog } from "../services/LogStore.ts"
-import type { Settings } from "../services/Settings.ts"
+import { Cluster, type Leader } from "../services/Cluster.ts"
+import { LogStore, type PartitionLog } from "../services/LogStore.ts"
+import { Settings } from "../services/Settings.ts"
 import { StorageError } from "../services/StorageError.ts"
 import type { Appended, Ledger, LiveTopic, Partition, Traffic } from "../services/Topics.ts"
+import { ProducerCensus } from "./state/ProducerCensus.ts"
 import { type Enlistment, Newcomers, ProducerState, type ProducerSummary } from "./state/ProducerState.ts"
 
 // Learns a partition's producers and transactions from its latest snapshot and the batches after it.
@@ -76,16 +81,49 @@ const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
 /** Every producer retries this code. */
 const EARLIEST_FIRST = refusal(ErrorCode.NotEnoughReplicas, "This producer's earlier batches must come first")
 
-export interface PartitionHost {
+/** What all partitions share. */
+interface PartitionHost {
   readonly store: LogStore["Service"]
   readonly cluster: Cluster["Service"]
   readonly settings: Settings["Service"]
   readonly clock: Clock.Clock
+  readonly warn: Warn
   readonly refuse: Partition["refuse"]
   /** Told how many producers and aborts a partition has gained. */
   readonly onGrowth: (producers: number, aborts: number) => void
-  readonly inBackground: (work: Effect.Effect<void>) => void
+  readonly inBackground: (work: Effect.Effect<void>) => Fiber.Fiber<void>
 }
+
+export const makePartitionHost = Effect.fnUntraced(function*(
+  allPartitions: () => ReadonlyArray<Partition>
+): Effect.fn.Return<PartitionHost, never, LogStore | Cluster | Settings | Scope.Scope> {
+  const [store, cluster, settings, clock] = yield* Effect.all([LogStore, Cluster, Settings, Clock.Clock])
+  const warn = yield* makeRationedLog
+  const inBackground = yield* FiberSet.makeRuntime()
+  const producersMax = settings.current["producer.id.max.count"]
+  const census = new ProducerCensus(
+    () => allPartitions().flatMap(({ openedLedger }) => openedLedger?.producers ?? []),
+    producersMax
+  )
+
+  const onGrowth = (producers: number, aborts: number): void => {
+    if (producers <= 0 && aborts <= 0) return
+    const forgotten = census.grew(producers, aborts, clock.currentTimeMillisUnsafe())
+    if (forgotten === undefined) return
+    inBackground(warn(
+      `Forgot ${forgotten.count} producers that were idle for ${Math.floor(forgotten.idleMs / 1000)} s or more, since `
+        + `producer.id.max.count is ${producersMax}. Use fewer and longer-lived producers, or raise it`
+    ))
+  }
+
+  const refuse: Partition["refuse"] = ({ message, reason }) => {
+    if (reason === "Closed" || reason === "Fenced") return Effect.fail(NOT_LEADER)
+    const told = cluster.traits.showsStorageErrors ? message : "The cluster's storage failed: see the broker's log"
+    return Effect.andThen(warn(message), Effect.fail(refusal(ErrorCode.KafkaStorageError, told)))
+  }
+
+  return { store, cluster, settings, clock, warn, refuse, onGrowth, inBackground }
+})
 
 export class LivePartition implements Partition {
   readonly topic: LiveTopic

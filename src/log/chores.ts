@@ -1,21 +1,22 @@
 /** The upkeep of one partition: retention, compaction and the expiry of producers. `upkeepLoop` says when each is done. */
 import * as Effect from "effect/Effect"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"
-import { BatchWork } from "../services/BatchWork.ts"
-import type { Settings } from "../services/Settings.ts"
+import type { BatchWork } from "../services/BatchWork.ts"
+import { Cluster } from "../services/Cluster.ts"
+import { Settings } from "../services/Settings.ts"
 import type { StorageError } from "../services/StorageError.ts"
 import type { LiveTopic, Partition } from "../services/Topics.ts"
 import { compact, plannable } from "./compact.ts"
 import { planCompaction, planRetention } from "./state/upkeepPlans.ts"
 
-export interface Chore {
+export interface Chore<R = never> {
   readonly name: string
   /** The least time between two rounds. */
   readonly pauseMs: () => number
   readonly visitsAtOnce: number
   readonly appliesTo: (topic: LiveTopic) => boolean
   /** Yields when the partition is next due if it does not change, which may be never. */
-  readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError>
+  readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError, R>
 }
 
 /** A partition's wait for its oldest open transaction. */
@@ -24,14 +25,13 @@ interface Wait {
   readonly untilMs: number
 }
 
-export const retention = (
-  settings: Settings["Service"],
-  visitsAtOnce: number,
-  waits: WeakMap<Partition, Wait> = new WeakMap()
-): Chore => ({
+export const retention: Effect.Effect<Chore, never, Settings | Cluster> = Effect.gen(function*() {
+  const [settings, { traits }] = yield* Effect.all([Settings, Cluster])
+  const waits = new WeakMap<Partition, Wait>()
+  return {
   name: "Retention",
   pauseMs: () => settings.current["log.retention.check.interval.ms"],
-  visitsAtOnce,
+  visitsAtOnce: traits.deletionsAtOnceMax,
   appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
   visit: Effect.fnUntraced(function*(partition, nowMs) {
     const log = yield* partition.log
@@ -55,9 +55,10 @@ export const retention = (
     }
     return plan.dueAtMs
   })
+}
 })
 
-export const compaction = (settings: Settings["Service"], work: BatchWork["Service"]): Chore => ({
+export const compaction: Effect.Effect<Chore<BatchWork>, never, Settings> = Settings.useSync((settings) => ({
   name: "Compaction",
   pauseMs: () => settings.current["log.cleaner.backoff.ms"],
   // Each visit may take the whole of log.cleaner.dedupe.buffer.size.
@@ -78,15 +79,15 @@ export const compaction = (settings: Settings["Service"], work: BatchWork["Servi
         nowMs,
         keyBytesMax: settings.current["log.cleaner.dedupe.buffer.size"],
         producersLastOffsets: new Set(producers.map(({ lastOffset }) => lastOffset))
-      }).pipe(Effect.provideService(BatchWork, work))
+      })
     }
     const next = plan()
     return next._tag === "Wait" ? next.dueAtMs : nowMs
   })
-})
+}))
 
 /** A partition forgets its expired producers whenever it is used. This is for those that are not. */
-export const producerExpiry = (settings: Settings["Service"]): Chore => ({
+export const producerExpiry: Effect.Effect<Chore, never, Settings> = Settings.useSync((settings) => ({
   name: "The expiry of producers",
   pauseMs: () => settings.current["producer.id.expiration.check.interval.ms"],
   visitsAtOnce: 1,
@@ -98,4 +99,4 @@ export const producerExpiry = (settings: Settings["Service"]): Chore => ({
       openedLedger.producers.expire(nowMs, expirationMs)
       return openedLedger.producers.longestIdleSinceMs + expirationMs
     })
-})
+}))
