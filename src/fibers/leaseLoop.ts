@@ -1,6 +1,7 @@
 /**
  * A broker's one lease, which covers all of its partitions. A lease that has run out, here or in the database, is never
  * taken up again: the broker claims another, and what it led is assigned anew.
+ * Meanwhile it watches whether the other brokers go on without it.
  */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -15,9 +16,10 @@ import { StorageError } from "../services/StorageError.ts"
 import { Supervision } from "../services/Supervision.ts"
 
 const RENEWALS_PER_LEASE = 6
+const CHECKS_PER_LEASE = 12
 const LEAVE_TIMEOUT_MS = 1000
 
-export interface LeaseTerms {
+interface LeaseTerms {
   readonly nodeId: number
   readonly listeners: ReadonlyArray<Address>
   readonly leaseMs: number
@@ -103,11 +105,10 @@ export const holdLease = Effect.fnUntraced(function*(
   yield* supervise("lease expiry", expiryLoop)
 })
 
-// Keeps the View's roster through the loss of a lease, and finds out whether the others lost theirs too.
-
-const CHECKS_PER_LEASE = 12
-
-/** It follows the first lease. */
+/**
+ * Keeps the View's roster through the loss of a lease, and finds out whether the others lost theirs too. It follows the
+ * first lease.
+ */
 export const keepRoster = Effect.fnUntraced(function*(
   view: View,
   leaseMs: number,

@@ -14,9 +14,11 @@ import { Settings, Startup } from "../services/Settings.ts"
 import type { StorageError } from "../services/StorageError.ts"
 import { Topics } from "../services/Topics.ts"
 
-// The Cluster of a broker that is alone: it leads every partition for good.
+const ANSWER_TIMEOUT_MS = 2000
+const SNAPSHOTS_TIMEOUT_MS = 1000
 
-export const singleBroker = (nodeId: number): Cluster["Service"] => {
+/** The Cluster of a broker that is alone: it leads every partition for good. */
+const singleBroker = (nodeId: number): Cluster["Service"] => {
   const leader: Leader = { nodeId, epoch: 0 }
   const members: Array<Member> = [{ nodeId, listeners: [] }]
   return Cluster.of({
@@ -33,33 +35,8 @@ export const singleBroker = (nodeId: number): Cluster["Service"] => {
   })
 }
 
-const ANSWER_TIMEOUT_MS = 2000
-
-/** Whether some other broker answers, and all that do still tell clients of this one. */
-export const isListedByOthers = Effect.fnUntraced(function*(
-  cluster: Cluster["Service"],
-  peers: Peers["Service"]
-): Effect.fn.Return<boolean> {
-  const ask = (nodeId: number): Effect.Effect<ReadonlyArray<boolean>> =>
-    peers.call(nodeId, DescribeCluster, 0, {}).pipe(
-      Effect.timeout(ANSWER_TIMEOUT_MS),
-      Effect.map(({ brokers }) => [brokers.some(({ brokerId }) => brokerId === cluster.nodeId)]),
-      Effect.orElseSucceed(() => [])
-    )
-  const others = cluster.members.map(({ nodeId }) => nodeId).filter((nodeId) => nodeId !== cluster.nodeId)
-  const answers = (yield* Effect.forEach(others, ask, { concurrency: "unbounded" })).flat()
-  return answers.length > 0 && !answers.includes(false)
-})
-
-const SNAPSHOTS_TIMEOUT_MS = 1000
-
-export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Layer.effect(
-  Cluster,
-  Effect.gen(function*() {
-    const [{ cluster }, settings] = yield* Effect.all([LogStore, Startup])
-    if (cluster === undefined) return singleBroker(settings["node.id"])
-    // A program's own store states no traits.
-    return Cluster.of({
+/** A store's Cluster may be a program's own, which states none. */
+const withTraits = (cluster: Omit<Cluster["Service"], "traits">): Cluster["Service"] => Cluster.of({
       isShared: cluster.isShared,
       traits: cluster.isShared ? IN_A_CLUSTER : ALONE,
       nodeId: cluster.nodeId,
@@ -75,6 +52,28 @@ export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Laye
       refresh: cluster.refresh,
       traffic: cluster.traffic
     })
+
+/** Whether some other broker answers, and all that do still tell clients of this one. */
+const isListedByOthers = Effect.fnUntraced(function*(
+  cluster: Cluster["Service"],
+  peers: Peers["Service"]
+): Effect.fn.Return<boolean> {
+  const ask = (nodeId: number): Effect.Effect<ReadonlyArray<boolean>> =>
+    peers.call(nodeId, DescribeCluster, 0, {}).pipe(
+      Effect.timeout(ANSWER_TIMEOUT_MS),
+      Effect.map(({ brokers }) => [brokers.some(({ brokerId }) => brokerId === cluster.nodeId)]),
+      Effect.orElseSucceed(() => [])
+    )
+  const others = cluster.members.map(({ nodeId }) => nodeId).filter((nodeId) => nodeId !== cluster.nodeId)
+  const answers = (yield* Effect.forEach(others, ask, { concurrency: "unbounded" })).flat()
+  return answers.length > 0 && !answers.includes(false)
+})
+
+export const ClusterLive: Layer.Layer<Cluster, never, LogStore | Startup> = Layer.effect(
+  Cluster,
+  Effect.gen(function*() {
+    const [{ cluster }, settings] = yield* Effect.all([LogStore, Startup])
+    return cluster === undefined ? singleBroker(settings["node.id"]) : withTraits(cluster)
   })
 )
 

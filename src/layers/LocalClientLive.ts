@@ -1,3 +1,4 @@
+/** What a program that embeds the broker is given: its addresses, and a client that needs no socket. */
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"

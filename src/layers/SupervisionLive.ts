@@ -1,3 +1,4 @@
+/** Logs the death of any loop, and keeps the first for whoever runs the broker to act on. */
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"

@@ -1,4 +1,4 @@
-/** The transaction coordinator, kept in `__transaction_state`. */
+/** The transaction coordinator, kept in `__transaction_state`, and the Markers by which it ends transactions. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -18,10 +18,11 @@ import { makeMarkers } from "../transactions/markers.ts"
 import type { TransactionShard } from "../transactions/state/TransactionShard.ts"
 import { transactionMachine } from "../transactions/transactionMachine.ts"
 
-// Hands out producer ids. They are reserved in blocks, so that most need no sync. A restart skips what is left of one.
-
 const BLOCK_IDS = 1000
+/** How long an answer waits for markers. After that it goes out as it is, and a client that was too early asks again. */
+export const MARKER_WAIT_MS_MAX = 1000
 
+/** Hands out producer ids. They are reserved in blocks, so that most need no sync. A restart skips what is left of one. */
 export const makeProducerIds: Effect.Effect<Effect.Effect<number, Refusal>, never, Catalog> = Effect.gen(function*() {
   const catalog = yield* Catalog
   const oneAtATime = yield* Semaphore.make(1)
@@ -44,9 +45,6 @@ export const makeProducerIds: Effect.Effect<Effect.Effect<number, Refusal>, neve
     Effect.mapError(({ message }) => refusal(ErrorCode.CoordinatorLoadInProgress, message))
   )
 })
-
-/** How long an answer waits for markers. After that it goes out as it is, and a client that was too early asks again. */
-export const MARKER_WAIT_MS_MAX = 1000
 
 const make = Effect.gen(function*() {
   const [settings, markers, { supervise }] = yield* Effect.all([Settings, Markers, Supervision])

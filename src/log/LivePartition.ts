@@ -1,4 +1,7 @@
-/** One partition: its log, opened on first use, and the producer state that guards each append to it. */
+/**
+ * One partition: its log, opened on first use, and the state of its producers, which guards each append. That state is
+ * replayed from the log, and stored now and then in a snapshot so that the next replay is short.
+ */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
@@ -18,9 +21,23 @@ import type { Appended, Ledger, LiveTopic, Partition, Traffic } from "../service
 import { ProducerCensus } from "./state/ProducerCensus.ts"
 import { type Enlistment, Newcomers, ProducerState, type ProducerSummary } from "./state/ProducerState.ts"
 
-// Learns a partition's producers and transactions from its latest snapshot and the batches after it.
-
+/** How much a replay reads between two turns of the event loop. */
 const STEP_BYTES = 1024 * 1024
+
+/** The most that a restart replays to learn a partition's producers. */
+const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
+
+/** Between two snapshots that are due for the number of batches, and not for their bytes. */
+const SNAPSHOT_PAUSE_MS = 2000
+/** A large snapshot waits until the batches since the last have cost the database so many times its size, or so long. */
+const SNAPSHOT_COST_RATIO = 4
+const SNAPSHOT_PAUSE_MS_MAX = 60_000
+/** About what a batch costs the database beside its bytes. */
+const BATCH_COST_BYTES = 512
+
+const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
+/** Every producer retries this code. */
+const EARLIEST_FIRST = refusal(ErrorCode.NotEnoughReplicas, "This producer's earlier batches must come first")
 
 const ledgerOf = (log: PartitionLog, producers: ProducerState): Ledger => ({
   log,
@@ -30,7 +47,8 @@ const ledgerOf = (log: PartitionLog, producers: ProducerState): Ledger => ({
   }
 })
 
-export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs: number, refuse: Partition["refuse"]) {
+/** Learns a partition's producers and transactions from its latest snapshot and the batches after it. */
+const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs: number, refuse: Partition["refuse"]) {
   const snapshot = log.endOffset === 0 ? undefined : yield* Effect.catch(log.loadSnapshot, refuse)
   const restored = snapshot && ProducerState.fromSnapshot(snapshot.bytes)
   const producers = restored ?? new ProducerState()
@@ -65,21 +83,6 @@ export const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs
   passOver(log.endOffset)
   return { ledger: ledgerOf(log, producers), batchesReplayed, bytesReplayed }
 })
-
-/** The most that a restart replays to learn a partition's producers. */
-const SNAPSHOT_INTERVAL_BYTES = 32 * 1024 * 1024
-
-/** Between two snapshots that are due for the number of batches, and not for their bytes. */
-const SNAPSHOT_PAUSE_MS = 2000
-/** A large snapshot waits until the batches since the last have cost the database so many times its size, or so long. */
-const SNAPSHOT_COST_RATIO = 4
-const SNAPSHOT_PAUSE_MS_MAX = 60_000
-/** About what a batch costs the database beside its bytes. */
-const BATCH_COST_BYTES = 512
-
-const NOT_LEADER = refusal(ErrorCode.NotLeaderOrFollower)
-/** Every producer retries this code. */
-const EARLIEST_FIRST = refusal(ErrorCode.NotEnoughReplicas, "This producer's earlier batches must come first")
 
 /** What all partitions share. */
 interface PartitionHost {

@@ -19,7 +19,8 @@ import { type JudgedBatch, readJudged } from "./aborts.ts"
 import { type CompactedLog, groupSegments, type OffsetRange } from "./state/upkeepPlans.ts"
 import { makeWalk, type Walk } from "./walkRecords.ts"
 
-// The latest offset of each key, in about a given amount of memory.
+/** How much is read between two turns of the event loop. */
+const STEP_BYTES = 64 * 1024
 
 /** A longer key is stood in for by its SHA-256 in hex, which is longer still and so is never taken for a key. */
 const KEY_BYTES_MAX = 63
@@ -33,7 +34,8 @@ const nameOf = (key: Uint8Array): string =>
     ? hash("sha256", key)
     : Buffer.from(key.buffer, key.byteOffset, key.length).toString("latin1")
 
-export class LatestOffsets {
+/** The latest offset of each key, in about a given amount of memory. */
+class LatestOffsets {
   private readonly shards = Array.from({ length: SHARDS }, () => new Map<string, number>())
   private roomBytes: number
 
@@ -72,10 +74,7 @@ export const plannable = ({ log: { cleaned, segments, startOffset }, stableOffse
   cleaned
 })
 
-/** How much is read between two turns of the event loop. */
-const STEP_BYTES = 64 * 1024
-
-export interface Pass {
+interface Pass {
   readonly dirty: OffsetRange
   readonly settings: TopicSettings
   readonly nowMs: number

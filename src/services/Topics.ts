@@ -83,7 +83,7 @@ export interface NewTopic {
   readonly overrides: Overrides
 }
 
-export type TopicUpdate = Partial<Omit<NewTopic, "name">>
+type TopicUpdate = Partial<Omit<NewTopic, "name">>
 
 export interface ChangeOptions {
   /** Makes every check, and changes nothing. */

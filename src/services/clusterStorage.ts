@@ -1,7 +1,4 @@
-/**
- * PostgreSQL, one statement at a time. No transaction spans two round trips, so a broker that freezes or is cut off
- * holds no lock that the others need.
- */
+/** Where a cluster keeps everything: a database, and perhaps an object store for the batches. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
@@ -10,6 +7,10 @@ import { StorageError } from "./StorageError.ts"
 
 export const STATEMENT_TIMEOUT_MS = 5000
 
+/**
+ * PostgreSQL, one statement at a time. No transaction spans two round trips, so a broker that freezes or is cut off
+ * holds no lock that the others need.
+ */
 export class Database extends Context.Service<Database, {
   /** It fails with "Failed" within the timeout. The statement may have run even so, or may yet. */
   readonly run: <Params extends ReadonlyArray<unknown>, Row>(
@@ -21,17 +22,16 @@ export class Database extends Context.Service<Database, {
   readonly news: Stream.Stream<unknown, StorageError>
 }>()("effect-broker/Database") {}
 
-// A folder of objects that are written once. Each call fails with "Failed" within a bounded time.
-
 /** The most names that S3 lists or removes at once. */
 export const OBJECTS_PER_REQUEST_MAX = 1000
 
 /** An object that the store would not delete, as under a legal hold, and what it said. */
-export interface Kept {
+interface Kept {
   readonly name: string
   readonly reason: string
 }
 
+/** A folder of objects that are written once. Each call fails with "Failed" within a bounded time. */
 export interface ObjectStore {
   readonly put: (name: string, bytes: Uint8Array) => Effect.Effect<void, StorageError>
   /** Short at the object's end, and `undefined` if there is no such object. */

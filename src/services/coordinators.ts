@@ -1,4 +1,7 @@
-/** What the group and transaction coordinators share: each is a set of shards, one for each partition of its topic. */
+/**
+ * The group and transaction coordinators. Each is a set of shards, one for each partition of its topic. Markers carry
+ * the end of a transaction to the partitions.
+ */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Matched } from "../groups/state/consumer/heartbeat.ts"
@@ -33,8 +36,7 @@ export interface Shards<Shard> {
   readonly submit: <A>(shardIndex: number, decision: Decision<Shard, A>) => Effect.Effect<Ticket<A>>
 }
 
-// Runs decisions about groups, one at a time for each shard, and answers only with what is committed.
-
+/** Runs decisions about groups, one at a time for each shard, and answers only with what is committed. */
 export class GroupCoordinator extends Context.Service<
   GroupCoordinator,
   Omit<Shards<Shard>, "submit"> & {
@@ -54,8 +56,7 @@ export class GroupCoordinator extends Context.Service<
   }
 >()("effect-broker/GroupCoordinator") {}
 
-// Runs decisions about transactions, one at a time for each shard, and sees each that is decided through to its end.
-
+/** Runs decisions about transactions, one at a time for each shard, and sees each that is decided through to its end. */
 export class TransactionCoordinator extends Context.Service<
   TransactionCoordinator,
   Shards<TransactionShard> & {
@@ -74,8 +75,6 @@ export class TransactionCoordinator extends Context.Service<
   }
 >()("effect-broker/TransactionCoordinator") {}
 
-// Ends a transaction in the partitions that it wrote to.
-
 export interface TopicPartitions {
   readonly name: string
   readonly partitions: ReadonlyArray<number>
@@ -89,6 +88,7 @@ export interface TopicOutcomes {
 /** Returns once each marker is committed or refused. */
 type Write = (marker: Marker, topics: ReadonlyArray<TopicPartitions>) => Effect.Effect<ReadonlyArray<TopicOutcomes>>
 
+/** Ends a transaction in the partitions that it wrote to. */
 export class Markers extends Context.Service<Markers, {
   /** To partitions that this broker leads. */
   readonly write: Write

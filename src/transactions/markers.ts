@@ -1,4 +1,4 @@
-/** Writes markers to this broker's partitions. All are appended before any is waited for, so they share a sync. */
+/** Ends a transaction in the partitions that it wrote to, by appending a marker to each, here or at its leader. */
 import * as Effect from "effect/Effect"
 import { isRefusal, openTogether, partitionOf, topicByName } from "../requests/partitions.ts"
 import { mentionsBy } from "../requests/repeats.ts"
@@ -12,11 +12,13 @@ import { Cluster, Peers } from "../services/Cluster.ts"
 import { GroupCoordinator, Markers, type TopicOutcomes, type TopicPartitions } from "../services/coordinators.ts"
 import { Topics } from "../services/Topics.ts"
 
-// Takes a marker to each partition's leader: one request to each broker, side by side.
-
-const VERSION = 2
+const WRITE_TXN_MARKERS_VERSION = 2
 const BROKERS_AT_ONCE_MAX = 64
+/** It may be the first write to its partition. */
+const MARKER_COST = 100
 
+/** Waits for a marker that is on its way. */
+type Commit = Effect.Effect<void, Refusal>
 type Write = Markers["Service"]["write"]
 
 /** Whatever a broker leaves out, or has not yet heard of, is to be tried again. */
@@ -46,7 +48,8 @@ const outcomesOf = (
   }))
 }
 
-export const makeSend = Effect.fnUntraced(
+/** Takes a marker to each partition's leader: one request to each broker, side by side. */
+const makeSend = Effect.fnUntraced(
   function*(writeHere: Write): Effect.fn.Return<Write, never, Cluster | Peers | Topics> {
     const [cluster, peers, topics] = yield* Effect.all([Cluster, Peers, Topics])
     if (!cluster.traits.leadersMove) return writeHere
@@ -54,7 +57,7 @@ export const makeSend = Effect.fnUntraced(
     const writeAt = (nodeId: number, marker: Marker, asked: ReadonlyArray<TopicPartitions>) => {
       if (nodeId === cluster.nodeId) return writeHere(marker, asked)
       const markers = [{ ...marker, topics: asked, transactionVersion: marker.raisesEpoch ? KIP_890 : 0 }]
-      return Effect.match(peers.call(nodeId, WriteTxnMarkers, VERSION, { markers }), {
+      return Effect.match(peers.call(nodeId, WriteTxnMarkers, WRITE_TXN_MARKERS_VERSION, { markers }), {
         onFailure: () => outcomesOf(asked, []),
         onSuccess: (answer) => outcomesOf(asked, answer.markers.flatMap((each) => each.topics))
       })
@@ -85,12 +88,6 @@ export const makeSend = Effect.fnUntraced(
   }
 )
 
-/** Waits for a marker that is on its way. */
-type Commit = Effect.Effect<void, Refusal>
-
-/** It may be the first write to its partition. */
-const MARKER_COST = 100
-
 export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Cluster | Peers | GroupCoordinator> = Effect.gen(function*() {
   const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
 
@@ -111,7 +108,8 @@ export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Clus
     })
   })
 
-  const write: Markers["Service"]["write"] = Effect.fnUntraced(function*(marker, wanted) {
+  /** All are appended before any is waited for, so they share a sync. */
+  const write: Write = Effect.fnUntraced(function*(marker, wanted) {
     yield* openTogether(
       wanted.flatMap(({ name, partitions }) =>
         partitions.map((index) => partitionOf(topicByName(topics, name), index))

@@ -1,4 +1,4 @@
-/** One broker's copy of the shared Catalog, which knows the version in which each entry last changed. */
+/** One broker's copy of the shared Catalog, and the News from the database that brings it up to date. */
 import { CatalogState } from "../../log/state/CatalogState.ts"
 import type { CatalogChange } from "../../schema/CatalogChange.ts"
 import type { CatalogRow, News, NewsPage, Placement } from "../../schema/clusterRows.ts"
@@ -28,6 +28,7 @@ const removalOf = (change: CatalogChange): Array<CatalogChange> =>
     ? [{ ...change, overrides: {} }]
     : []
 
+/** It knows the version in which each entry last changed. */
 export class CatalogCopy {
   readonly state: CatalogState = new CatalogState()
   version = 0
@@ -100,11 +101,12 @@ export class CatalogCopy {
   }
 }
 
-// Puts News together from pages that were read at different moments. A row that changes moves to the end of the order in
-// which they are read, so the latest of each is as of the last page.
-
 const LAST = Number.MAX_SAFE_INTEGER
 
+/**
+ * Puts News together from pages that were read at different moments. A row that changes moves to the end of the order in
+ * which they are read, so the latest of each is as of the last page.
+ */
 export class NewsPages {
   #catalogPlace: readonly [version: number, ordinal: number]
   #layoutPlace: readonly [version: number, logId: number]

@@ -1,11 +1,8 @@
-/** One broker's copy of who is a member and where each partition is placed. */
+/** One broker's copy of who is a member and where each partition is placed, and the moves that would even that out. */
 import type { MemberRow, News, Placement } from "../../schema/clusterRows.ts"
 
-// Spreads partitions over brokers. No broker leads two more than another, either of one topic or in all, and a spread
-// that is already so is left alone.
-
 /** For each partition of a topic, the node that led it last. */
-export type TopicLeaders = ReadonlyArray<number | null>
+type TopicLeaders = ReadonlyArray<number | null>
 
 /** Each broker gets a topic's even share. These are the topics of which it gets one partition more. */
 interface Extras {
@@ -43,7 +40,10 @@ const dealExtras = (topics: ReadonlyArray<TopicLeaders>, nodeIds: ReadonlyArray<
   }
 }
 
-/** Yields the leaders that each topic should have. There must be at least one node. */
+/**
+ * Yields the leaders that each topic should have. No broker leads two more than another, either of one topic or in all,
+ * and a spread that is already so is left alone. There must be at least one node.
+ */
 export const assignLeaders = (
   topics: ReadonlyArray<TopicLeaders>,
   nodeIds: ReadonlyArray<number>
@@ -63,7 +63,7 @@ export const assignLeaders = (
   })
 }
 
-export interface Move {
+interface Move {
   readonly id: number
   readonly nodeId: number
 }
@@ -113,9 +113,10 @@ export class Layout {
   }
 }
 
-// The brokers that clients are told of. When PostgreSQL is away every lease ends, and they come back one by one. The list
-// must hold still through that, since librdkafka discards the connections of a broker that leaves it, and may hang.
-
+/**
+ * The brokers that clients are told of. When PostgreSQL is away every lease ends, and they come back one by one. The list
+ * must hold still through that, since librdkafka discards the connections of a broker that leaves it, and may hang.
+ */
 export class Roster {
   #former: ReadonlyArray<MemberRow> = []
   #formerUntilMs = 0
