@@ -2,6 +2,7 @@ import { assert } from "@effect/vitest"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Tracer from "effect/Tracer"
 import * as S from "../test/log/support.ts"
 import { newLeader, newSite, persistently, putTopic, test, until } from "./support/site.ts"
 
@@ -176,3 +177,14 @@ for (const hasObjects of [false, true]) {
     }
   })
 }
+
+test("traces a broker's joining and leaving, and the moves that follow", function*() {
+  const spans = []
+  const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1] })
+  const { node } = yield* Effect.withTracer(newLeader({}, {}, 2), tracer)
+  yield* Effect.withTracer(node.leave, tracer)
+  const attributesOf = (wanted) => Object.fromEntries(spans.find(({ name }) => name === wanted).attributes)
+  assert.deepEqual(attributesOf("Cluster.claimLease"), { nodeId: 1 })
+  assert.deepEqual(attributesOf("Cluster.move"), { partitions: 2, members: 1 })
+  assert.deepEqual(attributesOf("Cluster.endLease"), { nodeId: 1 })
+})

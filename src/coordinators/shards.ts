@@ -83,8 +83,8 @@ export const makeShards = Effect.fnUntraced(function*<Shard extends ShardState>(
       return inboxes.get(index)!
     },
     (effect) => starting.withPermit(effect),
-    // Nor does that request pay for it.
-    Effect.provideContext(Context.add(context, Payer, constVoid)),
+    // Nor does that request pay for it, or lend it its span.
+    Effect.setContext(Context.add(context, Payer, constVoid)),
     Effect.uninterruptible
   )
   const inboxOf = (index: number): Effect.Effect<Inbox<Shard>> =>

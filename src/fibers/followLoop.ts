@@ -11,6 +11,7 @@ import * as Stream from "effect/Stream"
 import { laterSchema, MIGRATIONS } from "../cluster/postgres/migrations.ts"
 import * as Sql from "../cluster/postgres/statements.ts"
 import { NewsPages } from "../cluster/state/CatalogCopy.ts"
+import type { Move } from "../cluster/state/Layout.ts"
 import type { View } from "../cluster/View.ts"
 import type { News } from "../schema/clusterRows.ts"
 import { Database, STATEMENT_TIMEOUT_MS, within } from "../services/clusterStorage.ts"
@@ -59,13 +60,19 @@ export const follow = Effect.fnUntraced(function*(
     if (hasMoved) view.notify()
   })
 
+  const propose = Effect.fn("Cluster.move", { root: true })(function*(moves: ReadonlyArray<Move>) {
+    yield* Effect.annotateCurrentSpan({ partitions: moves.length, members: layout.members.length })
+    yield* database.run(Sql.assignLeaders, [layout.version, moves])
+    yield* read
+  })
+
   const round = Effect.gen(function*() {
     const number = ++roundsBegun
     yield* read
     for (let proposals = 0; proposals < PROPOSALS_MAX && evenVersion < layout.version; proposals++) {
       const moves = layout.moves().slice(0, MOVES_PER_PROPOSAL_MAX)
       if (moves.length === 0) evenVersion = layout.version
-      else yield* Effect.andThen(database.run(Sql.assignLeaders, [layout.version, moves]), read)
+      else yield* propose(moves)
     }
     lastRoundDone = number
   })

@@ -48,7 +48,7 @@ export const holdLease = Effect.fnUntraced(function*(
     if (claim._tag === "Taken") return claim.forMs
     view.setLease({ session: claim.session, untilMs, clusterTimeMs: claim.timeMs })
     return undefined
-  })
+  }).pipe(Effect.withSpan("Cluster.claimLease", { attributes: { nodeId } }))
 
   const lose = Effect.suspend(() => {
     if (view.lastLease === undefined) return Effect.void
@@ -92,7 +92,10 @@ export const holdLease = Effect.fnUntraced(function*(
   yield* Effect.addFinalizer(() => {
     view.setLease(undefined)
     // If this fails the lease runs out by itself.
-    return Effect.ignore(database.run(Sql.endLease, [process], LEAVE_TIMEOUT_MS))
+    return database.run(Sql.endLease, [process], LEAVE_TIMEOUT_MS).pipe(
+      Effect.withSpan("Cluster.endLease", { attributes: { nodeId } }),
+      Effect.ignore
+    )
   })
 
   // A dead holder's last renewal may still have been on its way, but only a live one renews twice.

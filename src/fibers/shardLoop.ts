@@ -47,6 +47,7 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
   inbox: Inbox<Shard>
 ): Effect.fn.Return<never, never, Scope.Scope> {
   const { machine, times } = host
+  const topic = machine.topic().name
   const now = (): number => times().now
   const setAlarm = yield* makeAlarm(now, inbox)
   let loaded: LoadedShard<Shard> & { readonly log: ShardLog } | undefined
@@ -59,9 +60,8 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
   const report = (trouble: Refusal): Effect.Effect<void> => {
     if (failingSince !== undefined) return Effect.void
     failingSince = now()
-    const where = `${machine.topic().name}-${index}`
     const reason = trouble.errorMessage ?? errorName(trouble.errorCode)
-    return Effect.logWarning(`${machine.subject} in ${where} cannot be served. ${reason}`)
+    return Effect.logWarning(`${machine.subject} in ${topic}-${index} cannot be served. ${reason}`)
   }
 
   const drop = (why: Refusal): Effect.Effect<void> =>
@@ -78,7 +78,7 @@ export const shardLoop = Effect.fnUntraced(function*<Shard extends ShardState>(
     const log = new ShardLog(partition, yield* partition.ledger)
     const servingSince = (): number => lostAt === undefined ? host.startedAt ?? now() : now()
     return loaded = { ...yield* Scope.provide(machine.load({ log, inbox, times, servingSince }), lifetime), log }
-  })
+  }).pipe(Effect.withSpan("Coordinator.load", { root: true, attributes: { topic, partition: index } }))
 
   const playRound = Effect.fnUntraced(function*(round: ReadonlyArray<Command<Shard>>) {
     const { advance, afterRound, decide, log, nextDeadline, shard, store } = loaded ?? (yield* load)

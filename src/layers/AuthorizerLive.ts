@@ -36,7 +36,8 @@ const make = Effect.gen(function*() {
         ? UNRESTRICTED
         : new RightsByAcl(index, subject),
     acls: () => entries.values(),
-    add: Effect.fnUntraced(function*(acls) {
+    add: Effect.fn("Authorizer.add")(function*(acls) {
+      yield* Effect.annotateCurrentSpan({ count: acls.length })
       const distinct = new Map(
         yield* inTurns(mapping(acls, (acl) => [storedAcl.resourceOf(acl), storedAcl.put(acl)] as const, ENTRY_COST))
       )
@@ -45,7 +46,8 @@ const make = Effect.gen(function*() {
         return entries.size + changes.length > ACLS_MAX ? Result.fail(TOO_MANY) : Result.succeed(changes)
       })
     }),
-    remove: Effect.fnUntraced(function*(acls) {
+    remove: Effect.fn("Authorizer.remove")(function*(acls) {
+      yield* Effect.annotateCurrentSpan({ count: acls.length })
       const changes = yield* inTurns(mapping(acls, (acl) => removal(storedAcl.resourceOf(acl)), ENTRY_COST))
       yield* change(() => Result.succeed(changes))
     })

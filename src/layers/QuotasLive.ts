@@ -54,7 +54,7 @@ const make = Effect.gen(function*() {
           return had ? removal(resource) : []
         })
         return count > QUOTAS_MAX ? Result.fail(TOO_MANY) : Result.succeed(validateOnly ? [] : changes)
-      })
+      }).pipe(Effect.withSpan("Quotas.edit", { attributes: { count: edits.length, validateOnly } }))
   })
 })
 

@@ -92,7 +92,9 @@ const make = Effect.fnUntraced(function*(given: Overrides) {
     }).pipe(
       whileStale,
       Effect.catchTag("StorageError", ({ message }) => Effect.fail(refusal(ErrorCode.KafkaStorageError, message))),
-      (change) => oneChangeAtATime.withPermit(change)
+      (change) => oneChangeAtATime.withPermit(change),
+      // The values stay out of it, since some are secrets.
+      Effect.withSpan("Settings.update", { attributes: { reach, validateOnly: options?.validateOnly ?? false } })
     )
 
   return Settings.of({

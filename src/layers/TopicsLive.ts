@@ -82,7 +82,7 @@ const make = Effect.gen(function*() {
   }
 
   /** `owned` is the number of partitions that the topic has already. */
-  const put = Effect.fnUntraced(function*(topic: Topic, owned: number, validateOnly: boolean = false) {
+  const put = Effect.fnUntraced(function*(topic: Topic, owned: number, validateOnly: boolean) {
     const limit = settings.current["max.partitions"]
     // Without its internal topics the broker could serve no group, so they are let past the limit.
     if (
@@ -106,8 +106,9 @@ const make = Effect.gen(function*() {
       Effect.uninterruptible(Effect.catchTag(whileStale(change), "StorageError", host.refuse))
     )
 
-  const create = Effect.fnUntraced(function*(topic: NewTopic, options?: ChangeOptions) {
+  const create = Effect.fn("Topics.create")(function*(topic: NewTopic, { validateOnly = false }: ChangeOptions = {}) {
     const { name, overrides, partitionCount } = topic
+    yield* Effect.annotateCurrentSpan({ topic: name, partitions: partitionCount, validateOnly })
     const fault = topicNameFault(name)
     if (fault !== undefined) return yield* refuse(ErrorCode.InvalidTopic, fault)
     if (byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
@@ -117,16 +118,19 @@ const make = Effect.gen(function*() {
     }
     if (partitionCount < 1) return yield* refuse(ErrorCode.InvalidPartitions, "A topic needs at least one partition")
     const id = newTopicId(random, byId)
-    yield* put({ name, id, partitionCount, overrides }, 0, options?.validateOnly)
+    yield* put({ name, id, partitionCount, overrides }, 0, validateOnly)
     return id
   }, exclusively)
 
-  const update = Effect.fnUntraced(function*(...[topic, decide, options]: Parameters<Topics["Service"]["update"]>) {
+  const update = Effect.fn("Topics.update")(function*(
+    ...[topic, decide, { validateOnly = false } = {}]: Parameters<Topics["Service"]["update"]>
+  ) {
+    yield* Effect.annotateCurrentSpan({ topic: topic.name, validateOnly })
     if (topic.isDeleted) return yield* refuse(ErrorCode.UnknownTopicOrPartition)
     const owned = topic.partitions.length
     const { overrides = topic.overrides, partitionCount = owned } = yield* decide(topic)
     if (partitionCount < owned) return yield* refuse(ErrorCode.InvalidPartitions, "A topic cannot lose partitions")
-    yield* put({ name: topic.name, id: topic.id, partitionCount, overrides }, owned, options?.validateOnly)
+    yield* put({ name: topic.name, id: topic.id, partitionCount, overrides }, owned, validateOnly)
   }, exclusively)
 
   const prune = Effect.suspend(() => store.prune((id) => byId.has(id) || settling.has(id))).pipe(
@@ -156,7 +160,10 @@ const make = Effect.gen(function*() {
     return host.inBackground(clearAway(entries))
   }, exclusively)
 
-  const remove: Topics["Service"]["remove"] = (...topics) => Effect.flatMap(commitDeletion(topics), Fiber.join)
+  const remove = Effect.fn("Topics.remove")(function*(...topics: ReadonlyArray<LiveTopic>) {
+    yield* Effect.annotateCurrentSpan({ topic: topics.at(0)?.name, count: topics.length })
+    yield* Fiber.join(yield* commitDeletion(topics))
+  })
 
   const withdraw = (entry: Entry): void => {
     entry.isDeleted = true

@@ -84,6 +84,15 @@ const replayLedger = Effect.fnUntraced(function*(log: PartitionLog, nowMs: numbe
   return { ledger: ledgerOf(log, producers), batchesReplayed, bytesReplayed }
 })
 
+const traceReplay = Effect.fn("Partition.replay", { captureStackTrace: false })(
+  function*(replay: ReturnType<typeof replayLedger>, { index, topic }: Partition) {
+    yield* Effect.annotateCurrentSpan({ topic: topic.name, partition: index })
+    const replayed = yield* replay
+    yield* Effect.annotateCurrentSpan({ batches: replayed.batchesReplayed, bytes: replayed.bytesReplayed })
+    return replayed
+  }
+)
+
 /** What all partitions share. */
 interface PartitionHost {
   readonly store: LogStore["Service"]
@@ -321,7 +330,8 @@ export class LivePartition implements Partition {
     const { clock, cluster, refuse } = this.#host
     const failed = this.#failedReplay
     if (failed !== undefined && monotonicMs(clock) < failed.untilMs) return Effect.fail(failed.why)
-    return Effect.mapBoth(replayLedger(log, clock.currentTimeMillisUnsafe(), refuse), {
+    const replay = replayLedger(log, clock.currentTimeMillisUnsafe(), refuse)
+    return Effect.mapBoth(log.endOffset === 0 ? replay : traceReplay(replay, this), {
       onFailure: (why) => {
         if (log.isServing) this.#failedReplay = { why, untilMs: monotonicMs(clock) + cluster.traits.replayBackoffMs }
         return why

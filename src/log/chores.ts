@@ -7,7 +7,7 @@ import { Settings } from "../services/Settings.ts"
 import type { StorageError } from "../services/StorageError.ts"
 import type { LiveTopic, Partition } from "../services/Topics.ts"
 import { compact, plannable } from "./compact.ts"
-import { planCompaction, planRetention } from "./state/upkeepPlans.ts"
+import { type OffsetRange, planCompaction, planRetention } from "./state/upkeepPlans.ts"
 
 export interface Chore<R = never> {
   readonly name: string
@@ -18,6 +18,10 @@ export interface Chore<R = never> {
   /** Yields when the partition is next due if it does not change, which may be never. */
   readonly visit: (partition: Partition, nowMs: number) => Effect.Effect<number, Refusal | StorageError, R>
 }
+
+/** Only work that is done gets a span: most visits find none. */
+const traced = (name: string, { index, topic }: Partition, { from, upTo }: OffsetRange) =>
+  Effect.withSpan(name, { root: true, attributes: { topic: topic.name, partition: index, from, upTo } })
 
 /** A partition's wait for its oldest open transaction. */
 interface Wait {
@@ -51,7 +55,9 @@ export const retention: Effect.Effect<Chore, never, Settings | Cluster> = Effect
     if (plan.deleteBefore > log.startOffset) {
       // A full disk refuses the snapshot, and that is when deleting matters most.
       yield* Effect.ignore(partition.snapshot)
-      yield* log.deleteBefore(plan.deleteBefore)
+      yield* log.deleteBefore(plan.deleteBefore).pipe(
+        traced("Retention.delete", partition, { from: log.startOffset, upTo: plan.deleteBefore })
+      )
     }
     return plan.dueAtMs
   })
@@ -79,7 +85,7 @@ export const compaction: Effect.Effect<Chore<BatchWork>, never, Settings> = Sett
         nowMs,
         keyBytesMax: settings.current["log.cleaner.dedupe.buffer.size"],
         producersLastOffsets: new Set(producers.map(({ lastOffset }) => lastOffset))
-      })
+      }).pipe(traced("Compaction.pass", partition, planned.dirty))
     }
     const next = plan()
     return next._tag === "Wait" ? next.dueAtMs : nowMs

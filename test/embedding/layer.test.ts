@@ -48,7 +48,7 @@ it.live("uses the host's logger, tracer and metrics, and leaves none of its seri
       yield* client.call(Metadata, { topics: [] })
       client.connection.socket.write(Buffer.alloc(4, 255))
       yield* until(() => log.some((line) => line.includes("Closed the connection")))
-      expect(spans.map(({ name }) => name)).toEqual(["publish t", "Metadata"])
+      expect(spans.map(({ name }) => name)).toEqual(["publish t", "Topics.create", "Metadata"])
       expect(yield* seriesCount).toBe(1)
     }))
     expect(yield* seriesCount).toBe(0)

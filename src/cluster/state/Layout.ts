@@ -63,7 +63,7 @@ export const assignLeaders = (
   })
 }
 
-interface Move {
+export interface Move {
   readonly id: number
   readonly nodeId: number
 }
