@@ -37,21 +37,21 @@ const singleBroker = (nodeId: number): Cluster["Service"] => {
 
 /** A store's Cluster may be a program's own, which states none. */
 const withTraits = (cluster: Omit<Cluster["Service"], "traits">): Cluster["Service"] => Cluster.of({
-      isShared: cluster.isShared,
-      traits: cluster.isShared ? IN_A_CLUSTER : ALONE,
-      nodeId: cluster.nodeId,
-      get members() {
-        return cluster.members
-      },
-      get listed() {
-        return cluster.listed
-      },
-      leaderOf: (topicId, index) => cluster.leaderOf(topicId, index),
-      onChange: (listener, signal) => cluster.onChange(listener, signal),
-      join: (listeners, isListed) => cluster.join(listeners, isListed),
-      refresh: cluster.refresh,
-      traffic: cluster.traffic
-    })
+  isShared: cluster.isShared,
+  traits: cluster.isShared ? IN_A_CLUSTER : ALONE,
+  nodeId: cluster.nodeId,
+  get members() {
+    return cluster.members
+  },
+  get listed() {
+    return cluster.listed
+  },
+  leaderOf: (topicId, index) => cluster.leaderOf(topicId, index),
+  onChange: (listener, signal) => cluster.onChange(listener, signal),
+  join: (listeners, isListed) => cluster.join(listeners, isListed),
+  refresh: cluster.refresh,
+  traffic: cluster.traffic
+})
 
 /** Whether some other broker answers, and all that do still tell clients of this one. */
 const isListedByOthers = Effect.fnUntraced(function*(

@@ -33,35 +33,35 @@ export const retention: Effect.Effect<Chore, never, Settings | Cluster> = Effect
   const [settings, { traits }] = yield* Effect.all([Settings, Cluster])
   const waits = new WeakMap<Partition, Wait>()
   return {
-  name: "Retention",
-  pauseMs: () => settings.current["log.retention.check.interval.ms"],
-  visitsAtOnce: traits.deletionsAtOnceMax,
-  appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
-  visit: Effect.fnUntraced(function*(partition, nowMs) {
-    const log = yield* partition.log
-    const planUpTo = (stableOffset: number) =>
-      planRetention({ segments: log.segments, stableOffset }, partition.topic.settings, nowMs)
-    let plan = planUpTo(log.highWatermark)
-    // Most visits find nothing to delete, and need no replay to find out whether a transaction is open.
-    const stableOffset = plan.deleteBefore > log.startOffset ? (yield* partition.ledger).stableOffset : Infinity
-    if (stableOffset < plan.deleteBefore) {
-      if (waits.get(partition)?.stableOffset !== stableOffset) {
-        waits.set(partition, { stableOffset, untilMs: nowMs + settings.current["transaction.max.timeout.ms"] })
+    name: "Retention",
+    pauseMs: () => settings.current["log.retention.check.interval.ms"],
+    visitsAtOnce: traits.deletionsAtOnceMax,
+    appliesTo: (topic) => topic.settings["cleanup.policy"].includes("delete"),
+    visit: Effect.fnUntraced(function*(partition, nowMs) {
+      const log = yield* partition.log
+      const planUpTo = (stableOffset: number) =>
+        planRetention({ segments: log.segments, stableOffset }, partition.topic.settings, nowMs)
+      let plan = planUpTo(log.highWatermark)
+      // Most visits find nothing to delete, and need no replay to find out whether a transaction is open.
+      const stableOffset = plan.deleteBefore > log.startOffset ? (yield* partition.ledger).stableOffset : Infinity
+      if (stableOffset < plan.deleteBefore) {
+        if (waits.get(partition)?.stableOffset !== stableOffset) {
+          waits.set(partition, { stableOffset, untilMs: nowMs + settings.current["transaction.max.timeout.ms"] })
+        }
+        // One that outlasts every timeout cannot be ended, as on a full disk, which only deleting will cure.
+        const { untilMs } = waits.get(partition)!
+        if (nowMs < untilMs) plan = { ...planUpTo(stableOffset), dueAtMs: untilMs }
       }
-      // One that outlasts every timeout cannot be ended, as on a full disk, which only deleting will cure.
-      const { untilMs } = waits.get(partition)!
-      if (nowMs < untilMs) plan = { ...planUpTo(stableOffset), dueAtMs: untilMs }
-    }
-    if (plan.deleteBefore > log.startOffset) {
-      // A full disk refuses the snapshot, and that is when deleting matters most.
-      yield* Effect.ignore(partition.snapshot)
-      yield* log.deleteBefore(plan.deleteBefore).pipe(
-        traced("Retention.delete", partition, { from: log.startOffset, upTo: plan.deleteBefore })
-      )
-    }
-    return plan.dueAtMs
-  })
-}
+      if (plan.deleteBefore > log.startOffset) {
+        // A full disk refuses the snapshot, and that is when deleting matters most.
+        yield* Effect.ignore(partition.snapshot)
+        yield* log.deleteBefore(plan.deleteBefore).pipe(
+          traced("Retention.delete", partition, { from: log.startOffset, upTo: plan.deleteBefore })
+        )
+      }
+      return plan.dueAtMs
+    })
+  }
 })
 
 export const compaction: Effect.Effect<Chore<BatchWork>, never, Settings> = Settings.useSync((settings) => ({

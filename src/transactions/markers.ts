@@ -88,51 +88,52 @@ const makeSend = Effect.fnUntraced(
   }
 )
 
-export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Cluster | Peers | GroupCoordinator> = Effect.gen(function*() {
-  const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
+export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Cluster | Peers | GroupCoordinator> = Effect
+  .gen(function*() {
+    const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
 
-  const append = Effect.fnUntraced(function*(marker: Marker, name: string, index: number): Effect.fn.Return<Commit> {
-    const partition = partitionOf(topicByName(topics, name), index)
-    if (isRefusal(partition)) return Effect.fail(partition)
-    if (name === OFFSETS_TOPIC) {
-      return Effect.matchEffect((yield* groups.endOffsets(index, marker)).answer, {
-        // The sender knows only a partition's errors, and this one has it try again.
-        onFailure: () => Effect.fail(refusal(ErrorCode.NotLeaderOrFollower)),
-        onSuccess: (refused) => refused === undefined ? Effect.void : Effect.fail(refused)
+    const append = Effect.fnUntraced(function*(marker: Marker, name: string, index: number): Effect.fn.Return<Commit> {
+      const partition = partitionOf(topicByName(topics, name), index)
+      if (isRefusal(partition)) return Effect.fail(partition)
+      if (name === OFFSETS_TOPIC) {
+        return Effect.matchEffect((yield* groups.endOffsets(index, marker)).answer, {
+          // The sender knows only a partition's errors, and this one has it try again.
+          onFailure: () => Effect.fail(refusal(ErrorCode.NotLeaderOrFollower)),
+          onSuccess: (refused) => refused === undefined ? Effect.void : Effect.fail(refused)
+        })
+      }
+      if (partition.topic.isInternal) return Effect.fail(refusal(ErrorCode.InvalidTopic))
+      return yield* Effect.match(partition.appendMarker(marker), {
+        onFailure: Effect.fail,
+        onSuccess: (appended) => partition.committed(appended)
       })
-    }
-    if (partition.topic.isInternal) return Effect.fail(refusal(ErrorCode.InvalidTopic))
-    return yield* Effect.match(partition.appendMarker(marker), {
-      onFailure: Effect.fail,
-      onSuccess: (appended) => partition.committed(appended)
     })
-  })
 
-  /** All are appended before any is waited for, so they share a sync. */
-  const write: Write = Effect.fnUntraced(function*(marker, wanted) {
-    yield* openTogether(
-      wanted.flatMap(({ name, partitions }) =>
-        partitions.map((index) => partitionOf(topicByName(topics, name), index))
-      ),
-      isShared
-    )
-    const commits = yield* Effect.forEach(
-      wanted,
-      ({ name, partitions }) => forEachInTurns(partitions, (index) => append(marker, name, index), MARKER_COST)
-    )
-    const outcomes: Array<TopicOutcomes> = []
-    for (const [at, { name, partitions }] of wanted.entries()) {
-      const errorCodes = yield* Effect.forEach(
-        commits[at],
-        Effect.match({ onFailure: ({ errorCode }) => errorCode, onSuccess: () => ErrorCode.None })
+    /** All are appended before any is waited for, so they share a sync. */
+    const write: Write = Effect.fnUntraced(function*(marker, wanted) {
+      yield* openTogether(
+        wanted.flatMap(({ name, partitions }) =>
+          partitions.map((index) => partitionOf(topicByName(topics, name), index))
+        ),
+        isShared
       )
-      outcomes.push({
-        name,
-        partitions: partitions.map((partitionIndex, each) => ({ partitionIndex, errorCode: errorCodes[each] }))
-      })
-    }
-    return outcomes
-  })
+      const commits = yield* Effect.forEach(
+        wanted,
+        ({ name, partitions }) => forEachInTurns(partitions, (index) => append(marker, name, index), MARKER_COST)
+      )
+      const outcomes: Array<TopicOutcomes> = []
+      for (const [at, { name, partitions }] of wanted.entries()) {
+        const errorCodes = yield* Effect.forEach(
+          commits[at],
+          Effect.match({ onFailure: ({ errorCode }) => errorCode, onSuccess: () => ErrorCode.None })
+        )
+        outcomes.push({
+          name,
+          partitions: partitions.map((partitionIndex, each) => ({ partitionIndex, errorCode: errorCodes[each] }))
+        })
+      }
+      return outcomes
+    })
 
-  return Markers.of({ write, send: yield* makeSend(write) })
-})
+    return Markers.of({ write, send: yield* makeSend(write) })
+  })

@@ -1,7 +1,7 @@
 import { assert, it } from "@effect/vitest"
 import { CatalogCopy, isRemoval, keyOf } from "../../src/cluster/state/CatalogCopy.ts"
-import { Layout } from "../../src/cluster/state/Layout.ts"
 import { NewsPages } from "../../src/cluster/state/CatalogCopy.ts"
+import { Layout } from "../../src/cluster/state/Layout.ts"
 import { groupSegments } from "../../src/log/state/upkeepPlans.ts"
 import { range, seeded } from "../log/support.ts"
 
