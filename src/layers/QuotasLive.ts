@@ -44,7 +44,7 @@ const make = Effect.gen(function*() {
       const perSecond = key === "request_percentage" ? limit.value * MS_PER_SECOND_PER_PERCENT : limit.value
       return { perSecond, charge: (amount) => usage.charge(limit.account, amount, perSecond, monotonicMs(clock)) }
     },
-    edit: (edits, { validateOnly }) =>
+    edit: (edits, { validateOnly = false }) =>
       change(() => {
         let count = entries.size
         const changes = [...edited(edits)].flatMap(([resource, quota]) => {
