@@ -1,6 +1,6 @@
 /**
  * A shard's records on their way to and from its partition. Loading replays only the last record of each key, and
- * storing appends a decision's records in batches. Both go in slices, so that a large shard holds up nobody else.
+ * storing appends what was decided in batches. Both go in slices, so that a large shard holds up nobody else.
  */
 import * as Effect from "effect/Effect"
 import { readJudged } from "../log/aborts.ts"

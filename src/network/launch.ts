@@ -33,7 +33,7 @@ export type Launch = (
   tallyRow: TallyRow
 ) => Effect.Effect<Launched, never, Scope.Scope>
 
-/** The Processor's own end of what `Launched` is the other end of. */
+/** What a Processor is given: its mail, its way to post back, and the memory that it shares. */
 export interface Port {
   readonly parcels: Queue.Dequeue<ReadonlyArray<ToProcessor>>
   /** `frames`, if given, is the buffer that the mail's requests were read from. It goes with them. */

@@ -1,4 +1,4 @@
-/** The few things that the broker does with bytes which Node has no one call for. */
+/** Small helpers for bytes: a view without a copy, a copy that is fast in shared memory, and a seeded id. */
 import type * as Random from "effect/Random"
 
 /** The same memory, as a Buffer. */

@@ -17,8 +17,8 @@ const LOOK_EVERY_MS_MIN = 1000
 const SHARE_OF_WAIT = 1 / 16
 
 /**
- * A timer counts only the time that the machine runs, so it would sleep through a clock that is set, a suspended laptop
- * or a paused virtual machine. The date is therefore read again now and then.
+ * Waits for a date. A timer counts only the time that the machine runs, so it would sleep through a clock that is set,
+ * a suspended laptop or a paused virtual machine. The date is therefore read again now and then.
  */
 export const sleepUntilDate = Effect.fnUntraced(function*(dateMs: number, lookEveryMs: number) {
   const clock = yield* Clock.Clock

@@ -1,4 +1,7 @@
-/** What the database holds and yields. The JSON among these is stored, so a change to it is a new schema version. */
+/**
+ * The rows that a cluster's PostgreSQL holds and yields. The JSON among them is stored, so a change to it is a new
+ * schema version.
+ */
 import * as Schema from "effect/Schema"
 import { CatalogChange } from "./CatalogChange.ts"
 

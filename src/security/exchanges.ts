@@ -1,4 +1,7 @@
-/** The broker's half of each mechanism. An unknown user takes the same steps, and as long, as a wrong password. */
+/**
+ * The broker's half of each SASL mechanism, as steps that each take the client's next token. An unknown user takes the
+ * same steps, and as long, as a wrong password.
+ */
 import * as Effect from "effect/Effect"
 import type { Credential, Mechanism } from "../schema/credentials.ts"
 import { type ClientFirst, readClientFinal, readClientFirst, readPlain } from "../schema/saslMessages.ts"

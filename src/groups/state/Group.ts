@@ -173,10 +173,7 @@ export const isVacant = ({ classic, consumer, offsets }: Group): boolean =>
   offsets.size === 0 && consumer === undefined && classic.stored === null && classic.state === "Empty"
   && classic.pending.size === 0
 
-/**
- * Words for the log what a member did to make its group rebalance. `given` is the client's own account, which newer
- * clients send.
- */
+/** Why a group rebalances, for the log. `given` is the client's own account, which newer clients send. */
 export const because = (memberId: string, deed: string, given?: string | null): string =>
   `member ${quoted(memberId)} ${deed}${given ? `, saying ${quoted(given)}` : ""}`
 

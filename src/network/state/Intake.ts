@@ -1,4 +1,7 @@
-/** The reading side of one connection: how far it may read, and what that costs the request budget. */
+/**
+ * The reading side of one connection: how far it may read, and what that costs the request budget. It also tells when a
+ * client holds memory and sends too little to deserve it.
+ */
 import type { Charge } from "../../schema/network/Mail.ts"
 import type { Protocol } from "../../schema/network/Protocol.ts"
 import { laneFor, type PendingCharge, type RequestBudget } from "./budgets.ts"

@@ -12,7 +12,7 @@ export const PREFIX_BYTES = 4
 const SLACK_BYTES_MAX = 256 * 1024
 const EMPTY = Buffer.alloc(0)
 
-/** An empty one holds no buffer. */
+/** While it is empty it holds no memory, so an idle connection costs none. */
 export class ReceiveBuffer {
   size = 0
   #bytes: Buffer = EMPTY

@@ -1,4 +1,7 @@
-/** Tests are often plain JavaScript, where a misspelt option would silently do nothing. These Schemas refuse it. */
+/**
+ * Schemas for the arguments of `startBroker` and of a test broker's methods. Tests are often plain JavaScript, where a
+ * misspelt option would silently do nothing, so these refuse it.
+ */
 import * as Schema from "effect/Schema"
 import { isUint8Array } from "node:util/types"
 import { apis } from "../messages/apis.ts"

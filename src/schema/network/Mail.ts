@@ -1,4 +1,7 @@
-/** What a Processor and the main thread say to each other. It is plain data, posted in parcels that keep their order. */
+/**
+ * What a Processor and the main thread say to each other: requests one way, responses the other, and the news of each
+ * connection. It is plain data, posted in parcels that keep their order.
+ */
 import type { Slice } from "../Slice.ts"
 import type { TlsMaterial } from "./Limits.ts"
 import type { ProcessorReport } from "./Stats.ts"

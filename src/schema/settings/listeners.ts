@@ -1,4 +1,4 @@
-/** Reads the settings that say where to listen. */
+/** Reads the settings that say where to listen, which addresses to tell clients, and how many connections to take. */
 import * as Result from "effect/Result"
 import type { Overrides } from "../CatalogChange.ts"
 import { PROTOCOLS, readSecurity, type Security, type SecurityProtocol } from "./listenerSecurity.ts"

@@ -1,4 +1,4 @@
-/** What upkeep needs to know of a log in order to plan. */
+/** What retention and compaction need to know of a log in order to plan, whichever store holds it. */
 
 /** A run of batches that retention and compaction treat as one. */
 export interface SegmentSummary {
