@@ -1,6 +1,6 @@
 /** AddOffsetsToTxn 0-4. It adds the group's partition of the offsets topic. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { OFFSETS_TOPIC } from "../schema/internalTopics.ts"
 import { AddOffsetsToTxn } from "../schema/messages/transactions.ts"
 import { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"

@@ -1,6 +1,6 @@
 /** AddPartitionsToTxn 0-5. If any partition of a transaction does not exist, none is added. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { inTurns, spend } from "../runtime/turns.ts"
 import { AddPartitionsToTxn, BETWEEN_BROKERS_SINCE } from "../schema/messages/transactions.ts"

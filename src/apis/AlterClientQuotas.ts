@@ -1,7 +1,7 @@
 /** AlterClientQuotas 0-1. Quotas on addresses and on `controller_mutation_rate` are refused, since none is enforced. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { CHANGE_COST, outcomeOf } from "../requests/outcome.ts"
 import { inChunks } from "../runtime/Steps.ts"
 import { forEachInTurns } from "../runtime/turns.ts"

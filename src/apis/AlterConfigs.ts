@@ -1,7 +1,7 @@
 /** AlterConfigs 0-2. What the request leaves out returns to its default. */
 import * as Effect from "effect/Effect"
 import { alterEach, type Entry, resources, valueOf } from "../requests/configs.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { AlterConfigs } from "../schema/messages/cluster.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"

@@ -1,6 +1,6 @@
 /** ApiVersions 0–5. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { apis } from "../schema/messages/apis.ts"
 import { ApiVersions } from "../schema/messages/cluster.ts"
 import { isTooNewApiVersions } from "../schema/messages/envelope.ts"

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { callerOf } from "../groups/ask.ts"
 import { consumerHeartbeat, type Matched } from "../groups/state/consumer/heartbeat.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { filtering } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"
 import { ConsumerGroupHeartbeat } from "../schema/messages/groups.ts"

@@ -1,7 +1,7 @@
 /** CreateAcls 1-3. The valid ACLs of a request are stored together. Unlike Kafka, it refuses a host's name. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { outcomeOf } from "../requests/outcome.ts"
 import { CreateAcls } from "../schema/messages/security.ts"
 import { fromWire, objectionTo } from "../security/wireAcls.ts"

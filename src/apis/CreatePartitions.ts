@@ -1,6 +1,6 @@
 /** CreatePartitions 0-3. An assignment can only name this broker, and a cluster takes none. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { CHANGE_COST, outcomeOf } from "../requests/outcome.ts"
 import { NO_ASSIGNMENTS } from "../requests/partitions.ts"
 import { gathering } from "../requests/repeats.ts"

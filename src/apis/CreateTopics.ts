@@ -1,7 +1,7 @@
 /** CreateTopics 2–7. One broker can meet only a replication factor of 1. A cluster takes any: its storage keeps the copies. */
 import * as Effect from "effect/Effect"
 import { describeTopicSettings } from "../requests/configs.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { CHANGE_COST } from "../requests/outcome.ts"
 import { NO_ASSIGNMENTS } from "../requests/partitions.ts"
 import { mentionsBy } from "../requests/repeats.ts"

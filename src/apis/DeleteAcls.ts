@@ -1,7 +1,7 @@
 /** DeleteAcls 1-3. What the valid filters of a request find is removed together. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { pace } from "../runtime/turns.ts"
 import type { Acl } from "../schema/access.ts"
 import { DeleteAcls } from "../schema/messages/security.ts"

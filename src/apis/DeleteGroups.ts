@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { makeAsk } from "../groups/ask.ts"
 import { deleteGroup } from "../groups/state/removal.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { DeleteGroups } from "../schema/messages/groups.ts"
 
 export const deleteGroupsEndpoint = endpoint(

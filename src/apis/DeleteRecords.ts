@@ -1,6 +1,6 @@
 /** DeleteRecords 0-2. It answers once the new start would survive a power cut. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { findPartition, logOf, LOOKUP_COST } from "../requests/partitions.ts"
 import { forEachInTurns, SLICE_COST, spend } from "../runtime/turns.ts"
 import { DeleteRecords } from "../schema/messages/records.ts"

@@ -1,6 +1,6 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { isRefusal, topicById, topicByName } from "../requests/partitions.ts"
 import { gathering } from "../requests/repeats.ts"
 import { inChunks, mapping } from "../runtime/Steps.ts"

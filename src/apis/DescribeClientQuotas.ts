@@ -1,6 +1,6 @@
 /** DescribeClientQuotas 0-1. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { ENTITY_TYPES, type Quota } from "../schema/access.ts"
 import { DescribeClientQuotas, MatchType } from "../schema/messages/security.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"

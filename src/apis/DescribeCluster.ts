@@ -1,6 +1,6 @@
 /** DescribeCluster 0–2. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { controllerAmong, makeNodesFor } from "../requests/nodes.ts"
 import { DescribeCluster, EndpointType } from "../schema/messages/cluster.ts"
 import { OPERATIONS_NOT_ASKED } from "../schema/messages/topics.ts"

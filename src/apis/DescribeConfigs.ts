@@ -1,7 +1,7 @@
 /** DescribeConfigs 1-4. It gives no documentation, and of a broker only the settings that have an effect. */
 import * as Effect from "effect/Effect"
 import { type Description, identityOf, type Resource, resources } from "../requests/configs.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { gathering } from "../requests/repeats.ts"
 import { forEachInTurns, inTurns, pace } from "../runtime/turns.ts"
 import { DescribeConfigs } from "../schema/messages/cluster.ts"

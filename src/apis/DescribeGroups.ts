@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { makeAsk, withOperations } from "../groups/ask.ts"
 import { describeClassic } from "../groups/state/describe.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { DescribeGroups } from "../schema/messages/groups.ts"
 
 export const describeGroupsEndpoint = endpoint(

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { statfs } from "node:fs/promises"
 import { resolve } from "node:path"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { logOf, LOOKUP_COST } from "../requests/partitions.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"

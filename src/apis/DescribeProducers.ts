@@ -1,6 +1,6 @@
 /** DescribeProducers 0. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { findPartition, findTopic, LOOKUP_COST, OPEN_COST } from "../requests/partitions.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { forEachInTurns, inTurns, pace, spend } from "../runtime/turns.ts"

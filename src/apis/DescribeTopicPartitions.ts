@@ -1,6 +1,6 @@
 /** DescribeTopicPartitions 0. Topics come in the order of their names, a page of partitions at a time. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { leadershipOf } from "../requests/nodes.ts"
 import { missingTopic } from "../requests/partitions.ts"
 import { gathering } from "../requests/repeats.ts"

@@ -1,7 +1,7 @@
 /** DescribeTransactions 0. An id that is named twice is answered once. */
 import * as Effect from "effect/Effect"
 import { askEach } from "../coordinators/askShards.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { DescribeTransactions } from "../schema/messages/transactions.ts"
 import { TransactionCoordinator } from "../services/coordinators.ts"
 import { describe } from "../transactions/state/TransactionShard.ts"

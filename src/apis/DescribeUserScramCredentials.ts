@@ -1,6 +1,6 @@
 /** DescribeUserScramCredentials 0. The users of a JAAS line are settings, and are not among these. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { gathering } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"

@@ -1,6 +1,6 @@
 /** EndTxn 0-5. It is acknowledged once the outcome is synced, and as a rule once the markers are too. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { EndTxn, NEW_EPOCH_SINCE } from "../schema/messages/transactions.ts"
 import { TransactionCoordinator } from "../services/coordinators.ts"
 import { parked } from "../services/Router.ts"

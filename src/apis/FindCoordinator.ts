@@ -1,6 +1,6 @@
 /** FindCoordinator 0-6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { makeNodesFor } from "../requests/nodes.ts"
 import { mapping } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"

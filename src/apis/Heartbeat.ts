@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { callerOf, makeAsk } from "../groups/ask.ts"
 import { heartbeat } from "../groups/state/classic/sync.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { Heartbeat } from "../schema/messages/groups.ts"
 
 export const heartbeatEndpoint = endpoint(

@@ -1,7 +1,7 @@
 /** IncrementalAlterConfigs 0-1. */
 import * as Effect from "effect/Effect"
 import { alterEach, invalidRequest, type Resource, resources, valueOf } from "../requests/configs.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { ConfigOperation, IncrementalAlterConfigs } from "../schema/messages/cluster.ts"
 import { splitList } from "../schema/settings/Setting.ts"

@@ -1,6 +1,6 @@
 /** InitProducerId 0–5, without two-phase commit. With no transactional id, the producer always gets a new id. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { InitProducerId } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"

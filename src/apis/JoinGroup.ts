@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { callerOf, makeAsk } from "../groups/ask.ts"
 import { joinGroup } from "../groups/state/classic/join.ts"
 import type { JoinResponse } from "../groups/state/classic/members.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { JoinGroup } from "../schema/messages/groups.ts"
 
 export const joinGroupEndpoint = endpoint(

@@ -1,7 +1,7 @@
 /** ListConfigResources 0-1. There are no loggers and no subscriptions to client metrics to list. */
 import * as Effect from "effect/Effect"
 import { ResourceType } from "../requests/configs.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { ListConfigResources } from "../schema/messages/cluster.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Settings } from "../services/Settings.ts"

@@ -1,7 +1,7 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
 import { type FindByTime, makeFindByTime, type TimedOffset } from "../log/walkRecords.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { readableEnd } from "../requests/fetch/readPartitions.ts"
 import {
   confirmLeadership,

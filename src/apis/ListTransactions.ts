@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { askAll, LISTINGS_AT_ONCE_MAX } from "../coordinators/askShards.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { compilePattern, makePacer } from "../requests/patterns.ts"
 import { ListTransactions } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"

@@ -1,6 +1,6 @@
 /** Metadata 0–13. Unlike Kafka, it answers with a topic that it has just created, so a first send needs no retry. */
 import * as Effect from "effect/Effect"
-import { type Call, endpoint } from "../requests/Endpoint.ts"
+import { type Call, endpoint } from "../requests/Call.ts"
 import { sifting } from "../requests/Guard.ts"
 import { controllerAmong, leadershipOf, makeNodesFor } from "../requests/nodes.ts"
 import { CHANGE_COST } from "../requests/outcome.ts"

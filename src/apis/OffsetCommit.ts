@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { callerOf, inSlices, isWide, makeAsk } from "../groups/ask.ts"
 import { commitOffsets } from "../groups/state/offsets/commit.ts"
-import { type Call, endpoint } from "../requests/Endpoint.ts"
+import { type Call, endpoint } from "../requests/Call.ts"
 import { OffsetCommit } from "../schema/messages/groups.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 

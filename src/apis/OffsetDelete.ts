@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { inSlices, makeAsk } from "../groups/ask.ts"
 import { deleteOffsets } from "../groups/state/offsets/stored.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { OffsetDelete } from "../schema/messages/groups.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { makeAsk } from "../groups/ask.ts"
 import { fetchOffsets, type GroupOffsets, type GroupQuery, noOffset } from "../groups/state/offsets/stored.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { confirmLeadership } from "../requests/partitions.ts"
 import { gathering } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"

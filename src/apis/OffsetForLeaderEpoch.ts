@@ -1,6 +1,6 @@
 /** OffsetForLeaderEpoch 2–4. Nothing that a client has seen is ever truncated, so every epoch so far may end where the log does. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { isRefusal, logOf, LOOKUP_COST, partitionOf, topicByName } from "../requests/partitions.ts"
 import { forEachInTurns } from "../runtime/turns.ts"
 import { OffsetForLeaderEpoch } from "../schema/messages/records.ts"

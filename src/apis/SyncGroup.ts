@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { callerOf, makeAsk } from "../groups/ask.ts"
 import type { SyncResponse } from "../groups/state/classic/members.ts"
 import { syncGroup } from "../groups/state/classic/sync.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { SyncGroup } from "../schema/messages/groups.ts"
 
 export const syncGroupEndpoint = endpoint(

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { inSlices } from "../groups/ask.ts"
 import { proposeOffsets } from "../groups/state/offsets/commit.ts"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { isRefusal } from "../requests/partitions.ts"
 import { OFFSETS_TOPIC } from "../schema/internalTopics.ts"
 import { TxnOffsetCommit } from "../schema/messages/transactions.ts"

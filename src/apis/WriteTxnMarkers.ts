@@ -1,6 +1,6 @@
 /** WriteTxnMarkers 1-2. It answers once the markers are synced. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { inTurns, spend } from "../runtime/turns.ts"
 import { WriteTxnMarkers } from "../schema/messages/transactions.ts"

@@ -1,6 +1,6 @@
 /** SaslHandshake 0-1 and SaslAuthenticate 0-2. A session answers those that are in turn, so only the rest come here. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Endpoint.ts"
+import { endpoint } from "../requests/Call.ts"
 import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 

@@ -1,7 +1,7 @@
 /** How endpoints put a request to the coordinator. It gets its place in line on the Handler, and waits parked. */
 import * as Effect from "effect/Effect"
 import { askEach } from "../coordinators/askShards.ts"
-import type { Call } from "../requests/Endpoint.ts"
+import type { Call } from "../requests/Call.ts"
 import type { Steps } from "../runtime/Steps.ts"
 import { inTurns, spend } from "../runtime/turns.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"

@@ -15,7 +15,7 @@ import { NO_UUID } from "../schema/wire/types.ts"
 import type { Rights } from "../security/state/Rights.ts"
 import { type Parked, parked } from "../services/Router.ts"
 import type { Topics } from "../services/Topics.ts"
-import { type Answer, type Call, isBody, mapAnswer, type Serve, type Served } from "./Endpoint.ts"
+import { type Answer, type Call, isBody, mapAnswer, type Serve, type Served } from "./Call.ts"
 import { errorAnswer, joined } from "./errorAnswers.ts"
 import type { TopicRef } from "./refuse.ts"
 

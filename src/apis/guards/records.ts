@@ -1,6 +1,6 @@
 /** Who may write, read and delete records. */
 import * as Effect from "effect/Effect"
-import { type Answer, mapAnswer } from "../../requests/Endpoint.ts"
+import { type Answer, mapAnswer } from "../../requests/Call.ts"
 import { DENIED, type Gate, type Guard, guard, guardedWithin, type Verdict } from "../../requests/Guard.ts"
 import {
   DeleteRecords,

@@ -6,7 +6,7 @@ import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../../schema/wire/ErrorCode.ts"
 import { Topics } from "../../services/Topics.ts"
 import { makeGetPermits, needsPermit, type PermitNeeds } from "../../transactions/ask.ts"
-import type { Call, Serve } from "../Endpoint.ts"
+import type { Call, Serve } from "../Call.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "../partitions.ts"
 import { type Store, tryAgain, type WaitingRoom } from "./waitingProduce.ts"
 

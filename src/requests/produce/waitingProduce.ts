@@ -14,7 +14,7 @@ import type { PartitionLog } from "../../services/LogStore.ts"
 import { backlogs } from "../../services/Router.ts"
 import type { Partition } from "../../services/Topics.ts"
 import type { Permit } from "../../transactions/ask.ts"
-import type { Call, Served } from "../Endpoint.ts"
+import type { Call, Served } from "../Call.ts"
 import { parkFiber } from "../parking.ts"
 import { isRefusal } from "../partitions.ts"
 

@@ -1,5 +1,5 @@
 /** How each API in `schema/messages/apis.ts` is answered. */
-import type { Endpoint } from "../requests/Endpoint.ts"
+import type { Endpoint } from "../requests/Call.ts"
 import type { Cluster } from "../services/Cluster.ts"
 import type { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"
 import type { Settings } from "../services/Settings.ts"
