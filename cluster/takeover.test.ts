@@ -69,7 +69,7 @@ test("a consumer that has caught up costs a new leader few statements", function
   const heir = yield* site.node(2)
   const moved = yield* partitionsOf(heir, "t")
   const before = heir.cluster.traffic.sqlStatementsTotal
-  const reader = { resolve: ({ index }) => moved[index], isCommittedOnly: false, readsAtOnceMax: 256 }
+  const reader = { resolve: ({ index }) => moved[index], isCommittedOnly: false, traits: heir.cluster.traits }
   const wanted = moved.map(({ index }) => ({ index, fetchOffset: 1, bytesMax: 2 ** 20 }))
   const { results } = yield* readPartitions(wanted, reader, 50 * 2 ** 20)
   assert.isTrue(results.every(({ highWatermark }) => highWatermark === 1))

@@ -1,15 +1,23 @@
-/** AddOffsetsToTxn 0-4. It adds the group's partition of the offsets topic. */
+/** AddOffsetsToTxn 0–4. It adds the group's partition of the offsets topic. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
 import { OFFSETS_TOPIC } from "../schema/internalTopics.ts"
 import { AddOffsetsToTxn } from "../schema/messages/transactions.ts"
 import { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"
 import { parked } from "../services/Router.ts"
 import { askToEnlist, codeFor, FENCED_SINCE } from "../transactions/ask.ts"
 
-export const addOffsetsToTxn = endpoint(
-  AddOffsetsToTxn,
-  Effect.gen(function*() {
+export default define(AddOffsetsToTxn, {
+  guard: (request, gate) => {
+    const { groupId, transactionalId } = request
+    if (!gate.rights.may("Write", "TransactionalId", transactionalId)) {
+      return gate.refuse(request, DENIED.TransactionalId)
+    }
+    return gate.rights.may("Read", "Group", groupId) ? gate.pass(request) : gate.refuse(request, DENIED.Group)
+  },
+  refuse: (_, errorCode) => ({ errorCode }),
+  serve: Effect.gen(function*() {
     const [groups, coordinator] = yield* Effect.all([GroupCoordinator, TransactionCoordinator])
     return (request, { version }) =>
       groups.prepare.pipe(
@@ -26,4 +34,4 @@ export const addOffsetsToTxn = endpoint(
         (answer) => Effect.succeed(parked(answer))
       )
   })
-)
+})

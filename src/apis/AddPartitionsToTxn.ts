@@ -1,6 +1,8 @@
-/** AddPartitionsToTxn 0-5. If any partition of a transaction does not exist, none is added. */
+/** AddPartitionsToTxn 0–5. If any partition of a transaction does not exist, none is added. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
+import { eachNumbered, joined, type Refuse } from "../requests/refuse.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { inTurns, spend } from "../runtime/turns.ts"
 import { AddPartitionsToTxn, BETWEEN_BROKERS_SINCE } from "../schema/messages/transactions.ts"
@@ -20,9 +22,34 @@ const NOT_ATTEMPTED = refusal(ErrorCode.OperationNotAttempted)
 const UNKNOWN = refusal(ErrorCode.UnknownTopicOrPartition)
 const INTERNAL = refusal(ErrorCode.TopicAuthorizationFailed)
 
-export const addPartitionsToTxn = endpoint(
-  AddPartitionsToTxn,
-  Effect.gen(function*() {
+const refuse: Refuse<typeof AddPartitionsToTxn> = ({ topics }, errorCode) => ({
+  errorCode,
+  topics: eachNumbered(topics, errorCode)
+})
+
+export default define(AddPartitionsToTxn, {
+  guard: (request, gate) => {
+    const { rights } = gate
+    if (gate.call.version >= BETWEEN_BROKERS_SINCE) {
+      return rights.may("ClusterAction", "Cluster") ? gate.pass(request) : Effect.succeed({ errorCode: DENIED.Cluster })
+    }
+    if (!rights.may("Write", "TransactionalId", request.transactionalId)) {
+      return gate.refuse(request, DENIED.TransactionalId)
+    }
+    return Effect.flatMap(
+      gate.sift(request.topics, (topic) => gate.mayOnTopic("Write", topic)),
+      ({ allowed, denied }) => {
+        if (denied.length === 0) return gate.pass(request)
+        // They are added all together or not at all.
+        return Effect.succeed(joined(
+          refuse({ ...request, topics: allowed }, ErrorCode.OperationNotAttempted),
+          refuse({ ...request, topics: denied }, DENIED.Topic)
+        ))
+      }
+    )
+  },
+  refuse,
+  serve: Effect.gen(function*() {
     const [topics, coordinator] = yield* Effect.all([Topics, TransactionCoordinator])
 
     const answer = Effect.fnUntraced(function*(request: EnlistRequest, version: number) {
@@ -67,4 +94,4 @@ export const addPartitionsToTxn = endpoint(
         )
       ))
   })
-)
+})

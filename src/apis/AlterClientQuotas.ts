@@ -1,8 +1,9 @@
-/** AlterClientQuotas 0-1. Quotas on addresses and on `controller_mutation_rate` are refused, since none is enforced. */
+/** AlterClientQuotas 0–1. Quotas on addresses and on `controller_mutation_rate` are refused, since none is enforced. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Call.ts"
-import { CHANGE_COST, outcomeOf } from "../requests/outcome.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
+import { CHANGE_COST, each, outcomeOf } from "../requests/refuse.ts"
 import { inChunks } from "../runtime/Steps.ts"
 import { forEachInTurns } from "../runtime/turns.ts"
 import { type Entity, ENTITY_TYPES, QUOTA_KEYS, type QuotaKey, STORED_TEXT_LENGTH_MAX } from "../schema/access.ts"
@@ -45,9 +46,11 @@ const valuesOf = (ops: Entry["ops"]): Result.Result<QuotaEdit["values"], Refusal
   return Result.succeed(values)
 }
 
-export const alterClientQuotas = endpoint(
-  AlterClientQuotas,
-  Quotas.useSync((quotas) => ({ entries, validateOnly }) => {
+export default define(AlterClientQuotas, {
+  guard: onCluster("AlterConfigs"),
+  refuse: ({ entries }, errorCode) => ({ entries: each(entries, { errorCode }) }),
+  isAdministrative: true,
+  serve: Quotas.useSync((quotas) => ({ entries, validateOnly }) => {
     if (entries.length > QUOTAS_MAX) {
       return Effect.succeed({
         entries: entries.map(({ entity }) => ({ entity, errorCode: ErrorCode.PolicyViolation }))
@@ -68,4 +71,4 @@ export const alterClientQuotas = endpoint(
       (outcomes) => ({ entries: outcomes.flat() })
     )
   })
-)
+})

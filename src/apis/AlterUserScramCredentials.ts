@@ -3,8 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
-import { endpoint } from "../requests/Call.ts"
-import { CHANGE_COST } from "../requests/outcome.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
+import { CHANGE_COST } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { inTurns, pace } from "../runtime/turns.ts"
 import type { CatalogChange, Overrides } from "../schema/CatalogChange.ts"
@@ -27,8 +28,8 @@ import { credentialOf } from "../security/scram.ts"
 import { Catalog, whileStale } from "../services/Catalog.ts"
 import { parked } from "../services/Router.ts"
 
-export const USERS_MAX = 100_000
-export const SALT_BYTES_MAX = 256
+const USERS_MAX = 100_000
+const SALT_BYTES_MAX = 256
 
 type Request = RequestOf<typeof AlterUserScramCredentials>
 type Change = Request["deletions" | "upsertions"][number]
@@ -75,9 +76,13 @@ const editFor = ([change, second]: ReadonlyArray<Change>): Result.Result<Edit, R
   return Result.succeed((stored) => Result.succeed(FIRST_PASSWORD in stored ? added : { ...stored, ...added }))
 }
 
-export const alterUserScramCredentials = endpoint(
-  AlterUserScramCredentials,
-  Effect.gen(function*() {
+export default define(AlterUserScramCredentials, {
+  guard: onCluster("Alter"),
+  refuse: ({ deletions, upsertions }, errorCode) => ({
+    results: Array.from(new Set([...deletions, ...upsertions].map(({ name }) => name)), (user) => ({ user, errorCode }))
+  }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const catalog = yield* Catalog
     const oneChangeAtATime = yield* Semaphore.make(1)
 
@@ -117,4 +122,4 @@ export const alterUserScramCredentials = endpoint(
 
     return (request) => Effect.succeed(parked(alter(request)))
   })
-)
+})

@@ -1,14 +1,15 @@
-/** CreatePartitions 0-3. An assignment can only name this broker, and a cluster takes none. */
+/** CreatePartitions 0–3. An assignment can only name this broker, and a cluster takes none. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
-import { CHANGE_COST, outcomeOf } from "../requests/outcome.ts"
+import { define } from "../requests/Definition.ts"
+import { onTopics } from "../requests/Guard.ts"
 import { NO_ASSIGNMENTS } from "../requests/partitions.ts"
+import { CHANGE_COST, each, outcomeOf } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { inTurns, pace } from "../runtime/turns.ts"
 import { CreatePartitions } from "../schema/messages/topics.ts"
-import { isClustered } from "../schema/settings/clusterSettings.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
+import { Cluster } from "../services/Cluster.ts"
 import { Settings } from "../services/Settings.ts"
 import { type LiveTopic, Topics } from "../services/Topics.ts"
 
@@ -46,18 +47,21 @@ const objectionTo = ({ assignments, count, name }: Growth, topic: LiveTopic, nod
   return refusal(ErrorCode.InvalidReplicaAssignment, `The manual partition assignment includes ${flaw}.`)
 }
 
-export const createPartitions = endpoint(
-  CreatePartitions,
-  Effect.gen(function*() {
+export default define(CreatePartitions, {
+  guard: onTopics("Alter"),
+  refuse: ({ topics }, errorCode) => ({ results: each(topics, { errorCode }) }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
+    const { traits } = yield* Cluster
 
     const grow = (mentions: ReadonlyArray<Growth>, validateOnly: boolean) => {
       const [growth] = mentions
       if (mentions.length > 1) return Effect.fail(refusal(ErrorCode.InvalidRequest, "Duplicate topic name."))
       const topic = topics.byName.get(growth.name)
       if (topic === undefined) return Effect.fail(refusal(ErrorCode.UnknownTopicOrPartition))
-      if (growth.assignments !== null && isClustered(settings.current)) return Effect.fail(NO_ASSIGNMENTS)
+      if (growth.assignments !== null && traits.leadersMove) return Effect.fail(NO_ASSIGNMENTS)
       return topics.update(topic, (current) => {
         const objection = objectionTo(growth, current, settings.current["node.id"])
         return objection === undefined ? Effect.succeed({ partitionCount: growth.count }) : Effect.fail(objection)
@@ -75,4 +79,4 @@ export const createPartitions = endpoint(
 
     return answer
   })
-)
+})

@@ -1,18 +1,19 @@
 /** CreateTopics 2–7. One broker can meet only a replication factor of 1. A cluster takes any: its storage keeps the copies. */
 import * as Effect from "effect/Effect"
 import { describeTopicSettings } from "../requests/configs.ts"
-import { endpoint } from "../requests/Call.ts"
-import { CHANGE_COST } from "../requests/outcome.ts"
+import { define } from "../requests/Definition.ts"
+import { amend, DENIED } from "../requests/Guard.ts"
 import { NO_ASSIGNMENTS } from "../requests/partitions.ts"
+import { CHANGE_COST } from "../requests/refuse.ts"
 import { mentionsBy } from "../requests/repeats.ts"
 import { forEachInTurns } from "../runtime/turns.ts"
 import { CreateTopics } from "../schema/messages/topics.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
-import { isClustered } from "../schema/settings/clusterSettings.ts"
 import { isInternalTopic } from "../schema/topicNames.ts"
 import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { NO_UUID } from "../schema/wire/types.ts"
+import { Cluster, type Traits } from "../services/Cluster.ts"
 import { Settings } from "../services/Settings.ts"
 import { Topics } from "../services/Topics.ts"
 
@@ -23,54 +24,67 @@ const DEFAULT = -1
 /** Each topic is answered with all of its settings, which is a hundred times what it takes to ask. */
 export const TOPICS_PER_REQUEST_MAX = 10_000
 
-const refuse = (code: ErrorCode, message: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
+const fail = (code: ErrorCode, message: string): Effect.Effect<never, Refusal> => Effect.fail(refusal(code, message))
 
 const countAssigned = ({ assignments, numPartitions, replicationFactor }: Asked, nodeId: number) => {
   if (numPartitions !== DEFAULT || replicationFactor !== DEFAULT) {
-    return refuse(ErrorCode.InvalidRequest, "With an assignment, the partition count and replication factor must be -1")
+    return fail(ErrorCode.InvalidRequest, "With an assignment, the partition count and replication factor must be -1")
   }
   if (assignments.some(({ brokerIds }) => brokerIds.length !== 1 || brokerIds[0] !== nodeId)) {
-    return refuse(ErrorCode.InvalidReplicaAssignment, `Each partition must be assigned to broker ${nodeId} alone`)
+    return fail(ErrorCode.InvalidReplicaAssignment, `Each partition must be assigned to broker ${nodeId} alone`)
   }
   const indexes = assignments.map(({ partitionIndex }) => partitionIndex).toSorted((a, b) => a - b)
   return indexes.every((index, position) => index === position)
     ? Effect.succeed(indexes.length)
-    : refuse(ErrorCode.InvalidReplicaAssignment, "Partitions must be numbered from 0, each once and with no gap")
+    : fail(ErrorCode.InvalidReplicaAssignment, "Partitions must be numbered from 0, each once and with no gap")
 }
 
-const countPartitions = (asked: Asked, settings: BrokerSettings): Effect.Effect<number, Refusal> => {
+const countPartitions = (asked: Asked, settings: BrokerSettings, traits: Traits): Effect.Effect<number, Refusal> => {
   if (asked.assignments.length > 0) {
-    return isClustered(settings) ? Effect.fail(NO_ASSIGNMENTS) : countAssigned(asked, settings["node.id"])
+    return traits.leadersMove ? Effect.fail(NO_ASSIGNMENTS) : countAssigned(asked, settings["node.id"])
   }
   const factor = asked.replicationFactor === DEFAULT ? settings["default.replication.factor"] : asked.replicationFactor
   const count = asked.numPartitions === DEFAULT ? settings["num.partitions"] : asked.numPartitions
   if (factor < 1) {
-    return refuse(ErrorCode.InvalidReplicationFactor, "The replication factor must be over 0, or -1 for the default")
+    return fail(ErrorCode.InvalidReplicationFactor, "The replication factor must be over 0, or -1 for the default")
   }
   if (count < 1) {
-    return refuse(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
+    return fail(ErrorCode.InvalidPartitions, "The number of partitions must be over 0, or -1 for the default")
   }
-  if (factor === 1 || isClustered(settings)) return Effect.succeed(count)
-  return refuse(ErrorCode.InvalidReplicationFactor, `A replication factor of ${factor} cannot be met with 1 broker`)
+  if (factor <= traits.replicationFactorMax) return Effect.succeed(count)
+  return fail(ErrorCode.InvalidReplicationFactor, `A replication factor of ${factor} cannot be met with 1 broker`)
 }
 
-export const createTopics = endpoint(
-  CreateTopics,
-  Effect.gen(function*() {
+export default define(CreateTopics, {
+  guard: (request, gate) => {
+    const { rights } = gate
+    const mayCreate = (name: string): boolean => rights.has("Create", "Cluster") || rights.may("Create", "Topic", name)
+    return amend(gate.passAllowed(request, "topics", DENIED.Topic, ({ name }) => mayCreate(name)), ({ topics }) => ({
+      topics: topics.map((created) =>
+        created.errorCode || rights.has("DescribeConfigs", "Topic", created.name)
+          ? created
+          : { name: created.name, topicId: created.topicId, topicConfigErrorCode: DENIED.Topic }
+      )
+    }))
+  },
+  refuse: ({ topics }, errorCode) => ({ topics: topics.map(({ name }) => ({ name, errorCode })) }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
+    const { traits } = yield* Cluster
 
     const create = Effect.fnUntraced(function*(asked: Asked, validateOnly: boolean) {
       const { configs, name } = asked
       // Applications that create their topics at every start rely on this outranking the other refusals.
-      if (topics.byName.has(name)) return yield* refuse(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
+      if (topics.byName.has(name)) return yield* fail(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`)
       if (isInternalTopic(name)) {
-        return yield* refuse(ErrorCode.InvalidRequest, `Only the broker may create the internal topic ${name}`)
+        return yield* fail(ErrorCode.InvalidRequest, `Only the broker may create the internal topic ${name}`)
       }
       const unset = configs.find(({ value }) => value === null)
-      if (unset !== undefined) return yield* refuse(ErrorCode.InvalidConfig, `The setting ${unset.name} has no value`)
+      if (unset !== undefined) return yield* fail(ErrorCode.InvalidConfig, `The setting ${unset.name} has no value`)
       const overrides = Object.fromEntries(configs.map((config) => [config.name, config.value ?? ""]))
-      const partitionCount = yield* countPartitions(asked, settings.current)
+      const partitionCount = yield* countPartitions(asked, settings.current, traits)
       const topicId = yield* topics.create({ name, partitionCount, overrides }, { validateOnly })
       return {
         name,
@@ -91,7 +105,7 @@ export const createTopics = endpoint(
       const answer = ([asked, ...repeats]: ReadonlyArray<Asked>): Effect.Effect<Created> =>
         Effect.catch(
           repeats.length > 0
-            ? refuse(ErrorCode.InvalidRequest, "The request names this topic twice")
+            ? fail(ErrorCode.InvalidRequest, "The request names this topic twice")
             : create(asked, request.validateOnly),
           ({ errorCode, errorMessage }) => Effect.succeed({ name: asked.name, errorCode, errorMessage })
         )
@@ -99,4 +113,4 @@ export const createTopics = endpoint(
       return Effect.map(forEachInTurns(mentions, answer, 2 * CHANGE_COST), (created) => ({ topics: created }))
     }
   })
-)
+})

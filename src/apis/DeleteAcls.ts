@@ -1,7 +1,8 @@
-/** DeleteAcls 1-3. What the valid filters of a request find is removed together. */
+/** DeleteAcls 1–3. What the valid filters of a request find is removed together. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
 import { pace } from "../runtime/turns.ts"
 import type { Acl } from "../schema/access.ts"
 import { DeleteAcls } from "../schema/messages/security.ts"
@@ -10,9 +11,11 @@ import { type AclFilter, matcherOf, objectionTo, toWire } from "../security/wire
 import { Authorizer } from "../services/access.ts"
 import { parked } from "../services/Router.ts"
 
-export const deleteAcls = endpoint(
-  DeleteAcls,
-  Authorizer.useSync((authorizer) => {
+export default define(DeleteAcls, {
+  guard: onCluster("Alter"),
+  refuse: ({ filters }, errorCode) => ({ results: filters.map(() => ({ errorCode })) }),
+  isAdministrative: true,
+  serve: Authorizer.useSync((authorizer) => {
     const withinLimits = (count: number): Effect.Effect<void, Refusal> => {
       const objection = objectionTo(authorizer.isOn, count)
       return objection === undefined ? Effect.void : Effect.fail(objection)
@@ -45,4 +48,4 @@ export const deleteAcls = endpoint(
         parked(Effect.catch(deleteAll(filters), (why) => Effect.succeed({ results: filters.map(() => why) })))
       )
   })
-)
+})

@@ -1,13 +1,17 @@
-/** DeleteGroups 0-3. */
+/** DeleteGroups 0–3. */
 import * as Effect from "effect/Effect"
 import { makeAsk } from "../groups/ask.ts"
 import { deleteGroup } from "../groups/state/removal.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
 import { DeleteGroups } from "../schema/messages/groups.ts"
 
-export const deleteGroupsEndpoint = endpoint(
-  DeleteGroups,
-  Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request) {
+export default define(DeleteGroups, {
+  guard: (request, gate) =>
+    gate.passAllowed(request, "groupIds", DENIED.Group, (id) => gate.rights.may("Delete", "Group", id)),
+  refuse: ({ groupIds }, errorCode) => ({ results: groupIds.map((groupId) => ({ groupId, errorCode })) }),
+  isAdministrative: true,
+  serve: Effect.map(makeAsk, (ask) => Effect.fnUntraced(function*(request) {
     const results = yield* ask.each(
       request.groupIds,
       (shard, groupId) => ({ groupId, errorCode: deleteGroup(shard, groupId) }),
@@ -15,4 +19,4 @@ export const deleteGroupsEndpoint = endpoint(
     )
     return { results }
   }))
-)
+})

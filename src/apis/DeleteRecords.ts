@@ -1,7 +1,9 @@
-/** DeleteRecords 0-2. It answers once the new start would survive a power cut. */
+/** DeleteRecords 0–2. It answers once the new start would survive a power cut. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onTopics } from "../requests/Guard.ts"
 import { findPartition, logOf, LOOKUP_COST } from "../requests/partitions.ts"
+import { eachPartition } from "../requests/refuse.ts"
 import { forEachInTurns, SLICE_COST, spend } from "../runtime/turns.ts"
 import { DeleteRecords } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -37,9 +39,13 @@ const deleteBefore = Effect.fnUntraced(
   }
 )
 
-export const deleteRecords = endpoint(
-  DeleteRecords,
-  Effect.gen(function*() {
+export default define(DeleteRecords, {
+  guard: onTopics("Delete"),
+  refuse: ({ topics }, errorCode) => ({
+    topics: eachPartition(topics, { errorCode, lowWatermark: -1 })
+  }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
 
     const answerTopic = ({ name, partitions }: Requested) =>
@@ -58,4 +64,4 @@ export const deleteRecords = endpoint(
 
     return (request) => Effect.map(forEachInTurns(request.topics, answerTopic, 1), (topics) => ({ topics }))
   })
-)
+})

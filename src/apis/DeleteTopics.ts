@@ -1,7 +1,9 @@
 /** DeleteTopics 1–6. An internal topic cannot be deleted, since a coordinator's state lives in it. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { amend, DENIED } from "../requests/Guard.ts"
 import { isRefusal, topicById, topicByName } from "../requests/partitions.ts"
+import { each } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { inChunks, mapping } from "../runtime/Steps.ts"
 import { forEachInTurns, inTurns } from "../runtime/turns.ts"
@@ -26,9 +28,27 @@ const TOPICS_PER_COMMIT = 200
 
 const keyOf = ({ name, topicId }: Asked): string => `${topicId} ${name}`
 
-export const deleteTopics = endpoint(
-  DeleteTopics,
-  Effect.gen(function*() {
+export default define(DeleteTopics, {
+  guard: (request, gate) => {
+    const { rights } = gate
+    if (rights.has("Delete", "Cluster")) return gate.pass(request)
+    const verdict = request.topics.length > 0
+      ? gate.passTopics(request, "Delete")
+      : gate.passAllowed(request, "topicNames", DENIED.Topic, (name) => rights.may("Delete", "Topic", name))
+    // One who may see a topic is told the name behind its id, or that it does not exist.
+    return amend(verdict, ({ responses }) => ({
+      responses: responses.map((deleted) => {
+        const name = deleted.errorCode === DENIED.Topic ? gate.nameOf(deleted) : undefined
+        if (name === undefined || !gate.sees(name)) return deleted
+        return gate.exists(name) ? { ...deleted, name } : { name, errorCode: ErrorCode.UnknownTopicOrPartition }
+      })
+    }))
+  },
+  refuse: ({ topicNames, topics }, errorCode) => ({
+    responses: each([...topics, ...topicNames.map((name) => ({ name }))], { errorCode })
+  }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
 
@@ -73,4 +93,4 @@ export const deleteTopics = endpoint(
       return { responses: deleted.flat() }
     })
   })
-)
+})

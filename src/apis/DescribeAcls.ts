@@ -1,7 +1,8 @@
-/** DescribeAcls 1-3. */
+/** DescribeAcls 1–3. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
 import { gathering } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"
@@ -9,9 +10,11 @@ import { DescribeAcls } from "../schema/messages/security.ts"
 import { ACLS_ARE_OFF, matcherOf, toWire } from "../security/wireAcls.ts"
 import { Authorizer } from "../services/access.ts"
 
-export const describeAcls = endpoint(
-  DescribeAcls,
-  Authorizer.useSync((authorizer) => Effect.fnUntraced(function*(filter) {
+export default define(DescribeAcls, {
+  guard: onCluster("Describe"),
+  refuse: (_, errorCode) => ({ errorCode }),
+  isAdministrative: true,
+  serve: Authorizer.useSync((authorizer) => Effect.fnUntraced(function*(filter) {
     if (!authorizer.isOn) return ACLS_ARE_OFF
     const fits = matcherOf(filter)
     if (Result.isFailure(fits)) return fits.failure
@@ -21,4 +24,4 @@ export const describeAcls = endpoint(
     )
     return { resources: yield* inTurns(mapping(byPattern.values(), (acls) => ({ ...acls[0], acls }))) }
   }))
-)
+})

@@ -1,6 +1,7 @@
-/** DescribeClientQuotas 0-1. */
+/** DescribeClientQuotas 0–1. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
 import { ENTITY_TYPES, type Quota } from "../schema/access.ts"
 import { DescribeClientQuotas, MatchType } from "../schema/messages/security.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -41,12 +42,14 @@ const described = ({ entity, values }: Quota) => ({
   values: Object.entries(values).map(([key, value]) => ({ key, value }))
 })
 
-export const describeClientQuotas = endpoint(
-  DescribeClientQuotas,
-  Quotas.useSync((quotas) => (request) =>
+export default define(DescribeClientQuotas, {
+  guard: onCluster("DescribeConfigs"),
+  refuse: (_, errorCode) => ({ errorCode }),
+  isAdministrative: true,
+  serve: Quotas.useSync((quotas) => (request) =>
     Effect.succeed(
       objectionTo(request.components)
         ?? { entries: [...quotas.all.values()].filter(({ entity }) => fits(request, entity)).map(described) }
     )
   )
-)
+})

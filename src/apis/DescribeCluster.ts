@@ -1,6 +1,7 @@
 /** DescribeCluster 0–2. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { guardedWithin } from "../requests/Guard.ts"
 import { controllerAmong, makeNodesFor } from "../requests/nodes.ts"
 import { DescribeCluster, EndpointType } from "../schema/messages/cluster.ts"
 import { OPERATIONS_NOT_ASKED } from "../schema/messages/topics.ts"
@@ -8,9 +9,11 @@ import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { clusterOperations } from "../security/state/Rights.ts"
 import { Catalog } from "../services/Catalog.ts"
 
-export const describeCluster = endpoint(
-  DescribeCluster,
-  Effect.gen(function*() {
+export default define(DescribeCluster, {
+  guard: guardedWithin,
+  refuse: (_, errorCode) => ({ errorCode }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const { clusterId } = yield* Catalog
     const nodesFor = yield* makeNodesFor
 
@@ -38,4 +41,4 @@ export const describeCluster = endpoint(
       })
     }
   })
-)
+})

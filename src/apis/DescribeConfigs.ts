@@ -1,7 +1,8 @@
-/** DescribeConfigs 1-4. It gives no documentation, and of a broker only the settings that have an effect. */
+/** DescribeConfigs 1–4. It gives no documentation, and of a broker only the settings that have an effect. */
 import * as Effect from "effect/Effect"
-import { type Description, identityOf, type Resource, resources } from "../requests/configs.ts"
-import { endpoint } from "../requests/Call.ts"
+import { type Description, identityOf, onSettings, type Resource, resources } from "../requests/configs.ts"
+import { define } from "../requests/Definition.ts"
+import { each } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { forEachInTurns, inTurns, pace } from "../runtime/turns.ts"
 import { DescribeConfigs } from "../schema/messages/cluster.ts"
@@ -27,9 +28,11 @@ const askedFor = (mentions: ReadonlyArray<Mention>, all: ReadonlyArray<Descripti
   return all.filter(({ name }) => keys.has(name))
 }
 
-export const describeConfigs = endpoint(
-  DescribeConfigs,
-  Effect.gen(function*() {
+export default define(DescribeConfigs, {
+  guard: onSettings("DescribeConfigs"),
+  refuse: ({ resources }, errorCode) => ({ results: each(resources, { errorCode, configs: [] }) }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const findResource = yield* resources
 
     return Effect.fnUntraced(function*({ includeSynonyms, resources: asked }) {
@@ -56,4 +59,4 @@ export const describeConfigs = endpoint(
       return { results: yield* forEachInTurns(mentions.values(), answerResource, RESOURCE_COST) }
     })
   })
-)
+})

@@ -1,8 +1,9 @@
-/** DescribeLogDirs 1-5. There is one folder. A partition that is missing, led by another broker or cannot be opened is left out. */
+/** DescribeLogDirs 1–5. There is one folder. A partition that is missing, led by another broker or cannot be opened is left out. */
 import * as Effect from "effect/Effect"
 import { statfs } from "node:fs/promises"
 import { resolve } from "node:path"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { amendInTurns, DENIED } from "../requests/Guard.ts"
 import { logOf, LOOKUP_COST } from "../requests/partitions.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"
@@ -29,9 +30,16 @@ const sizeOf = (partition: Partition) =>
     onFailure: () => []
   })
 
-export const describeLogDirs = endpoint(
-  DescribeLogDirs,
-  Effect.gen(function*() {
+export default define(DescribeLogDirs, {
+  guard: (request, gate) => {
+    if (!gate.rights.may("Describe", "Cluster")) return Effect.succeed({ errorCode: DENIED.Cluster, results: [] })
+    return amendInTurns(gate.pass(request), function*({ results: [folder] }) {
+      return { results: [{ ...folder, topics: yield* gate.keeping(folder.topics, ({ name }) => gate.sees(name)) }] }
+    })
+  },
+  refuse: (_, errorCode) => ({ errorCode, results: [{ errorCode, logDir: "", topics: [] }] }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
 
@@ -60,4 +68,4 @@ export const describeLogDirs = endpoint(
 
     return answer
   })
-)
+})

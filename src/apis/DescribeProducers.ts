@@ -1,16 +1,22 @@
 /** DescribeProducers 0. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onTopics } from "../requests/Guard.ts"
 import { findPartition, findTopic, LOOKUP_COST, OPEN_COST } from "../requests/partitions.ts"
+import { eachIndex } from "../requests/refuse.ts"
 import { distinctPartitions } from "../requests/repeats.ts"
 import { forEachInTurns, inTurns, pace, spend } from "../runtime/turns.ts"
 import { DescribeProducers } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { Topics } from "../services/Topics.ts"
 
-export const describeProducers = endpoint(
-  DescribeProducers,
-  Effect.gen(function*() {
+export default define(DescribeProducers, {
+  guard: onTopics("Read"),
+  refuse: ({ topics }, errorCode) => ({
+    topics: eachIndex(topics, { errorCode, activeProducers: [] })
+  }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
 
     const answerPartition = (name: string, partitionIndex: number) =>
@@ -42,4 +48,4 @@ export const describeProducers = endpoint(
 
     return answer
   })
-)
+})

@@ -1,8 +1,10 @@
 /** DescribeTopicPartitions 0. Topics come in the order of their names, a page of partitions at a time. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { guardedWithin } from "../requests/Guard.ts"
 import { leadershipOf } from "../requests/nodes.ts"
 import { missingTopic } from "../requests/partitions.ts"
+import { each } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { mapping, sorting, type Steps } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"
@@ -39,9 +41,19 @@ const described = (topic: LiveTopic, from: number, upTo: number, rights: Rights)
   topicAuthorizedOperations: rights.operationsOn("Topic", topic.name)
 })
 
-export const describeTopicPartitions = endpoint(
-  DescribeTopicPartitions,
-  Effect.gen(function*() {
+export default define(DescribeTopicPartitions, {
+  guard: guardedWithin,
+  refuse: ({ topics }, errorCode) => ({
+    topics: each(topics, {
+      errorCode,
+      topicId: NO_UUID,
+      isInternal: false,
+      partitions: [],
+      topicAuthorizedOperations: OPERATIONS_NOT_ASKED
+    })
+  }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
 
@@ -85,4 +97,4 @@ export const describeTopicPartitions = endpoint(
 
     return (request, { rights }) => inTurns(paging(request, rights))
   })
-)
+})

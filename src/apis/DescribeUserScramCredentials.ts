@@ -1,6 +1,7 @@
 /** DescribeUserScramCredentials 0. The users of a JAAS line are settings, and are not among these. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
 import { gathering } from "../requests/repeats.ts"
 import { mapping } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"
@@ -11,9 +12,14 @@ import { Catalog } from "../services/Catalog.ts"
 
 const USER_COST = 10
 
-export const describeUserScramCredentials = endpoint(
-  DescribeUserScramCredentials,
-  Effect.map(Catalog, (catalog) => {
+export default define(DescribeUserScramCredentials, {
+  guard: onCluster("Describe"),
+  refuse: ({ users }, errorCode) => ({
+    errorCode,
+    results: (users ?? []).map(({ name }) => ({ user: name, errorCode }))
+  }),
+  isAdministrative: true,
+  serve: Effect.map(Catalog, (catalog) => {
     const describe = (user: string, mentions: number) => {
       const stored = catalog.overrides.get(resourceOf(user))
       if (mentions > 1) return { user, errorCode: ErrorCode.DuplicateResource, errorMessage: "The user is named twice" }
@@ -36,4 +42,4 @@ export const describeUserScramCredentials = endpoint(
       return { results: yield* inTurns(mapping(mentions, ([user, { length }]) => describe(user, length), USER_COST)) }
     })
   })
-)
+})

@@ -3,7 +3,8 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { endpoint, type Serve } from "../requests/Call.ts"
+import type { Serve } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
 import { FetchSessions, NO_SESSION, responding } from "../requests/fetch/FetchSessions.ts"
 import type { Interest } from "../requests/fetch/Interest.ts"
 import { LongPoll } from "../requests/fetch/LongPoll.ts"
@@ -15,31 +16,77 @@ import {
   readPartitions,
   type Resolve
 } from "../requests/fetch/readPartitions.ts"
+import { guardedWithin } from "../requests/Guard.ts"
+import { type ByteQuota, isOverdrawn } from "../requests/metered.ts"
+import { answered } from "../requests/parking.ts"
 import { isRefusal, partitionOf, topicById, topicByName } from "../requests/partitions.ts"
+import { type Refuse, vetoPlainly } from "../requests/refuse.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import { inTurns } from "../runtime/turns.ts"
 import { Fetch, FETCH_BY_ID_SINCE, READ_COMMITTED } from "../schema/messages/records.ts"
+import { byteLengthOf } from "../schema/Slice.ts"
+import type { ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Cluster } from "../services/Cluster.ts"
 import { parked } from "../services/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import { Topics } from "../services/Topics.ts"
 
 /** The partitions of all waiting fetches that have no session. Past it, a wide one is answered without its wait. */
-export const PARKED_PARTITIONS_MAX = 250_000
+const PARKED_PARTITIONS_MAX = 250_000
 const NARROW_PARTITIONS_MAX = 16
+/** How much of its quota one Fetch may take. More makes for long waits, and less for more batches that are cut short. */
+const FETCH_SECONDS_MAX = 3
 
 const isWorthWaiting = (interest: Interest, { bytes, results }: Pass, minBytes: number): boolean => {
   const unread = results.filter((result) => "errorCode" in result)
   return bytes < minBytes && unread.length < interest.size && unread.every(isUnknown)
 }
 
-export const fetch = endpoint(
-  Fetch,
-  Effect.gen(function*() {
+const fetchedBytes = ({ responses = [] }: ResponseOf<typeof Fetch>): number => {
+  let bytes = 0
+  for (const { partitions } of responses) {
+    for (const { records } of partitions) {
+      bytes += records instanceof Uint8Array ? records.length : byteLengthOf(records ?? [])
+    }
+  }
+  return bytes
+}
+
+const byteQuota: ByteQuota<typeof Fetch> = {
+  key: "consumer_byte_rate",
+  admit: (request, bytes, route) => {
+    const { body } = request
+    // Its session has not seen this request, so the consumer must start another.
+    if (isOverdrawn(bytes)) {
+      return answered(request, body.sessionEpoch > 0 ? { errorCode: ErrorCode.FetchSessionIdNotFound } : {})
+    }
+    const maxBytes = Math.min(body.maxBytes, FETCH_SECONDS_MAX * bytes.perSecond)
+    return route({ ...request, body: { ...body, maxBytes } })
+  },
+  bytesSent: fetchedBytes
+}
+
+const refuse: Refuse<typeof Fetch> = ({ topics }, errorCode) => ({
+  // An incremental request may list no partition to carry the error.
+  errorCode: topics.length === 0 ? errorCode : 0,
+  responses: topics.map((topic) => ({
+    ...topic,
+    partitions: topic.partitions.map(({ partition }) => ({ partitionIndex: partition, errorCode }))
+  }))
+})
+
+export default define(Fetch, {
+  guard: guardedWithin,
+  refuse,
+  // The error must not wait for the other topics' records.
+  veto: (request, veto) => vetoPlainly(refuse, { ...request, body: { ...request.body, maxWaitMs: 0 } }, veto),
+  byteQuota,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
     const clock = yield* Clock.Clock
-    const { isShared } = yield* Cluster
+    const { traits } = yield* Cluster
     const sessions = new FetchSessions(settings.current["max.incremental.fetch.session.cache.slots"])
     let parkedPartitions = 0
 
@@ -68,7 +115,7 @@ export const fetch = endpoint(
       const reader: Reader = {
         resolve: readable(rights, topics, version >= FETCH_BY_ID_SINCE ? byId : byName),
         isCommittedOnly,
-        isShared
+        traits
       }
       const bytesMax = Math.min(request.maxBytes, settings.current["fetch.max.bytes"])
       const minBytes = Math.min(request.minBytes, Math.max(1, bytesMax))
@@ -99,4 +146,4 @@ export const fetch = endpoint(
     })
     return serve
   })
-)
+})

@@ -1,6 +1,7 @@
-/** FindCoordinator 0-6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
+/** FindCoordinator 0–6, for groups and transactions. A key's coordinator leads its partition of the internal topic. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
 import { makeNodesFor } from "../requests/nodes.ts"
 import { mapping } from "../runtime/Steps.ts"
 import { inTurns } from "../runtime/turns.ts"
@@ -22,9 +23,20 @@ const NO_LEADER = refusal(ErrorCode.CoordinatorNotAvailable)
 
 const notFound = ({ errorCode, errorMessage }: Refusal) => ({ errorCode, errorMessage, nodeId: -1, host: "", port: -1 })
 
-export const findCoordinatorEndpoint = endpoint(
-  FindCoordinator,
-  Effect.gen(function*() {
+export default define(FindCoordinator, {
+  guard: (request, gate) => {
+    const type = request.keyType === KeyType.Transaction ? "TransactionalId" : "Group"
+    const isAllowed = (key: string): boolean => gate.rights.may("Describe", type, key)
+    if (gate.call.version >= KEY_LISTS_SINCE) {
+      return gate.passAllowed(request, "coordinatorKeys", DENIED[type], isAllowed)
+    }
+    return isAllowed(request.key) ? gate.pass(request) : gate.refuse(request, DENIED[type])
+  },
+  refuse: ({ coordinatorKeys }, errorCode) => ({
+    errorCode,
+    coordinators: coordinatorKeys.map((key) => ({ key, errorCode, nodeId: -1, host: "", port: -1 }))
+  }),
+  serve: Effect.gen(function*() {
     const [groups, transactions, nodesFor] = yield* Effect.all([GroupCoordinator, TransactionCoordinator, makeNodesFor])
     const cluster = yield* Cluster
     return ({ coordinatorKeys, key, keyType }, { client, version }) => {
@@ -54,4 +66,4 @@ export const findCoordinatorEndpoint = endpoint(
       )
     }
   })
-)
+})

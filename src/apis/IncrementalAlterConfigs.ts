@@ -1,7 +1,8 @@
-/** IncrementalAlterConfigs 0-1. */
+/** IncrementalAlterConfigs 0–1. */
 import * as Effect from "effect/Effect"
-import { alterEach, invalidRequest, type Resource, resources, valueOf } from "../requests/configs.ts"
-import { endpoint } from "../requests/Call.ts"
+import { alterEach, invalidRequest, onSettings, type Resource, resources, valueOf } from "../requests/configs.ts"
+import { define } from "../requests/Definition.ts"
+import { each } from "../requests/refuse.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
 import { ConfigOperation, IncrementalAlterConfigs } from "../schema/messages/cluster.ts"
 import { splitList } from "../schema/settings/Setting.ts"
@@ -57,10 +58,12 @@ const applyEntries = Effect.fnUntraced(function*(
   return Object.fromEntries(next)
 })
 
-export const incrementalAlterConfigs = endpoint(
-  IncrementalAlterConfigs,
-  Effect.map(
+export default define(IncrementalAlterConfigs, {
+  guard: onSettings("AlterConfigs"),
+  refuse: ({ resources }, errorCode) => ({ responses: each(resources, { errorCode }) }),
+  isAdministrative: true,
+  serve: Effect.map(
     resources,
     (findResource) => (request) => Effect.succeed(parked(alterEach(findResource, request, applyEntries)))
   )
-)
+})

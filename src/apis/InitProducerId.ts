@@ -1,6 +1,7 @@
 /** InitProducerId 0–5, without two-phase commit. With no transactional id, the producer always gets a new id. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
 import { InitProducerId } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
@@ -11,9 +12,21 @@ import { initProducer } from "../transactions/state/init.ts"
 
 const FENCED_SINCE = 4
 
-export const initProducerId = endpoint(
-  InitProducerId,
-  TransactionCoordinator.useSync((coordinator) => {
+export default define(InitProducerId, {
+  guard: (request, gate) => {
+    const { rights } = gate
+    const { transactionalId } = request
+    if (transactionalId !== null) {
+      return rights.may("Write", "TransactionalId", transactionalId)
+        ? gate.pass(request)
+        : gate.refuse(request, DENIED.TransactionalId)
+    }
+    return rights.hasOnSome("Write", "Topic") || rights.may("IdempotentWrite", "Cluster")
+      ? gate.pass(request)
+      : gate.refuse(request, DENIED.Cluster)
+  },
+  refuse: (_, errorCode) => ({ errorCode }),
+  serve: TransactionCoordinator.useSync((coordinator) => {
     const init = Effect.fnUntraced(function*({ transactionalId, ...request }: RequestOf<typeof InitProducerId>) {
       const producerId = yield* coordinator.newProducerId
       return transactionalId === null
@@ -36,4 +49,4 @@ export const initProducerId = endpoint(
       )
     }
   })
-)
+})

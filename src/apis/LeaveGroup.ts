@@ -1,18 +1,20 @@
-/** LeaveGroup 0-5. */
+/** LeaveGroup 0–5. */
 import * as Effect from "effect/Effect"
 import { makeAsk } from "../groups/ask.ts"
 import { MEMBERS_MAX } from "../groups/state/Group.ts"
 import { leaveGroup } from "../groups/state/leave.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onGroup } from "../requests/Guard.ts"
 import { LeaveGroup } from "../schema/messages/groups.ts"
 import type { ResponseOf } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 
 const MEMBER_LISTS_SINCE = 3
 
-export const leaveGroupEndpoint = endpoint(
-  LeaveGroup,
-  Effect.map(makeAsk, (ask) => ({ groupId, memberId, members }, call) => {
+export default define(LeaveGroup, {
+  guard: onGroup("Read"),
+  refuse: (_, errorCode) => ({ errorCode }),
+  serve: Effect.map(makeAsk, (ask) => ({ groupId, memberId, members }, call) => {
     if (groupId === "") return Effect.succeed({ errorCode: ErrorCode.InvalidGroupId })
     if (members.length > MEMBERS_MAX) return Effect.succeed({ errorCode: ErrorCode.InvalidRequest })
     return ask.one(groupId, call, (shard): ResponseOf<typeof LeaveGroup> => {
@@ -26,4 +28,4 @@ export const leaveGroupEndpoint = endpoint(
       }
     }, ({ errorCode }) => ({ errorCode }))
   })
-)
+})

@@ -1,7 +1,8 @@
-/** ListConfigResources 0-1. There are no loggers and no subscriptions to client metrics to list. */
+/** ListConfigResources 0–1. There are no loggers and no subscriptions to client metrics to list. */
 import * as Effect from "effect/Effect"
-import { ResourceType } from "../requests/configs.ts"
-import { endpoint } from "../requests/Call.ts"
+import { ownerOf, type ResourceName, ResourceType } from "../requests/configs.ts"
+import { define } from "../requests/Definition.ts"
+import { amendInTurns, DENIED } from "../requests/Guard.ts"
 import { ListConfigResources } from "../schema/messages/cluster.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { Settings } from "../services/Settings.ts"
@@ -9,9 +10,20 @@ import { Topics } from "../services/Topics.ts"
 
 const EVERY_TYPE: ReadonlyArray<number> = Object.values(ResourceType)
 
-export const listConfigResources = endpoint(
-  ListConfigResources,
-  Effect.gen(function*() {
+export default define(ListConfigResources, {
+  guard: (request, gate) => {
+    const { rights } = gate
+    if (!rights.may("DescribeConfigs", "Cluster")) return gate.refuse(request, DENIED.Cluster)
+    const isSeen = (listed: ResourceName): boolean =>
+      ownerOf(listed) !== "Topic" || gate.sees(listed.resourceName)
+      || rights.has("DescribeConfigs", "Topic", listed.resourceName)
+    return amendInTurns(gate.pass(request), function*(body) {
+      return { ...body, configResources: yield* gate.keeping(body.configResources, isSeen) }
+    })
+  },
+  refuse: (_, errorCode) => ({ errorCode, configResources: [] }),
+  isAdministrative: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
 
@@ -42,4 +54,4 @@ export const listConfigResources = endpoint(
         }
       })
   })
-)
+})

@@ -1,8 +1,9 @@
 /** ListOffsets 1–11. There is no tiered storage, so the lookups that concern it find nothing. */
 import * as Effect from "effect/Effect"
 import { type FindByTime, makeFindByTime, type TimedOffset } from "../log/walkRecords.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
 import { readableEnd } from "../requests/fetch/readPartitions.ts"
+import { onTopics } from "../requests/Guard.ts"
 import {
   confirmLeadership,
   isRefusal,
@@ -11,6 +12,7 @@ import {
   partitionOf,
   topicByName
 } from "../requests/partitions.ts"
+import { eachPartition, type Refuse } from "../requests/refuse.ts"
 import { forEachInTurns, inTurns } from "../runtime/turns.ts"
 import { ListOffsets, READ_COMMITTED } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -77,16 +79,14 @@ const lookUp = Effect.fnUntraced(
 const withEpoch = ({ leader }: Partition) => (found: Found): Found =>
   found === NOTHING ? found : { ...found, leaderEpoch: leader?.epoch ?? -1 }
 
-const unconfirmed = ({ topics }: Request) => ({
-  topics: topics.map(({ name, partitions }) => ({
-    name,
-    partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode: ErrorCode.NotLeaderOrFollower }))
-  }))
+const refuse: Refuse<typeof ListOffsets> = ({ topics }, errorCode) => ({
+  topics: eachPartition(topics, { errorCode, timestamp: -1 })
 })
 
-export const listOffsets = endpoint(
-  ListOffsets,
-  Effect.gen(function*() {
+export default define(ListOffsets, {
+  guard: onTopics("Describe"),
+  refuse,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const cluster = yield* Cluster
     const findByTime = yield* makeFindByTime
@@ -145,9 +145,9 @@ export const listOffsets = endpoint(
     }
 
     return Effect.fnUntraced(function*(request, { version }) {
-      if (!(yield* confirmLeadership(cluster))) return unconfirmed(request)
+      if (!(yield* confirmLeadership(cluster))) return refuse(request, ErrorCode.NotLeaderOrFollower)
       const { all, isRepeated, readToTheEnd } = yield* inTurns(surveying(request))
-      yield* openTogether(all, cluster.isShared)
+      yield* openTogether(all, cluster.traits.opensAtOnceMax)
       yield* commitsOnTheirWay(new Set([...readToTheEnd].flatMap(({ openedLog }) => openedLog ?? [])))
 
       const answer = (name: string, asked: Asked) => {
@@ -170,4 +170,4 @@ export const listOffsets = endpoint(
       return { topics: yield* forEachInTurns(request.topics, answerTopic, 1) }
     })
   })
-)
+})

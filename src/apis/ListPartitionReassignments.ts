@@ -1,9 +1,12 @@
 /** ListPartitionReassignments 0. With one broker no partition is ever moving, but Kafka's topic tool asks. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { onCluster } from "../requests/Guard.ts"
 import { ListPartitionReassignments } from "../schema/messages/topics.ts"
 
-export const listPartitionReassignments = endpoint(
-  ListPartitionReassignments,
-  Effect.succeed(() => Effect.succeed({ topics: [] }))
-)
+export default define(ListPartitionReassignments, {
+  guard: onCluster("Describe"),
+  refuse: (_, errorCode) => ({ errorCode, topics: [] }),
+  isAdministrative: true,
+  serve: Effect.succeed(() => Effect.succeed({ topics: [] }))
+})

@@ -1,8 +1,9 @@
-/** ListTransactions 0-2. */
+/** ListTransactions 0–2. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { askAll, LISTINGS_AT_ONCE_MAX } from "../coordinators/askShards.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { amendInTurns } from "../requests/Guard.ts"
 import { compilePattern, makePacer } from "../requests/patterns.ts"
 import { ListTransactions } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -10,9 +11,18 @@ import { TransactionCoordinator } from "../services/coordinators.ts"
 import { parked } from "../services/Router.ts"
 import { isStateName, listed } from "../transactions/state/TransactionShard.ts"
 
-export const listTransactions = endpoint(
-  ListTransactions,
-  TransactionCoordinator.useSync((coordinator) => {
+export default define(ListTransactions, {
+  guard: (request, gate) =>
+    amendInTurns(gate.pass(request), function*(body) {
+      const transactions = yield* gate.keeping(
+        body.transactions ?? [],
+        ({ transactionalId }) => gate.rights.has("Describe", "TransactionalId", transactionalId)
+      )
+      return { ...body, transactions }
+    }),
+  refuse: (_, errorCode) => ({ errorCode }),
+  isAdministrative: true,
+  serve: TransactionCoordinator.useSync((coordinator) => {
     const turn = Semaphore.makeUnsafe(LISTINGS_AT_ONCE_MAX)
     const list = Effect.fnUntraced(
       function*({ idPattern, olderThanMs, ...request }: RequestOf<typeof ListTransactions>) {
@@ -31,4 +41,4 @@ export const listTransactions = endpoint(
     return (request) =>
       Effect.succeed(parked(Effect.catch(list(request), ({ errorCode }) => Effect.succeed({ errorCode }))))
   })
-)
+})

@@ -1,9 +1,11 @@
 /** Metadata 0–13. Unlike Kafka, it answers with a topic that it has just created, so a first send needs no retry. */
 import * as Effect from "effect/Effect"
-import { type Call, endpoint } from "../requests/Call.ts"
-import { sifting } from "../requests/Guard.ts"
+import type { Call } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { guardedWithin, sifting } from "../requests/Guard.ts"
 import { controllerAmong, leadershipOf, makeNodesFor } from "../requests/nodes.ts"
-import { CHANGE_COST } from "../requests/outcome.ts"
+import { withBody } from "../requests/parking.ts"
+import { CHANGE_COST, each, type Refuse } from "../requests/refuse.ts"
 import { gathering } from "../requests/repeats.ts"
 import { subscribe } from "../runtime/changes.ts"
 import { filtering, mapping } from "../runtime/Steps.ts"
@@ -33,9 +35,25 @@ const withOperations = (topic: Described, rights: Rights): Described =>
     ? topic
     : { ...topic, topicAuthorizedOperations: rights.operationsOn("Topic", topic.name) }
 
-export const metadata = endpoint(
-  Metadata,
-  Effect.gen(function*() {
+const refuse: Refuse<typeof Metadata> = ({ topics }, errorCode) => ({
+  errorCode,
+  brokers: [],
+  topics: each(topics ?? [], { errorCode })
+})
+
+export default define(Metadata, {
+  guard: guardedWithin,
+  refuse,
+  // The client still needs the list of brokers, so the request is served, but creates nothing.
+  veto: (request, { errorCode, isChosen = () => true, route }) => {
+    const spoil = (body: Response): Response => ({
+      ...body,
+      topics: body.topics.map((topic) => isChosen(topic) ? { ...topic, errorCode, partitions: [] } : topic)
+    })
+    const served = route({ ...request, body: { ...request.body, allowAutoTopicCreation: false } })
+    return Effect.map(served, (outcome) => withBody(outcome, spoil))
+  },
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
     const settings = yield* Settings
     const { clusterId } = yield* Catalog
@@ -76,7 +94,7 @@ export const metadata = endpoint(
 
     const createIfMissing = (name: string): Effect.Effect<Described> => {
       if (!isCreatable(name)) return Effect.succeed(byName(name))
-      if (settings.current["default.replication.factor"] > 1 && !cluster.isShared) {
+      if (settings.current["default.replication.factor"] > cluster.traits.replicationFactorMax) {
         return Effect.succeed(byName(name, ErrorCode.InvalidReplicationFactor))
       }
       const creating = topics.create({ name, partitionCount: settings.current["num.partitions"], overrides: {} })
@@ -114,8 +132,7 @@ export const metadata = endpoint(
 
       const ids = new Set(asked.map(({ topicId }) => topicId).filter((topicId) => topicId !== NO_UUID))
       if (call.version < BY_ID_SINCE && (ids.size > 0 || asked.some(({ name }) => name === null))) {
-        const refused = asked.map(({ name, topicId }) => ({ name, topicId, errorCode: ErrorCode.InvalidRequest }))
-        return { brokers: [], topics: refused }
+        return refuse(request, ErrorCode.InvalidRequest)
       }
       // As in Kafka, one id makes the whole request one by id.
       if (ids.size > 0) {
@@ -134,4 +151,4 @@ export const metadata = endpoint(
       return yield* respond(request, call, [...described, ...denied.map((name) => ({ errorCode: DENIED, name }))])
     })
   })
-)
+})

@@ -1,25 +1,31 @@
-/** OffsetCommit 2-10. A commit is acknowledged once it is synced. */
+/** OffsetCommit 2–10. A commit is acknowledged once it is synced. */
 import * as Effect from "effect/Effect"
 import { callerOf, inSlices, isWide, makeAsk } from "../groups/ask.ts"
 import { commitOffsets } from "../groups/state/offsets/commit.ts"
-import { type Call, endpoint } from "../requests/Call.ts"
+import type { Call } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
+import { eachPartition, type Refuse } from "../requests/refuse.ts"
 import { OffsetCommit } from "../schema/messages/groups.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
 
-export const offsetCommitEndpoint = endpoint(
-  OffsetCommit,
-  Effect.map(makeAsk, (ask) => {
+const refuse: Refuse<typeof OffsetCommit> = ({ topics }, errorCode) => ({
+  topics: eachPartition(topics, { errorCode })
+})
+
+export default define(OffsetCommit, {
+  guard: (request, gate) =>
+    gate.rights.may("Read", "Group", request.groupId)
+      ? gate.passTopics(request, "Read")
+      : gate.refuse(request, DENIED.Group),
+  refuse,
+  serve: Effect.map(makeAsk, (ask) => {
     const commit = (request: RequestOf<typeof OffsetCommit>, call: Call) =>
       ask.one(
         request.groupId,
         call,
         (shard) => commitOffsets(shard, request, callerOf(call)),
-        ({ errorCode }) => ({
-          topics: request.topics.map((topic) => ({
-            ...topic,
-            partitions: topic.partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode }))
-          }))
-        })
+        ({ errorCode }) => refuse(request, errorCode)
       )
 
     return (request, call) =>
@@ -31,4 +37,4 @@ export const offsetCommitEndpoint = endpoint(
           )).pipe(Effect.map((topics) => ({ topics })))
         : commit(request, call)
   })
-)
+})

@@ -2,13 +2,23 @@
 import * as Effect from "effect/Effect"
 import { inSlices, makeAsk } from "../groups/ask.ts"
 import { deleteOffsets } from "../groups/state/offsets/stored.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
+import { eachPartition } from "../requests/refuse.ts"
 import { OffsetDelete } from "../schema/messages/groups.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 
-export const offsetDeleteEndpoint = endpoint(
-  OffsetDelete,
-  Effect.map(makeAsk, (ask) => (request, call) =>
+export default define(OffsetDelete, {
+  guard: (request, gate) =>
+    gate.rights.may("Delete", "Group", request.groupId)
+      ? gate.passTopics(request, "Read")
+      : gate.refuse(request, DENIED.Group),
+  refuse: ({ topics }, errorCode) =>
+    errorCode === ErrorCode.TopicAuthorizationFailed
+      ? { errorCode: ErrorCode.None, topics: eachPartition(topics, { errorCode }) }
+      : { errorCode },
+  isAdministrative: true,
+  serve: Effect.map(makeAsk, (ask) => (request, call) =>
     inSlices(request.topics, (topics) =>
       ask.one(
         request.groupId,
@@ -24,4 +34,4 @@ export const offsetDeleteEndpoint = endpoint(
           onSuccess: (topics) => ({ errorCode: ErrorCode.None, topics })
         })
       ))
-)
+})

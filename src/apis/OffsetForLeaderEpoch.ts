@@ -1,7 +1,8 @@
 /** OffsetForLeaderEpoch 2–4. Nothing that a client has seen is ever truncated, so every epoch so far may end where the log does. */
 import * as Effect from "effect/Effect"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
 import { isRefusal, logOf, LOOKUP_COST, partitionOf, topicByName } from "../requests/partitions.ts"
+import { eachPartition } from "../requests/refuse.ts"
 import { forEachInTurns } from "../runtime/turns.ts"
 import { OffsetForLeaderEpoch } from "../schema/messages/records.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -9,9 +10,15 @@ import { Topics } from "../services/Topics.ts"
 
 type AskedTopic = RequestOf<typeof OffsetForLeaderEpoch>["topics"][number]
 
-export const offsetForLeaderEpoch = endpoint(
-  OffsetForLeaderEpoch,
-  Effect.gen(function*() {
+export default define(OffsetForLeaderEpoch, {
+  guard: (request, gate) =>
+    gate.rights.has("ClusterAction", "Cluster")
+      ? gate.pass(request)
+      : gate.passTopics(request, "Describe"),
+  refuse: ({ topics }, errorCode) => ({
+    topics: eachPartition(topics, { errorCode, leaderEpoch: -1 })
+  }),
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
 
     const answerTopic = Effect.fnUntraced(function*({ partitions, topic }: AskedTopic) {
@@ -28,4 +35,4 @@ export const offsetForLeaderEpoch = endpoint(
 
     return (request) => Effect.map(forEachInTurns(request.topics, answerTopic, 1), (answers) => ({ topics: answers }))
   })
-)
+})

@@ -3,11 +3,17 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import { CodecId } from "../compression/Compression.ts"
+import { appendsAtOnce } from "../log/SegmentedLog.ts"
 import { admitBatch, earlyRefusal, type RecordError, sizeRefusal } from "../log/state/admitBatch.ts"
-import { type Answer, type Call, endpoint, type Serve } from "../requests/Call.ts"
+import { type Answer, type Call, mapAnswer, type Serve } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED, type Guard, type Verdict } from "../requests/Guard.ts"
+import { type ByteQuota, isOverdrawn } from "../requests/metered.ts"
+import { answered, type Enveloped } from "../requests/parking.ts"
 import { isRefusal, openTogether, partitionOf, topicById, topicByName } from "../requests/partitions.ts"
 import { hasTransactionalBatch, makeProduceInTransaction } from "../requests/produce/produceInTransaction.ts"
-import { AppendsAtOnce, makeWaitingRoom, type Store } from "../requests/produce/waitingProduce.ts"
+import { makeWaitingRoom, recordBytesOf, type Store, tryAgain } from "../requests/produce/waitingProduce.ts"
+import { type Choice, type Refuse, vetoPlainly } from "../requests/refuse.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
 import { pace, SLICE_COST, spend } from "../runtime/turns.ts"
 import { Produce, PRODUCE_BY_ID_SINCE } from "../schema/messages/records.ts"
@@ -22,6 +28,8 @@ import { parked } from "../services/Router.ts"
 import { type Appended, type Partition, Topics } from "../services/Topics.ts"
 import type { Permit } from "../transactions/ask.ts"
 
+type Request = RequestOf<typeof Produce>
+type TopicData = Request["topicData"][number]
 type Response = ResponseOf<typeof Produce>
 type Result = Response["responses"][number]["partitionResponses"][number]
 
@@ -72,11 +80,15 @@ const requestRefusal = (partition: Partition, inspection: Inspection, acks: numb
 }
 
 /** With no response to carry an error, closing the connection is the only way to tell the producer. */
+const closing = (why: string) => ({ _tag: "Close", reason: `a Produce with acks=0 ${why}` }) as const
+
+const deniedWithoutAcks = () => closing("was denied")
+
 const withoutAcks = ({ responses }: Response): Answer<typeof Produce> => {
   const failed = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode !== undefined)
   return failed === undefined
     ? { _tag: "NoOp" }
-    : { _tag: "Close", reason: `a Produce with acks=0 failed with error code ${failed.errorCode}` }
+    : closing(`failed with error code ${failed.errorCode}`)
 }
 
 const onceCommitted = Effect.fnUntraced(function*(response: Response, uncommitted: ReadonlyArray<Uncommitted>) {
@@ -88,18 +100,80 @@ const onceCommitted = Effect.fnUntraced(function*(response: Response, uncommitte
   return response
 })
 
-export const produce = endpoint(
-  Produce,
-  Effect.gen(function*() {
+const refuseAll = ({ topicData }: Request, why: Omit<Result, "index">): Response => ({
+  responses: topicData.map(({ name, partitionData, topicId }) => ({
+    name,
+    topicId,
+    partitionResponses: partitionData.map(({ index }) => ({ index, ...why }))
+  }))
+})
+
+const refuse: Refuse<typeof Produce> = (request, errorCode) => refuseAll(request, { errorCode })
+
+/** Inspections go by position, so those of a topic that is taken out must go with it. */
+const keptOf = (
+  inspections: ReadonlyArray<Inspection>,
+  { topicData }: Request,
+  keep: (topic: TopicData) => boolean
+) => {
+  const isKept = topicData.flatMap((topic) => topic.partitionData.map(() => keep(topic)))
+  return inspections.filter((_, at) => isKept[at])
+}
+
+const claimsTransaction = ({ partitionData }: TopicData): boolean =>
+  partitionData.some(({ records }) => records !== null && records.length >= HEADER_BYTES && isTransactional(records))
+
+const guard: Guard<typeof Produce> = (request, gate) => {
+  const { acks, topicData, transactionalId } = request
+  const told = (verdict: Verdict<typeof Produce>): Verdict<typeof Produce> =>
+    acks === Acks.None ? Effect.map(verdict, (served) => mapAnswer(served, deniedWithoutAcks)) : verdict
+  const mayTransact = transactionalId === null
+    ? !topicData.some(claimsTransaction)
+    : gate.rights.may("Write", "TransactionalId", transactionalId)
+  if (!mayTransact) return told(gate.refuse(request, DENIED.TransactionalId))
+  const allowed = new Set(topicData.filter((topic) => gate.mayOnTopic("Write", topic)))
+  if (allowed.size === topicData.length) return gate.pass(request)
+
+  const isAllowed = (topic: TopicData): boolean => allowed.has(topic)
+  const call = { ...gate.call, inspections: keptOf(gate.call.inspections, request, isAllowed) }
+  return told(gate.passAllowed(request, "topicData", DENIED.Topic, isAllowed, (rest) => gate.pass(rest, call)))
+}
+
+const withOnly = (request: Enveloped<typeof Produce>, keep: Choice): Enveloped<typeof Produce> => ({
+  ...request,
+  body: { ...request.body, topicData: request.body.topicData.filter(keep) },
+  inspections: keptOf(request.inspections ?? [], request.body, keep)
+})
+
+const byteQuota: ByteQuota<typeof Produce> = {
+  key: "producer_byte_rate",
+  admit: (request, bytes, route) => {
+    if (isOverdrawn(bytes)) {
+      return request.body.acks === Acks.None
+        ? Effect.succeed(closing("was far over its quota"))
+        : answered(request, refuseAll(request.body, tryAgain("Far over producer_byte_rate")))
+    }
+    bytes.charge(recordBytesOf(request.body))
+    return route(request)
+  }
+}
+
+export default define(Produce, {
+  guard,
+  refuse,
+  veto: (request, veto) => {
+    const outcome = vetoPlainly(refuse, request, veto, withOnly)
+    return request.body.acks === Acks.None ? Effect.as(outcome, closing("was refused")) : outcome
+  },
+  byteQuota,
+  // It must first take its batches out of their frame.
+  parksItself: true,
+  serve: Effect.gen(function*() {
     const topics = yield* Topics
-    const { isShared } = yield* Cluster
-    // Until a cluster has committed a batch, it is only in this process.
-    const awaitsCommit = isShared
-      ? (acks: number) => acks !== Acks.None
-      : (acks: number) => acks === Acks.All
+    const { acksOneAwaitsCommit, opensAtOnceMax } = (yield* Cluster).traits
+    const awaitsCommit = (acks: number): boolean => acks === Acks.All || (acks === Acks.Leader && acksOneAwaitsCommit)
     const clock = yield* Clock.Clock
     const work = yield* BatchWork
-    const appendsAtOnce = yield* AppendsAtOnce
     const warn = yield* makeRationedLog
 
     const recode = (partition: Partition, batch: Uint8Array, to: number, { expandedBytes }: Inspection) =>
@@ -195,7 +269,7 @@ export const produce = endpoint(
     const room = yield* makeWaitingRoom(store)
 
     /** Whether the request can be stored straight from its frame, with no wait. */
-    const isReady = ({ topicData }: RequestOf<typeof Produce>, call: Call): boolean => {
+    const isReady = ({ topicData }: Request, call: Call): boolean => {
       if (call.inspections.length > BATCHES_ON_HANDLER_MAX || room.holdsRunOf(call)) return false
       for (const { name, partitionData, topicId } of topicData) {
         const topic = call.version >= PRODUCE_BY_ID_SINCE ? topics.byId.get(topicId) : topics.byName.get(name)
@@ -216,11 +290,11 @@ export const produce = endpoint(
         const topic = call.version >= PRODUCE_BY_ID_SINCE ? topicById(topics, topicId) : topicByName(topics, name)
         return partitionData.map(({ index }) => partitionOf(topic, index))
       })
-      const opening = Effect.suspend(() => openTogether(partitions, isShared))
+      const opening = Effect.suspend(() => openTogether(partitions, opensAtOnceMax))
       return room.enter(request, call, partitions, Effect.as(opening, undefined))
     }
 
     const inTransaction = yield* makeProduceInTransaction(store, plainly, room)
     return (request, call) => hasTransactionalBatch(request) ? inTransaction(request, call) : plainly(request, call)
   })
-)
+})

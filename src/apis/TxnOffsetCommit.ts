@@ -1,9 +1,11 @@
-/** TxnOffsetCommit 0-6. From version 5 it also brings the group into the transaction. */
+/** TxnOffsetCommit 0–6. From version 5 it also brings the group into the transaction. */
 import * as Effect from "effect/Effect"
 import { inSlices } from "../groups/ask.ts"
 import { proposeOffsets } from "../groups/state/offsets/commit.ts"
-import { endpoint } from "../requests/Call.ts"
+import { define } from "../requests/Definition.ts"
+import { DENIED } from "../requests/Guard.ts"
 import { isRefusal } from "../requests/partitions.ts"
+import { eachPartition, type Refuse } from "../requests/refuse.ts"
 import { OFFSETS_TOPIC } from "../schema/internalTopics.ts"
 import { TxnOffsetCommit } from "../schema/messages/transactions.ts"
 import type { RequestOf } from "../schema/wire/Api.ts"
@@ -36,9 +38,21 @@ const codeOf = ({ errorCode }: Refusal, version: number): ErrorCode => {
   }
 }
 
-export const txnOffsetCommit = endpoint(
-  TxnOffsetCommit,
-  Effect.gen(function*() {
+const refuse: Refuse<typeof TxnOffsetCommit> = ({ topics }, errorCode) => ({
+  topics: eachPartition(topics, { errorCode })
+})
+
+export default define(TxnOffsetCommit, {
+  guard: (request, gate) => {
+    const { groupId, transactionalId } = request
+    if (!gate.rights.may("Write", "TransactionalId", transactionalId)) {
+      return gate.refuse(request, DENIED.TransactionalId)
+    }
+    if (!gate.rights.may("Read", "Group", groupId)) return gate.refuse(request, DENIED.Group)
+    return gate.passTopics(request, "Read")
+  },
+  refuse,
+  serve: Effect.gen(function*() {
     const [topics, groups, getPermits] = yield* Effect.all([Topics, GroupCoordinator, makeGetPermits])
 
     const commit = Effect.fnUntraced(function*(request: RequestOf<typeof TxnOffsetCommit>, version: number) {
@@ -58,15 +72,8 @@ export const txnOffsetCommit = endpoint(
     })
 
     return (request, { version }) =>
-      Effect.succeed(parked(Effect.catch(commit(request, version), (why) =>
-        Effect.succeed({
-          topics: request.topics.map((topic) => ({
-            ...topic,
-            partitions: topic.partitions.map(({ partitionIndex }) => ({
-              partitionIndex,
-              errorCode: codeOf(why, version)
-            }))
-          }))
-        }))))
+      Effect.succeed(
+        parked(Effect.catch(commit(request, version), (why) => Effect.succeed(refuse(request, codeOf(why, version)))))
+      )
   })
-)
+})

@@ -1,130 +1,50 @@
-/** How each API in `schema/messages/apis.ts` is answered. */
-import type { Endpoint } from "../requests/Call.ts"
-import type { Cluster } from "../services/Cluster.ts"
-import type { GroupCoordinator, TransactionCoordinator } from "../services/coordinators.ts"
-import type { Settings } from "../services/Settings.ts"
-import type { Topics } from "../services/Topics.ts"
-import { addOffsetsToTxn } from "./AddOffsetsToTxn.ts"
-import { addPartitionsToTxn } from "./AddPartitionsToTxn.ts"
-import { alterClientQuotas } from "./AlterClientQuotas.ts"
-import { alterConfigs } from "./AlterConfigs.ts"
-import { alterUserScramCredentials } from "./AlterUserScramCredentials.ts"
-import { apiVersions } from "./ApiVersions.ts"
-import { consumerGroupDescribeEndpoint } from "./ConsumerGroupDescribe.ts"
-import { consumerGroupHeartbeatEndpoint } from "./ConsumerGroupHeartbeat.ts"
-import { createAcls } from "./CreateAcls.ts"
-import { createPartitions } from "./CreatePartitions.ts"
-import { createTopics } from "./CreateTopics.ts"
-import { deleteAcls } from "./DeleteAcls.ts"
-import { deleteGroupsEndpoint } from "./DeleteGroups.ts"
-import { deleteRecords } from "./DeleteRecords.ts"
-import { deleteTopics } from "./DeleteTopics.ts"
-import { describeAcls } from "./DescribeAcls.ts"
-import { describeClientQuotas } from "./DescribeClientQuotas.ts"
-import { describeCluster } from "./DescribeCluster.ts"
-import { describeConfigs } from "./DescribeConfigs.ts"
-import { describeGroupsEndpoint } from "./DescribeGroups.ts"
-import { describeLogDirs } from "./DescribeLogDirs.ts"
-import { describeProducers } from "./DescribeProducers.ts"
-import { describeTopicPartitions } from "./DescribeTopicPartitions.ts"
-import { describeTransactions } from "./DescribeTransactions.ts"
-import { describeUserScramCredentials } from "./DescribeUserScramCredentials.ts"
-import { endTxn } from "./EndTxn.ts"
-import { fetch } from "./Fetch.ts"
-import { findCoordinatorEndpoint } from "./FindCoordinator.ts"
-import { heartbeatEndpoint } from "./Heartbeat.ts"
-import { incrementalAlterConfigs } from "./IncrementalAlterConfigs.ts"
-import { initProducerId } from "./InitProducerId.ts"
-import { joinGroupEndpoint } from "./JoinGroup.ts"
-import { saslAuthenticate, saslHandshake } from "./lateSasl.ts"
-import { leaveGroupEndpoint } from "./LeaveGroup.ts"
-import { listConfigResources } from "./ListConfigResources.ts"
-import { listGroupsEndpoint } from "./ListGroups.ts"
-import { listOffsets } from "./ListOffsets.ts"
-import { listPartitionReassignments } from "./ListPartitionReassignments.ts"
-import { listTransactions } from "./ListTransactions.ts"
-import { metadata } from "./Metadata.ts"
-import { offsetCommitEndpoint } from "./OffsetCommit.ts"
-import { offsetDeleteEndpoint } from "./OffsetDelete.ts"
-import { offsetFetchEndpoint } from "./OffsetFetch.ts"
-import { offsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
-import { produce } from "./Produce.ts"
-import { syncGroupEndpoint } from "./SyncGroup.ts"
-import { txnOffsetCommit } from "./TxnOffsetCommit.ts"
-import { writeTxnMarkers } from "./WriteTxnMarkers.ts"
-
-// How each API in `schema/messages/access/apis.ts` is answered.
-
-export const accessEndpoints = [describeAcls, createAcls, deleteAcls, describeClientQuotas, alterClientQuotas]
-
-// Serves every API in `adminApis`.
-
-export const adminEndpoints: ReadonlyArray<Endpoint<Settings | Topics>> = [
-  alterConfigs,
-  createPartitions,
-  deleteRecords,
-  describeConfigs,
-  describeLogDirs,
-  describeProducers,
-  describeTopicPartitions,
-  incrementalAlterConfigs,
-  listConfigResources,
-  listPartitionReassignments
-]
-
-// How each API in `schema/messages/authentication/apis.ts` is answered.
-
-export const authenticationEndpoints = [
-  alterUserScramCredentials,
-  describeUserScramCredentials,
-  saslAuthenticate,
-  saslHandshake
-]
-
-// The endpoints of the group coordinator.
-
-export const groupEndpoints: ReadonlyArray<Endpoint<GroupCoordinator | TransactionCoordinator | Cluster | Settings>> = [
-  offsetCommitEndpoint,
-  offsetFetchEndpoint,
-  findCoordinatorEndpoint,
-  joinGroupEndpoint,
-  heartbeatEndpoint,
-  leaveGroupEndpoint,
-  syncGroupEndpoint,
-  describeGroupsEndpoint,
-  listGroupsEndpoint,
-  deleteGroupsEndpoint,
-  offsetDeleteEndpoint,
-  consumerGroupHeartbeatEndpoint,
-  consumerGroupDescribeEndpoint
-]
-
-// How each API in `schema/messages/transactions/apis.ts` is answered.
-
-export const transactionEndpoints = [
-  addOffsetsToTxn,
-  addPartitionsToTxn,
-  describeTransactions,
-  endTxn,
-  listTransactions,
-  txnOffsetCommit,
-  writeTxnMarkers
-]
-
-export const endpoints = [
-  apiVersions,
-  createTopics,
-  deleteTopics,
-  describeCluster,
-  fetch,
-  initProducerId,
-  listOffsets,
-  metadata,
-  offsetForLeaderEpoch,
-  produce,
-  ...groupEndpoints,
-  ...transactionEndpoints,
-  ...adminEndpoints,
-  ...authenticationEndpoints,
-  ...accessEndpoints
-]
+/** Every API's definition. `byKey` holds this list to the messages that are declared, when it is compiled. */
+export { default as AddOffsetsToTxn } from "./AddOffsetsToTxn.ts"
+export { default as AddPartitionsToTxn } from "./AddPartitionsToTxn.ts"
+export { default as AlterClientQuotas } from "./AlterClientQuotas.ts"
+export { default as AlterConfigs } from "./AlterConfigs.ts"
+export { default as AlterUserScramCredentials } from "./AlterUserScramCredentials.ts"
+export { default as ApiVersions } from "./ApiVersions.ts"
+export { default as ConsumerGroupDescribe } from "./ConsumerGroupDescribe.ts"
+export { default as ConsumerGroupHeartbeat } from "./ConsumerGroupHeartbeat.ts"
+export { default as CreateAcls } from "./CreateAcls.ts"
+export { default as CreatePartitions } from "./CreatePartitions.ts"
+export { default as CreateTopics } from "./CreateTopics.ts"
+export { default as DeleteAcls } from "./DeleteAcls.ts"
+export { default as DeleteGroups } from "./DeleteGroups.ts"
+export { default as DeleteRecords } from "./DeleteRecords.ts"
+export { default as DeleteTopics } from "./DeleteTopics.ts"
+export { default as DescribeAcls } from "./DescribeAcls.ts"
+export { default as DescribeClientQuotas } from "./DescribeClientQuotas.ts"
+export { default as DescribeCluster } from "./DescribeCluster.ts"
+export { default as DescribeConfigs } from "./DescribeConfigs.ts"
+export { default as DescribeGroups } from "./DescribeGroups.ts"
+export { default as DescribeLogDirs } from "./DescribeLogDirs.ts"
+export { default as DescribeProducers } from "./DescribeProducers.ts"
+export { default as DescribeTopicPartitions } from "./DescribeTopicPartitions.ts"
+export { default as DescribeTransactions } from "./DescribeTransactions.ts"
+export { default as DescribeUserScramCredentials } from "./DescribeUserScramCredentials.ts"
+export { default as EndTxn } from "./EndTxn.ts"
+export { default as Fetch } from "./Fetch.ts"
+export { default as FindCoordinator } from "./FindCoordinator.ts"
+export { default as Heartbeat } from "./Heartbeat.ts"
+export { default as IncrementalAlterConfigs } from "./IncrementalAlterConfigs.ts"
+export { default as InitProducerId } from "./InitProducerId.ts"
+export { default as JoinGroup } from "./JoinGroup.ts"
+export { default as LeaveGroup } from "./LeaveGroup.ts"
+export { default as ListConfigResources } from "./ListConfigResources.ts"
+export { default as ListGroups } from "./ListGroups.ts"
+export { default as ListOffsets } from "./ListOffsets.ts"
+export { default as ListPartitionReassignments } from "./ListPartitionReassignments.ts"
+export { default as ListTransactions } from "./ListTransactions.ts"
+export { default as Metadata } from "./Metadata.ts"
+export { default as OffsetCommit } from "./OffsetCommit.ts"
+export { default as OffsetDelete } from "./OffsetDelete.ts"
+export { default as OffsetFetch } from "./OffsetFetch.ts"
+export { default as OffsetForLeaderEpoch } from "./OffsetForLeaderEpoch.ts"
+export { default as Produce } from "./Produce.ts"
+export { default as SaslAuthenticate } from "./SaslAuthenticate.ts"
+export { default as SaslHandshake } from "./SaslHandshake.ts"
+export { default as SyncGroup } from "./SyncGroup.ts"
+export { default as TxnOffsetCommit } from "./TxnOffsetCommit.ts"
+export { default as WriteTxnMarkers } from "./WriteTxnMarkers.ts"

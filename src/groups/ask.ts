@@ -1,9 +1,14 @@
-/** How endpoints put a request to the coordinator. It gets its place in line on the Handler, and waits parked. */
+/**
+ * How the APIs of groups put a request to the coordinator, and fit its descriptions to the client's rights. A request
+ * gets its place in line on the Handler, and waits parked.
+ */
 import * as Effect from "effect/Effect"
 import { askEach } from "../coordinators/askShards.ts"
 import type { Call } from "../requests/Call.ts"
-import type { Steps } from "../runtime/Steps.ts"
+import type { Gate } from "../requests/Guard.ts"
+import { mapping, type Steps } from "../runtime/Steps.ts"
 import { inTurns, spend } from "../runtime/turns.ts"
+import type { Api } from "../schema/wire/Api.ts"
 import type { Refusal } from "../schema/wire/ErrorCode.ts"
 import type { Rights } from "../security/state/Rights.ts"
 import { type Decision, GroupCoordinator, type Ticket } from "../services/coordinators.ts"
@@ -22,7 +27,7 @@ export const callerOf = ({ client, clientId, version }: Call): Caller => ({
 const answerOf = <A>(ticket: Ticket<A>, refused: (cause: Refusal) => A): Effect.Effect<A> =>
   Effect.catch(ticket.answer, (cause) => Effect.succeed(refused(cause)))
 
-export interface Ask {
+interface Ask {
   /** For a decision that answers at once. `refused` gives the answer where the coordinator cannot. */
   readonly one: <A>(
     groupId: string,
@@ -60,9 +65,6 @@ export const makeAsk: Effect.Effect<Ask, never, GroupCoordinator> = GroupCoordin
 
   each: (groupIds, decide, refused) => askEach(coordinator, groupIds, decide, refused)
 }))
-
-// A request about very many of one group's offsets is put to the coordinator as several. Each offset has an outcome of its
-// own anyway, and the other groups of its shard are served in between.
 
 /** A topic counts as one more. */
 export const SLICE_OFFSETS_MAX = 2000
@@ -104,7 +106,10 @@ function* slicing<T extends Topic>(topics: ReadonlyArray<T>): Steps<Array<Slice<
   return slices
 }
 
-/** `ask` answers each topic that it is given, in order. */
+/**
+ * Puts a request about very many of one group's offsets as several. Each offset has an outcome of its own anyway, and
+ * the other groups of its shard are served in between. `ask` answers each topic that it is given, in order.
+ */
 export const inSlices = Effect.fnUntraced(function*<T extends Topic, Answered extends Topic, E>(
   topics: ReadonlyArray<T>,
   ask: (slice: ReadonlyArray<T>) => Effect.Effect<ReadonlyArray<Answered>, E>
@@ -130,3 +135,24 @@ export const withOperations = <G extends { readonly errorCode: number; readonly 
   request.includeAuthorizedOperations && group.errorCode === 0
     ? { ...group, authorizedOperations: rights.operationsOn("Group", group.groupId) }
     : group
+
+export type Sees = (topic: string) => boolean
+
+/** Redacts each group. Members mostly read the same topics, so each is asked about once. */
+export const asSeen = <G>(
+  groups: ReadonlyArray<G>,
+  redact: (group: G, sees: Sees) => G,
+  { rights, sees }: Pick<Gate<Api>, "rights" | "sees">
+): Steps<Array<G>> => {
+  const verdicts = new Map<string, boolean>()
+  let cost = 0
+  const seesAgain: Sees = (topic) => {
+    cost += verdicts.has(topic) ? 1 : rights.cost
+    if (!verdicts.has(topic)) verdicts.set(topic, sees(topic))
+    return verdicts.get(topic)!
+  }
+  return mapping(groups, (group) => {
+    cost = 1
+    return redact(group, seesAgain)
+  }, () => cost)
+}

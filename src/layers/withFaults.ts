@@ -1,8 +1,10 @@
-/** Wraps Kafka's Router with the faults that are in force. A delay is parked, so it slows only its own connection. */
+/** What a test puts around Kafka's Router: the faults that are in force, and long polls that also end in real time. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as list from "../apis/list.ts"
+import { byKey } from "../requests/Definition.ts"
 import { hurryOf, type KafkaReply, mapReply, type Outcome, replyOf, type Route } from "../requests/parking.ts"
-import { apiNameOf, nameOf, refuse, refuseTopics, topicsOf } from "../requests/refuse.ts"
+import { apiNameOf, nameOf, type TopicRef, topicsOf, vetoed } from "../requests/refuse.ts"
 import type { CheckedFault } from "../schema/embedding/inputs.ts"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
 import { Fetch } from "../schema/messages/records.ts"
@@ -19,12 +21,14 @@ const DROPPED = { _tag: "Close", reason: "an injected fault dropped it" } as con
 const delayed = (outcome: Outcome, delayMs: number): Outcome =>
   parked(Effect.tap(replyOf(outcome), Effect.sleep(delayMs)), hurryOf(outcome))
 
+/** A delay is parked, so it slows only its own connection. */
 export const withFaults = (faults: FaultBook): Layer.Layer<Router, never, Router | Topics> =>
   Layer.effect(
     Router,
     Effect.gen(function*() {
       const inner = (yield* Router) as Routes<KafkaRequest, KafkaResponse>
       const topics = yield* Topics
+      const definitions = byKey(list)
       /** Their drop may be parked, and requests that came behind it must not be carried out meanwhile. */
       const dropped = new WeakSet<Client>()
 
@@ -42,9 +46,8 @@ export const withFaults = (faults: FaultBook): Layer.Layer<Router, never, Router
         if (drop === "before") return Effect.succeed(DROPPED)
         if (drop === "after") return Effect.map(route(request), (outcome) => mapReply(outcome, () => DROPPED))
         if (error === undefined) return route(request)
-        return topic === undefined
-          ? refuse(request, codeOf(error), route)
-          : refuseTopics(request, codeOf(error), (ref) => nameOf(topics, ref) === topic, route)
+        const chosen = topic === undefined ? {} : { isChosen: (ref: TopicRef) => nameOf(topics, ref) === topic }
+        return vetoed(definitions[request.apiKey], request, { errorCode: codeOf(error), route, ...chosen })
       }
 
       const routes: Routes<KafkaRequest, KafkaResponse> = {
@@ -62,15 +65,16 @@ export const withFaults = (faults: FaultBook): Layer.Layer<Router, never, Router
     })
   )
 
-// A real client gives up on a Fetch that outlasts its own wait, and sends no heartbeat meanwhile. So in a test a long
-// poll ends when either clock says so: the broker's, or the real one.
-
-export interface LongPolls {
+interface LongPolls {
   readonly layer: Layer.Layer<Router, never, Router | Settings>
   /** Answers those that wait now, so that what happens next is met by a new request. */
   readonly endAll: Effect.Effect<void>
 }
 
+/**
+ * A real client gives up on a Fetch that outlasts its own wait, and sends no heartbeat meanwhile. So in a test a long
+ * poll ends when either clock says so: the broker's, or the real one.
+ */
 export const makeLongPolls = (): LongPolls => {
   const waiting = new Set<Parked<KafkaReply>>()
 

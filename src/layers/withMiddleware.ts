@@ -1,10 +1,13 @@
+/** Wraps Kafka's Router with a host's middleware, which sees each request and may refuse it. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
+import * as list from "../apis/list.ts"
+import { byKey } from "../requests/Definition.ts"
 import { hurryOf, type KafkaReply, type Outcome, replyOf, type Route } from "../requests/parking.ts"
-import { apiNameOf, refuse, topicsOf } from "../requests/refuse.ts"
+import { apiNameOf, topicsOf, vetoed } from "../requests/refuse.ts"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
 import { codeOf } from "../schema/wire/ErrorCode.ts"
 import type { Middleware, Request } from "../services/Middleware.ts"
@@ -18,6 +21,7 @@ export const withMiddleware = <R>(middleware: Middleware<R>): Layer.Layer<Router
     Effect.gen(function*() {
       const inner = (yield* Router) as Routes<KafkaRequest, KafkaResponse>
       const [topics, context, lifetime] = yield* Effect.all([Topics, Effect.context<R>(), Effect.scope])
+      const definitions = byKey(list)
 
       const routes: Routes<KafkaRequest, KafkaResponse> = {
         route: Effect.fnUntraced(function*(request, client, scope) {
@@ -34,7 +38,7 @@ export const withMiddleware = <R>(middleware: Middleware<R>): Layer.Layer<Router
             clientId: request.clientId,
             remoteAddress: client.remoteAddress,
             topics: topicsOf(topics, request),
-            refuse: (error) => settle(refuse(request, codeOf(error), route))
+            refuse: (error) => settle(vetoed(definitions[request.apiKey], request, { errorCode: codeOf(error), route }))
           }
           // Not in the request's Scope: a write whose producer has already hung up must still be made.
           const fiber = yield* Effect.suspend(() => middleware(described, settle(route(request)))).pipe(

@@ -1,4 +1,4 @@
-/** The shape of each file in this folder: an API, and how to answer it. */
+/** What an API is given with a request, and what it may answer: a body, nothing, or work that is parked. */
 import * as Effect from "effect/Effect"
 import { isTagged } from "effect/Predicate"
 import type * as Scope from "effect/Scope"
@@ -12,7 +12,7 @@ export interface Call {
   readonly version: number
   readonly clientId: string
   readonly client: Client
-  /** Most endpoints need not look: their guard has. */
+  /** Most APIs need not look as they serve: their guard has. */
   readonly rights: Rights
   /** What the Processor found in each batch of a Produce request, in the request's order. */
   readonly inspections: ReadonlyArray<Inspection>
@@ -37,15 +37,3 @@ export const mapAnswer = <A extends Api, B>(served: Served<A>, change: (answer: 
   const { answer, hurry } = served as Parked<Answer<A>>
   return parked(Effect.map(answer, change), hurry)
 }
-
-export interface Endpoint<R> {
-  readonly api: Api
-  /** Takes the services that it needs, once. */
-  readonly make: Effect.Effect<Serve<Api>, never, R>
-}
-
-export const endpoint = <A extends Api, R>(api: A, make: Effect.Effect<Serve<A>, never, R>): Endpoint<R> => ({
-  api,
-  // The router gives an endpoint only what its own API decoded.
-  make: Effect.map(make, (serve) => serve as Serve<Api>)
-})

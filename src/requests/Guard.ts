@@ -1,5 +1,5 @@
 /**
- * A guard says what an API authorises. It stands before the endpoint: it refuses the request or a part of it, hands on
+ * A guard says what an API authorises. It stands before `serve`: it refuses the request or a part of it, hands on
  * the rest, and keeps out of the response what the client may not see. Requests with unrestricted rights pass it by.
  */
 import * as Effect from "effect/Effect"
@@ -16,10 +16,9 @@ import type { Rights } from "../security/state/Rights.ts"
 import { type Parked, parked } from "../services/Router.ts"
 import type { Topics } from "../services/Topics.ts"
 import { type Answer, type Call, isBody, mapAnswer, type Serve, type Served } from "./Call.ts"
-import { errorAnswer, joined } from "./errorAnswers.ts"
-import type { TopicRef } from "./refuse.ts"
+import { joined, type Refuse, type TopicRef } from "./refuse.ts"
 
-export interface Sifted<A> {
+interface Sifted<A> {
   readonly allowed: ReadonlyArray<A>
   readonly denied: ReadonlyArray<A>
 }
@@ -33,39 +32,14 @@ export function* sifting<A>(items: Iterable<A>, isAllowed: (item: A) => boolean,
   return sifted
 }
 
-// A client is told only that it may not. The log says which ACL it lacks.
-
-const NAME_LENGTH_MAX = 256
-
-const report = (warn: Warn, apiKey: number, { client, rights: { denial } }: Call): Effect.Effect<void> => {
-  if (denial === undefined) return Effect.void
-  const { principal, remoteAddress } = client
-  const resource = `${denial.type} ${JSON.stringify(denial.name.slice(0, NAME_LENGTH_MAX))}`
-  return Effect.annotateLogs(
-    warn(`Denied ${principal} at ${remoteAddress} ${denial.operation} on ${resource}, in ${servedApi(apiKey).name}`),
-    { event: "access_denied", principal }
-  )
-}
-
-type LogDenial = (apiKey: number, call: Call) => (served: Served<Api>) => Effect.Effect<Served<Api>>
-
-/** Parked work may be denied later, as a Fetch is. */
-export const makeDenialLog: Effect.Effect<LogDenial> = Effect.map(
-  makeRationedLog,
-  (warn) => (apiKey, call) => (served) => {
-    if (call.rights.denial !== undefined || !isTagged(served, "Parked")) {
-      return Effect.as(report(warn, apiKey, call), served)
-    }
-    const { answer, hurry } = served as Parked<Answer<Api>>
-    return Effect.succeed(parked(Effect.tap(answer, () => report(warn, apiKey, call)), hurry))
-  }
-)
-
 /** The names of a request's lists. */
-type ListIn<R> = { [Name in keyof R]: R[Name] extends ReadonlyArray<unknown> ? Name : never }[keyof R]
+export type ListIn<R> = { [Name in keyof R]: R[Name] extends ReadonlyArray<unknown> ? Name : never }[keyof R]
 type ItemOf<List> = List extends ReadonlyArray<infer Item> ? Item : never
+type WithTopics = { readonly topics: ReadonlyArray<TopicRef> }
 
 export type Verdict<A extends Api> = Effect.Effect<Served<A>>
+
+export type Guard<A extends Api> = (request: RequestOf<A>, gate: Gate<A>) => Verdict<A>
 
 export const DENIED = {
   Topic: ErrorCode.TopicAuthorizationFailed,
@@ -99,14 +73,14 @@ const adding = <Body extends object>(refused: object) => (served: Body): Body =>
 export class Gate<A extends Api> {
   readonly rights: Rights
   readonly call: Call
-  readonly #api: A
+  readonly #refuse: Refuse<A>
   readonly #serve: Serve<A>
   readonly #topics: Topics["Service"]
 
-  constructor(api: A, serve: Serve<A>, topics: Topics["Service"], call: Call) {
+  constructor(refuse: Refuse<A>, serve: Serve<A>, topics: Topics["Service"], call: Call) {
     this.rights = call.rights
     this.call = call
-    this.#api = api
+    this.#refuse = refuse
     this.#serve = serve
     this.#topics = topics
   }
@@ -120,7 +94,7 @@ export class Gate<A extends Api> {
     return this.#topics.byName.has(name)
   }
 
-  /** An id that no topic has gives nothing away, and is left to the endpoint. */
+  /** An id that no topic has gives nothing away, and is left to `serve`. */
   mayOnTopic(operation: Operation, ref: TopicRef): boolean {
     const name = this.nameOf(ref)
     return name === undefined || this.rights.may(operation, "Topic", name)
@@ -143,12 +117,8 @@ export class Gate<A extends Api> {
     return this.#serve(request, call)
   }
 
-  refusal(request: RequestOf<A>, errorCode: ErrorCode): ResponseOf<A> {
-    return errorAnswer(this.#api.key, request, errorCode) as ResponseOf<A>
-  }
-
   refuse(request: RequestOf<A>, errorCode: ErrorCode): Verdict<A> {
-    return Effect.succeed(this.refusal(request, errorCode))
+    return Effect.succeed(this.#refuse(request, errorCode))
   }
 
   /** Serves the allowed items of one of the request's lists, and answers the others with `errorCode`. */
@@ -162,34 +132,63 @@ export class Gate<A extends Api> {
     const items = request[list] as ReadonlyArray<ItemOf<RequestOf<A>[Name]>>
     return Effect.flatMap(this.sift(items, isAllowed), ({ allowed, denied }) => {
       if (denied.length === 0) return next(request)
-      const refused = this.refusal({ ...request, [list]: denied }, errorCode)
+      const refused = this.#refuse({ ...request, [list]: denied }, errorCode)
       return allowed.length === 0
         ? Effect.succeed(refused)
         : amend(next({ ...request, [list]: allowed }), adding(refused))
     })
   }
-}
 
-export interface Guard {
-  readonly api: Api
-  readonly check: (request: RequestOf<Api>, gate: Gate<Api>) => Verdict<Api>
+  /** Serves those of the request's `topics` on which the client has a right. */
+  passTopics(request: RequestOf<A> & WithTopics, operation: Operation): Verdict<A> {
+    const list = "topics" as ListIn<RequestOf<A>>
+    return this.passAllowed(request, list, DENIED.Topic, (topic) => this.mayOnTopic(operation, topic as TopicRef))
+  }
 }
-
-export const guard = <A extends Api>(api: A, check: (request: RequestOf<A>, gate: Gate<A>) => Verdict<A>): Guard => ({
-  api,
-  // The router gives a guard only what its own API decoded.
-  check: check as never
-})
 
 /** Needs no rights. */
-export const open = (api: Api): Guard => guard(api, (request, gate) => gate.pass(request))
+export const open = <A extends Api>(request: RequestOf<A>, gate: Gate<A>): Verdict<A> => gate.pass(request)
 
-/** Its endpoint looks at `call.rights` itself, since it finds out only as it goes which resources are concerned. */
-export const guardedWithin: (api: Api) => Guard = open
+/** Its `serve` looks at `call.rights` itself, since it finds out only as it goes which resources are concerned. */
+export const guardedWithin = open
 
 /** Needs one right on the cluster. */
-export const onCluster = (api: Api, operation: Operation): Guard =>
-  guard(
-    api,
-    (request, gate) => gate.rights.may(operation, "Cluster") ? gate.pass(request) : gate.refuse(request, DENIED.Cluster)
+export const onCluster = (operation: Operation) => <A extends Api>(request: RequestOf<A>, gate: Gate<A>): Verdict<A> =>
+  gate.rights.may(operation, "Cluster") ? gate.pass(request) : gate.refuse(request, DENIED.Cluster)
+
+/** Needs one right on the request's group. */
+export const onGroup =
+  (operation: Operation) =>
+  <A extends Api>(request: RequestOf<A> & { readonly groupId: string }, gate: Gate<A>): Verdict<A> =>
+    gate.rights.may(operation, "Group", request.groupId) ? gate.pass(request) : gate.refuse(request, DENIED.Group)
+
+/** Needs one right on each of the request's topics. */
+export const onTopics =
+  (operation: Operation) => <A extends Api>(request: RequestOf<A> & WithTopics, gate: Gate<A>): Verdict<A> =>
+    gate.passTopics(request, operation)
+
+const NAME_LENGTH_MAX = 256
+
+const report = (warn: Warn, apiKey: number, { client, rights: { denial } }: Call): Effect.Effect<void> => {
+  if (denial === undefined) return Effect.void
+  const { principal, remoteAddress } = client
+  const resource = `${denial.type} ${JSON.stringify(denial.name.slice(0, NAME_LENGTH_MAX))}`
+  return Effect.annotateLogs(
+    warn(`Denied ${principal} at ${remoteAddress} ${denial.operation} on ${resource}, in ${servedApi(apiKey).name}`),
+    { event: "access_denied", principal }
   )
+}
+
+type LogDenial = (apiKey: number, call: Call) => (served: Served<Api>) => Effect.Effect<Served<Api>>
+
+/** A client is told only that it may not, so the log says which ACL it lacks. Parked work may be denied later. */
+export const makeDenialLog: Effect.Effect<LogDenial> = Effect.map(
+  makeRationedLog,
+  (warn) => (apiKey, call) => (served) => {
+    if (call.rights.denial !== undefined || !isTagged(served, "Parked")) {
+      return Effect.as(report(warn, apiKey, call), served)
+    }
+    const { answer, hurry } = served as Parked<Answer<Api>>
+    return Effect.succeed(parked(Effect.tap(answer, () => report(warn, apiKey, call)), hurry))
+  }
+)

@@ -1,29 +1,40 @@
-/** Settings as DescribeConfigs reports them: each with its value, its source, and the values that it outranks. */
+/**
+ * What the APIs about settings share. A setting is described by its value, its source and the values that it outranks.
+ * Topics, brokers and groups are each a `Resource`, which is described, altered and guarded in one way.
+ */
 import * as Effect from "effect/Effect"
 import { isEmptyRecord } from "effect/Record"
 import { ID_LENGTH_MAX } from "../groups/state/Group.ts"
 import { inTurns, pace } from "../runtime/turns.ts"
 import type { Overrides } from "../schema/CatalogChange.ts"
-import type { alterConfigsResponse } from "../schema/messages/cluster.ts"
+import type {
+  AlterConfigs,
+  alterConfigsResponse,
+  DescribeConfigs,
+  IncrementalAlterConfigs
+} from "../schema/messages/cluster.ts"
 import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { brokerTable, isBrokerKey, isDynamicKey, SPELLINGS } from "../schema/settings/brokerTable.ts"
 import { groupTable } from "../schema/settings/GroupSettings.ts"
 import { shownValue } from "../schema/settings/review.ts"
 import { canonicalText, LONG_MAX, type Setting, type Table, type ValueType } from "../schema/settings/Setting.ts"
 import { topicTable } from "../schema/settings/TopicSettings.ts"
+import type { RequestOf } from "../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import type { Encodable } from "../schema/wire/Field.ts"
+import type { Rights } from "../security/state/Rights.ts"
 import { type Reach, Settings } from "../services/Settings.ts"
 import { type ChangeOptions, type LiveTopic, Topics } from "../services/Topics.ts"
-import { CHANGE_COST, outcomeOf } from "./outcome.ts"
+import { DENIED, type Gate, type ListIn, type Verdict } from "./Guard.ts"
 import { findTopic } from "./partitions.ts"
+import { CHANGE_COST, outcomeOf } from "./refuse.ts"
 import { repeatsAmong } from "./repeats.ts"
 
 export const Source = { Topic: 1, Broker: 2, Cluster: 3, Given: 4, Default: 5, Group: 8 } as const
 
 const TYPE_CODE: Record<ValueType, number> = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7, password: 9 }
 
-export interface Synonym {
+interface Synonym {
   readonly name: string
   readonly value: string | null
   readonly source: number
@@ -102,21 +113,21 @@ export const describeTopicSettings = (
     : inherited.map((each) => each.name in overrides ? describeForTopic(settings, each.name, overrides) : each)
 }
 
-export const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
+const describeBrokerSettings = (settings: Settings["Service"]): ReadonlyArray<Description> =>
   Object.keys(brokerTable).filter(isBrokerKey).map((name) => ({
     ...describe(name, brokerTable[name], synonymsOf(settings, name), null),
     readOnly: !isDynamicKey(name)
   }))
 
 /** Only the defaults that have been set for every broker. */
-export const describeClusterSettings = (settings: Settings["Service"]): ReadonlyArray<Description> => {
+const describeClusterSettings = (settings: Settings["Service"]): ReadonlyArray<Description> => {
   const overrides = settings.overrides("cluster")
   return Object.keys(overrides).filter(isBrokerKey).map((name) =>
     describe(name, brokerTable[name], own(name, brokerTable[name], overrides, Source.Cluster), null)
   )
 }
 
-export const describeGroupSettings = (
+const describeGroupSettings = (
   settings: Settings["Service"],
   overrides: Overrides
 ): ReadonlyArray<Description> =>
@@ -125,8 +136,6 @@ export const describeGroupSettings = (
     const inherited = isBrokerKey(inherits) ? synonymsOf(settings, inherits) : []
     return describe(name, declared, [...own(name, declared, overrides, Source.Group), ...inherited], null)
   })
-
-// The things that have settings, behind one face for the APIs that describe and alter them.
 
 export const ResourceType = { Topic: 2, Broker: 4, BrokerLogger: 8, ClientMetrics: 16, Group: 32 } as const
 
@@ -147,7 +156,7 @@ export interface Resource {
   ) => Effect.Effect<void, Refusal>
 }
 
-export type FindResource = (name: ResourceName) => Effect.Effect<Resource, Refusal>
+type FindResource = (name: ResourceName) => Effect.Effect<Resource, Refusal>
 
 export const invalidRequest = (message: string): Effect.Effect<never, Refusal> =>
   Effect.fail(refusal(ErrorCode.InvalidRequest, message))
@@ -204,8 +213,6 @@ export const resources: Effect.Effect<FindResource, never, Settings | Topics> = 
   }
 })
 
-// What AlterConfigs and IncrementalAlterConfigs share: each resource changes as a whole or not at all.
-
 export interface Entry {
   readonly name: string
   readonly value: string | null
@@ -219,6 +226,7 @@ interface Alterations<E extends Entry> {
 export const valueOf = ({ name, value }: Entry): Effect.Effect<string, Refusal> =>
   value === null ? invalidRequest(`Null value not supported for : ${name}`) : Effect.succeed(value)
 
+/** Each resource changes as a whole or not at all. */
 export const alterEach = Effect.fnUntraced(function*<E extends Entry>(
   findResource: FindResource,
   { resources, validateOnly }: Alterations<E>,
@@ -244,3 +252,30 @@ export const alterEach = Effect.fnUntraced(function*<E extends Entry>(
   }
   return { responses }
 })
+
+type Owner = "Topic" | "Group" | "Cluster"
+
+export const ownerOf = ({ resourceType }: ResourceName): Owner => {
+  if (resourceType === ResourceType.Topic) return "Topic"
+  return resourceType === ResourceType.Group ? "Group" : "Cluster"
+}
+
+const mayOnSettings = (rights: Rights, operation: "DescribeConfigs" | "AlterConfigs", asked: ResourceName): boolean => {
+  const owner = ownerOf(asked)
+  return owner === "Cluster" ? rights.may(operation, owner) : rights.may(operation, owner, asked.resourceName)
+}
+
+type SettingsApi = typeof DescribeConfigs | typeof AlterConfigs | typeof IncrementalAlterConfigs
+
+/** Each type of resource is denied with a code of its own, so the request goes through a sieve for each. */
+export const onSettings =
+  (operation: "DescribeConfigs" | "AlterConfigs") =>
+  <A extends SettingsApi>(request: RequestOf<A>, gate: Gate<A>): Verdict<A> => {
+    type Step = (rest: RequestOf<A>) => Verdict<A>
+    const list = "resources" as ListIn<RequestOf<A>>
+    const passes = (owner: Owner, asked: ResourceName): boolean =>
+      ownerOf(asked) !== owner || mayOnSettings(gate.rights, operation, asked)
+    const sieve = (owner: Owner, next?: Step): Step => (rest) =>
+      gate.passAllowed(rest, list, DENIED[owner], (asked) => passes(owner, asked as ResourceName), next)
+    return sieve("Topic", sieve("Group", sieve("Cluster")))(request)
+  }

@@ -29,7 +29,7 @@ const FIELD_BYTES_PER_CREDIT = 2048
 const EXPANDED_BYTES_PER_CREDIT = 1024 * 1024
 
 /** Once they are read, fields take many times their bytes. */
-export const WIDE_BYTES_MAX = 32 * 1024 * 1024
+const WIDE_BYTES_MAX = 32 * 1024 * 1024
 
 const batchesOf = ({ apiKey, body }: KafkaRequest): Array<Uint8Array | null> => {
   const batches: Array<Uint8Array | null> = []

@@ -7,13 +7,13 @@ import type { Client } from "../services/Router.ts"
 import { Settings } from "../services/Settings.ts"
 import type { Partition } from "../services/Topics.ts"
 
-export interface Node {
+interface Node {
   readonly nodeId: number
   readonly host: string
   readonly port: number
 }
 
-export interface Leadership {
+interface Leadership {
   readonly partitionIndex: number
   readonly errorCode?: ErrorCode
   readonly leaderId: number
@@ -32,7 +32,6 @@ export const makeNodesFor: Effect.Effect<(client: Client) => ReadonlyArray<Node>
       // What `advertised.listeners` leaves open is the address that the client reached, unless a certificate needs a name.
       const host = listener?.tls === undefined || isEveryInterface(listener.host) ? client.localAddress : listener.host
       const self = { nodeId: cluster.nodeId, host: own?.host || host, port: own?.port || client.localPort }
-      if (!cluster.isShared) return [self]
       const nodes = cluster.listed.flatMap(({ listeners, nodeId }) =>
         listeners.filter(({ name }) => name === client.listener).map(({ host, port }) => ({ nodeId, host, port }))
       )

@@ -1,9 +1,13 @@
-/** No request holds a Handler while it waits, whatever it waits for. So an endpoint may simply wait, or give way. */
+/**
+ * No request holds a Handler while it waits, whatever it waits for, so an API may simply wait, or give way. A route
+ * therefore ends in a reply or in parked work that yields one, and what wraps a route treats both alike.
+ */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { isTagged } from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import type { KafkaRequest, KafkaResponse } from "../schema/messages/envelope.ts"
+import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
 import { type Parked, parked, type Reply } from "../services/Router.ts"
 
 /** Parks work that is under way. What it then parks itself can still be hurried. */
@@ -35,7 +39,8 @@ export const parkingIfItWaits = <A>(
     return fiber.pollUnsafe() ?? Effect.succeed(parkFiber(Fiber.runIn(fiber, scope)))
   })
 
-// A route ends in a reply, or in parked work that yields one. These treat both alike.
+/** A request with its header, as a Router gets it. */
+export type Enveloped<A extends Api> = KafkaRequest & { readonly body: RequestOf<A> }
 
 export type KafkaReply = Reply<KafkaResponse>
 export type Outcome = KafkaReply | Parked<KafkaReply>
@@ -49,3 +54,18 @@ export const hurryOf = (outcome: Outcome): (() => void) | undefined =>
 
 export const mapReply = (outcome: Outcome, change: (reply: KafkaReply) => KafkaReply): Outcome =>
   outcome._tag === "Parked" ? parked(Effect.map(outcome.answer, change), outcome.hurry) : change(outcome)
+
+export const withBody = <Body>(outcome: Outcome, change: (body: Body) => Body): Outcome =>
+  mapReply(
+    outcome,
+    (reply) =>
+      reply._tag === "Send"
+        ? { _tag: "Send", response: { ...reply.response, body: change(reply.response.body as Body) } }
+        : reply
+  )
+
+/** Answers a request without routing it. */
+export const answered = <A extends Api>(
+  { apiKey, correlationId, version }: Enveloped<A>,
+  body: ResponseOf<A>
+): Effect.Effect<Outcome> => Effect.succeed({ _tag: "Send", response: { apiKey, version, correlationId, body } })

@@ -1,4 +1,4 @@
-/** From a request's way of naming a partition to the partition, or to the error code that Kafka gives. */
+/** From a request's way of naming a partition to the partition and its open log, or to the error code that Kafka gives. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { spend } from "../runtime/turns.ts"
@@ -35,14 +35,7 @@ export const partitionOf = (
   return refusal(leaderEpoch < epoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch)
 }
 
-// Opens the logs that a request needs, a few in each turn.
-
-/**
- * In a cluster, replays that are under way together share their statements, their downloads and their timeouts. On a
- * disk they would only stand before other clients' own.
- */
-const OPENED_AT_ONCE_MAX = { alone: 8, shared: 256 }
-
+/** To open a log, in the units of `Steps`. */
 export const OPEN_COST = 200
 
 const openEach = Effect.fnUntraced(function*(partitions: ReadonlySet<Partition>, atOnceMax: number) {
@@ -57,23 +50,21 @@ const openEach = Effect.fnUntraced(function*(partitions: ReadonlySet<Partition>,
   yield* slots.take(atOnceMax)
 })
 
-/** A failure is left for the use of the partition to find, and so is the opening of a single one. */
+/** Opens a few logs in each turn. A failure is left for the use of the partition to find, and so is a single log. */
 export const openTogether = (
   partitions: ReadonlyArray<Partition | Refusal>,
-  isShared: boolean
+  atOnceMax: number
 ): Effect.Effect<void> => {
   const closed = new Set(
     partitions.filter((each): each is Partition => !isRefusal(each) && each.openedLedger === undefined)
   )
   if (closed.size < 2) return closed.size === 0 ? Effect.void : spend(OPEN_COST)
-  return openEach(closed, isShared ? OPENED_AT_ONCE_MAX.shared : OPENED_AT_ONCE_MAX.alone)
+  return openEach(closed, atOnceMax)
 }
 
 /** For a request that needs no producers' state, and so no replay. */
 export const logOf = (partition: Partition): Partition["log"] =>
   partition.openedLog === undefined ? Effect.andThen(spend(OPEN_COST), partition.log) : partition.log
-
-// Finds the topics and partitions that a request names.
 
 /** To find a partition and answer for it, in the units of `Steps`. */
 export const LOOKUP_COST = 5

@@ -7,11 +7,11 @@ import { SLICE_COST, spend } from "../runtime/turns.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 
 export const PATTERN_LENGTH_MAX = 8192
-export const PATTERN_INSTRUCTIONS_MAX = 10_000
+const PATTERN_INSTRUCTIONS_MAX = 10_000
 /** Instructions times characters, in one slice. */
 const SLICE_STEPS = 100_000
 
-export interface Pattern {
+interface Pattern {
   readonly instructions: number
   readonly matchesWhole: (text: string) => boolean
 }

@@ -1,15 +1,68 @@
-/** Answers a request with an error code, without doing what it asks: for all of it, or for one of its topics. */
+/**
+ * What APIs share in saying "no". The protocol has no common way: each response has its own places for an error code,
+ * so each definition words its own refusal, and these are the pieces.
+ */
 import * as Effect from "effect/Effect"
 import { type KafkaRequest, servedApi } from "../schema/messages/envelope.ts"
-import { OffsetFetch } from "../schema/messages/groups.ts"
-import { Fetch, Produce } from "../schema/messages/records.ts"
-import { Metadata } from "../schema/messages/topics.ts"
-import type { RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import type { Api, RequestOf, ResponseOf } from "../schema/wire/Api.ts"
+import { ErrorCode, type Refusal } from "../schema/wire/ErrorCode.ts"
 import type { Topics } from "../services/Topics.ts"
-import { errorAnswer, joined } from "./errorAnswers.ts"
-import { mapReply, type Outcome, type Route } from "./parking.ts"
+import type { Definition } from "./Definition.ts"
+import { answered, type Enveloped, type Outcome, type Route, withBody } from "./parking.ts"
 
-// What faults and middleware tell requests apart by.
+/** Puts the code where a client of any version will find it. It may be given a request with only the denied items. */
+export type Refuse<A extends Api> = (request: RequestOf<A>, errorCode: number) => ResponseOf<A>
+
+/**
+ * Echoes what a request listed, beside the error. Fields that the response lacks are not encoded, but one that it has
+ * under the same name and with another meaning must be among `fields`.
+ */
+export const each = <A, const B>(listed: ReadonlyArray<A>, fields: B): Array<A & B> =>
+  listed.map((item) => ({ ...item, ...fields }))
+
+export const eachPartition = <P, T extends { readonly partitions: ReadonlyArray<P> }, const B>(
+  topics: ReadonlyArray<T & { readonly partitions: ReadonlyArray<P> }>,
+  fields: B
+): Array<Omit<T, "partitions"> & { partitions: Array<P & B> }> =>
+  topics.map((topic) => ({ ...topic as Omit<T, "partitions">, partitions: each(topic.partitions, fields) }))
+
+/** For topics that list their partitions as bare numbers. */
+export const eachIndex = <T extends { readonly partitionIndexes: ReadonlyArray<number> }, const B>(
+  topics: ReadonlyArray<T> | null,
+  fields: B
+): Array<T & { partitions: Array<{ partitionIndex: number } & B> }> =>
+  (topics ?? []).map((topic) => ({
+    ...topic,
+    partitions: topic.partitionIndexes.map((partitionIndex) => ({ partitionIndex, ...fields }))
+  }))
+
+/** As `eachIndex`, where the numbers are called `partitions`. */
+export const eachNumbered = (
+  topics: ReadonlyArray<{ readonly name: string; readonly partitions: ReadonlyArray<number> }>,
+  errorCode: number
+): Array<{ name: string; partitions: Array<{ partitionIndex: number; errorCode: number }> }> =>
+  eachIndex(topics.map(({ name, partitions }) => ({ name, partitionIndexes: partitions })), { errorCode })
+
+/** One response, from that to the part of a request that was served and that to the part that was refused. */
+export const joined = <Body extends object>(served: Body, refused: object): Body => {
+  const lists = Object.entries(refused).filter((entry): entry is [string, Array<unknown>] => Array.isArray(entry[1]))
+  const own = served as Readonly<Record<string, ReadonlyArray<unknown> | undefined>>
+  return { ...served, ...Object.fromEntries(lists.map(([name, list]) => [name, [...own[name] ?? [], ...list]])) }
+}
+
+/** To check one change of a topic or of settings, in the units of `Steps`. */
+export const CHANGE_COST = 50
+
+const DONE = { errorCode: ErrorCode.None, errorMessage: null }
+
+/** How a change ended, as the fields of its entry in a response. */
+export const outcomeOf = (
+  change: Effect.Effect<void, Refusal>
+): Effect.Effect<Pick<Refusal, "errorCode" | "errorMessage">> =>
+  Effect.match(change, {
+    onSuccess: () => DONE,
+    onFailure: ({ errorCode, errorMessage }) => ({ errorCode, errorMessage })
+  })
 
 /** The ways in which requests name a topic. */
 export interface TopicRef {
@@ -41,85 +94,40 @@ const refsIn = (body: WithTopics): ReadonlyArray<TopicRef> => [
 export const topicsOf = (topics: Topics["Service"], { body }: KafkaRequest): ReadonlyArray<string> =>
   refsIn(body as WithTopics).map((ref) => nameOf(topics, ref))
 
-type Choice = (topic: TopicRef) => boolean
-type Body = Readonly<Record<string, unknown>>
+export type Choice = (topic: TopicRef) => boolean
 
-const withBody = (outcome: Outcome, change: (body: Body) => Body): Outcome =>
-  mapReply(
-    outcome,
-    (reply) =>
-      reply._tag === "Send"
-        ? { _tag: "Send", response: { ...reply.response, body: change(reply.response.body as Body) } }
-        : reply
-  )
-
-/** The client still needs the list of brokers, so the request is served, but creates nothing. */
-const refuseMetadata = (request: KafkaRequest, errorCode: number, isChosen: Choice, route: Route) =>
-  Effect.map(
-    route({ ...request, body: { ...request.body as Body, allowAutoTopicCreation: false } }),
-    (outcome) =>
-      withBody(outcome, (body) => ({
-        ...body,
-        topics: (body as ResponseOf<typeof Metadata>).topics.map((topic) =>
-          isChosen(topic as TopicRef) ? { ...topic, errorCode, partitions: [] } : topic
-        )
-      }))
-  )
-
-/** The request with only the topics that pass `keep`. */
-const narrowed = (request: KafkaRequest, keep: Choice): KafkaRequest => {
-  if (request.apiKey === Produce.key) {
-    const body = request.body as RequestOf<typeof Produce>
-    const isKept = body.topicData.flatMap((topic) => topic.partitionData.map(() => keep(topic)))
-    return {
-      ...request,
-      body: { ...body, topicData: body.topicData.filter(keep) },
-      inspections: (request.inspections ?? []).filter((_, at) => isKept[at])
-    }
-  }
-  const body = request.body as {
-    readonly topics?: ReadonlyArray<TopicRef>
-    readonly topicNames?: ReadonlyArray<string>
-  }
-  return {
-    ...request,
-    body: {
-      ...body,
-      topics: body.topics?.filter(keep),
-      topicNames: body.topicNames?.filter((name) => keep({ name })),
-      ...request.apiKey === Fetch.key && { maxWaitMs: 0 }
-    }
-  }
+/** A fault's or a middleware's order to answer a request with an error, and not to do what it asks. */
+export interface Veto {
+  readonly errorCode: number
+  /** If it is given, the request's other topics are served. */
+  readonly isChosen?: Choice
+  readonly route: Route
 }
 
-/** As in Kafka, a producer that asked for no acknowledgement learns of an error only by losing its connection. */
-const wantsNoAnswer = ({ apiKey, body }: KafkaRequest): boolean =>
-  apiKey === Produce.key && (body as RequestOf<typeof Produce>).acks === 0
-
-const CLOSE: Outcome = { _tag: "Close", reason: "a Produce with acks=0 was refused" }
-
-export const refuse = (request: KafkaRequest, errorCode: number, route: Route): Effect.Effect<Outcome> => {
-  const { apiKey, body, correlationId, version } = request
-  if (apiKey === Metadata.key) return refuseMetadata(request, errorCode, () => true, route)
-  if (wantsNoAnswer(request)) return Effect.succeed(CLOSE)
-  const response = { apiKey, version, correlationId, body: errorAnswer(apiKey, body, errorCode) }
-  return Effect.succeed({ _tag: "Send", response })
+const withOnly = <A extends Api>(request: Enveloped<A>, keep: Choice): Enveloped<A> => {
+  const { topicNames, topics } = request.body as WithTopics
+  const kept = { topics: topics?.filter(keep), topicNames: topicNames?.filter((name) => keep({ name })) }
+  return { ...request, body: { ...request.body, ...kept } }
 }
 
-/** The request's other topics are served. */
-export const refuseTopics = (
-  request: KafkaRequest,
-  errorCode: number,
-  isChosen: Choice,
-  route: Route
+/** `narrow` yields the request with only the topics that pass `keep`. */
+export const vetoPlainly = <A extends Api>(
+  refuse: Refuse<A>,
+  request: Enveloped<A>,
+  { errorCode, isChosen, route }: Veto,
+  narrow: (request: Enveloped<A>, keep: Choice) => Enveloped<A> = withOnly
 ): Effect.Effect<Outcome> => {
-  if (request.apiKey === Metadata.key) return refuseMetadata(request, errorCode, isChosen, route)
-  // Its errors are those of a group.
-  if (request.apiKey === OffsetFetch.key) return refuse(request, errorCode, route)
-  const refused = errorAnswer(request.apiKey, narrowed(request, isChosen).body, errorCode) as Body
-  const isSilent = wantsNoAnswer(request)
+  if (isChosen === undefined) return answered(request, refuse(request.body, errorCode))
+  const refused = refuse(narrow(request, isChosen).body, errorCode)
   return Effect.map(
-    route(narrowed(request, (topic) => !isChosen(topic))),
-    (outcome) => isSilent ? CLOSE : withBody(outcome, (served) => joined(served, refused))
+    route(narrow(request, (topic) => !isChosen(topic))),
+    (outcome) => withBody<object>(outcome, (served) => joined(served, refused))
   )
 }
+
+export const vetoed = (
+  definition: Definition<Api, unknown>,
+  request: KafkaRequest,
+  veto: Veto
+): Effect.Effect<Outcome> =>
+  definition.veto?.(request as Enveloped<Api>, veto) ?? vetoPlainly(definition.refuse, request as Enveloped<Api>, veto)

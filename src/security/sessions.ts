@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
-import { greet } from "../apis/ApiVersions.ts"
 import { type CredentialQuestion, type Door, type Mechanism, MECHANISMS, principalOf } from "../schema/credentials.ts"
+import { greet } from "../schema/messages/apis.ts"
 import { ApiVersions } from "../schema/messages/cluster.ts"
 import { apiKeyOf, decodeRequest, encodeResponse, type KafkaRequest } from "../schema/messages/envelope.ts"
 import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
@@ -17,9 +17,6 @@ import { ANONYMOUS } from "../services/Router.ts"
 import { subjectOf } from "./der.ts"
 import { beginExchange, type Directory, type Exchange, type Found, type Step } from "./exchanges.ts"
 import { isPassword } from "./scram.ts"
-
-// One connection's way through SASL, in Kafka's order: one ApiVersions at most, SaslHandshake, and then the mechanism's
-// tokens. Anything else closes it. Where sessions have a lifetime, another handshake renews this one.
 
 /** A client may ask for a version that is too new, and then for one that is served. */
 const GREETINGS_MAX = 2
@@ -44,6 +41,10 @@ const answerTo = <A extends Api>(_api: A, request: KafkaRequest, body: ResponseO
 
 const closing = (closeReason: string): Effect.Effect<SessionAnswer> => Effect.succeed({ closeReason })
 
+/**
+ * One connection's way through SASL, in Kafka's order: one ApiVersions at most, SaslHandshake, and then the
+ * mechanism's tokens. Anything else closes it. Where sessions have a lifetime, another handshake renews this one.
+ */
 export class SaslSession implements Session {
   principal: string | undefined
   readonly strangerFrameBytesMax: number
@@ -144,7 +145,7 @@ export class SaslSession implements Session {
 }
 
 /** Hashing shares Node's pool of threads with the syncs of the log, and must leave them room. */
-export const HASHES_AT_ONCE_MAX = 1
+const HASHES_AT_ONCE_MAX = 1
 
 const settled = (principal: string): Session => ({
   principal,

@@ -1,4 +1,4 @@
-/** How endpoints put a request to the transaction coordinator. */
+/** How APIs put a request to the transaction coordinator, on this broker or on another. */
 import * as Effect from "effect/Effect"
 import type { Enlistment } from "../log/state/ProducerState.ts"
 import { isRefusal, openTogether } from "../requests/partitions.ts"
@@ -39,8 +39,6 @@ export const askToEnlist = (coordinator: Coordinator, request: EnlistRequest): E
     (why) => Effect.succeed(() => why)
   )
 
-// Asks another broker, which coordinates the transaction, about this one's partitions.
-
 const VERSION = 5
 const NOT_YET = refusal(
   ErrorCode.CoordinatorNotAvailable,
@@ -54,7 +52,8 @@ const NOT_ALLOWED = refusal(
 /** These partitions exist, so a coordinator that says otherwise is only behind. */
 const BEHIND: ReadonlySet<number> = new Set([ErrorCode.UnknownTopicOrPartition, ErrorCode.OperationNotAttempted])
 
-export const askPeer = (peers: Peers["Service"], nodeId: number, request: EnlistRequest): Effect.Effect<Verdicts> =>
+/** Asks another broker, which coordinates the transaction, about this one's partitions. */
+const askPeer = (peers: Peers["Service"], nodeId: number, request: EnlistRequest): Effect.Effect<Verdicts> =>
   Effect.match(peers.call(nodeId, AddPartitionsToTxn, VERSION, { transactions: [request] }), {
     onFailure: (why) => () => why,
     onSuccess: ({ errorCode, transactions }): Verdicts => {
@@ -72,23 +71,22 @@ export const askPeer = (peers: Peers["Service"], nodeId: number, request: Enlist
     }
   })
 
-// Before a transaction's first write to a partition, its coordinator is asked whether the partition belongs to it.
-
 /** The first answer may have waited for the markers of the transaction before, which void it. */
 const ASKS_MAX = 3
 
 export type Permit = Enlistment | Refusal
 /** It leaves out the partitions in which the transaction is open already. */
-export type Permits = ReadonlyMap<Partition, Permit>
+type Permits = ReadonlyMap<Partition, Permit>
 
 /** With `adds`, as under KIP-890, the write itself brings the partition into the transaction. */
-export type GetPermits = (claim: Claim, partitions: ReadonlyArray<Partition>, adds: boolean) => Effect.Effect<Permits>
+type GetPermits = (claim: Claim, partitions: ReadonlyArray<Partition>, adds: boolean) => Effect.Effect<Permits>
 
 export const needsPermit = (partition: Partition, producerId: number, epoch: number): boolean =>
   partition.openedLedger?.producers.isOpen(producerId, epoch) !== true
 
 export type PermitNeeds = TransactionCoordinator | Cluster | Peers
 
+/** Before a transaction's first write to a partition, its coordinator is asked whether the partition belongs to it. */
 export const makeGetPermits: Effect.Effect<GetPermits, never, PermitNeeds> = Effect.gen(function*() {
   const [coordinator, cluster, peers] = yield* Effect.all([TransactionCoordinator, Cluster, Peers])
 
@@ -100,7 +98,7 @@ export const makeGetPermits: Effect.Effect<GetPermits, never, PermitNeeds> = Eff
   return Effect.fnUntraced(function*({ producerEpoch, producerId, transactionalId }, partitions, adds) {
     const permits = new Map<Partition, Permit>()
     let unsettled: Array<{ readonly partition: Partition; readonly ledger: Ledger }> = []
-    yield* openTogether(partitions, cluster.isShared)
+    yield* openTogether(partitions, cluster.traits.opensAtOnceMax)
     for (const partition of new Set(partitions)) {
       const opened = yield* Effect.result(partition.ledger)
       if (opened._tag === "Failure") permits.set(partition, opened.failure)

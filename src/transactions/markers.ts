@@ -90,7 +90,7 @@ const makeSend = Effect.fnUntraced(
 
 export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Cluster | Peers | GroupCoordinator> = Effect
   .gen(function*() {
-    const [topics, groups, { isShared }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
+    const [topics, groups, { traits }] = yield* Effect.all([Topics, GroupCoordinator, Cluster])
 
     const append = Effect.fnUntraced(function*(marker: Marker, name: string, index: number): Effect.fn.Return<Commit> {
       const partition = partitionOf(topicByName(topics, name), index)
@@ -115,7 +115,7 @@ export const makeMarkers: Effect.Effect<Markers["Service"], never, Topics | Clus
         wanted.flatMap(({ name, partitions }) =>
           partitions.map((index) => partitionOf(topicByName(topics, name), index))
         ),
-        isShared
+        traits.opensAtOnceMax
       )
       const commits = yield* Effect.forEach(
         wanted,

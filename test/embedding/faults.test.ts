@@ -5,10 +5,12 @@ import { apis } from "../../src/schema/messages/apis.ts"
 import { Fetch, Produce } from "../../src/schema/messages/records.ts"
 import { Metadata } from "../../src/schema/messages/topics.ts"
 import { ErrorCode, NAMED_ERRORS } from "../../src/schema/wire/ErrorCode.ts"
+import { structCodec } from "../../src/schema/wire/Field.ts"
 import {
   batchOf,
   createTopic,
   fetchRequest,
+  listOffset,
   partitionsOf,
   produce,
   produceRequest,
@@ -28,6 +30,15 @@ const withTopic = Effect.fnUntraced(function*(options = {}) {
     Effect.map(produce(client, topic, batchOf([value])), (it) => it.errorCode)
   return { ...opened, topic, write }
 })
+
+/** Every number is 1, so every list has one item, in which a response can carry an error. */
+const requestOfOnes = (api, version) => {
+  const one = () => 1
+  const numbers = { int8: one, int16: one, int32: one, int64: one, float64: one }
+  const text = (length, encoding) => encoding ? Buffer.alloc(length).toString(encoding) : "t"
+  const reader = { ...numbers, expect: one, text, view: () => Uint8Array.of(1) }
+  return structCodec(api.request.fields, { version, flexible: false }).read(reader)
+}
 
 describe("an error", () => {
   it.effect("strikes by count, and keeps the write out", () =>
@@ -71,22 +82,19 @@ describe("an error", () => {
     Effect.gen(function*() {
       const { broker, client } = yield* withTopic()
       yield* broker.inject({ error: "POLICY_VIOLATION" })
-      const item = { name: "t", topic: "t", partitions: [{}], partitionData: [{}], partitionIndexes: [0] }
-      const lists = { topics: [item], topicData: [item], resources: [{}], groups: [{}], deletions: [{ name: "u" }] }
-      const later = {
-        markers: [{ topics: [item] }],
-        transactionalIds: ["x"],
-        creations: [{}],
-        filters: [{}],
-        entries: [{}]
-      }
-      const request = { ...lists, ...later, acks: 1, topicNames: ["t"], groupIds: ["g"], coordinatorKeys: ["g"] }
       for (const api of apis) {
         for (const version of versionsOf(api)) {
-          const response = yield* client.call(api, request, version)
+          const response = yield* client.call(api, requestOfOnes(api, version), version)
           expect(JSON.stringify(response), `${api.name} ${version}`).toContain(`"errorCode":44`)
         }
       }
+    }))
+
+  it.effect("does not hand back the time that ListOffsets asked for as one that was found", () =>
+    Effect.gen(function*() {
+      const { broker, client, topic } = yield* withTopic()
+      yield* broker.inject({ api: "ListOffsets", error: 6 })
+      expect(yield* listOffset(client, topic, 1234)).toMatchObject({ errorCode: 6, offset: -1, timestamp: -1 })
     }))
 
   it.effect("is not slipped past by a poll that was already waiting", () =>

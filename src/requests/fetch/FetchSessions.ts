@@ -1,4 +1,7 @@
-/** Incremental fetch sessions. A consumer that gets none still works: it names all of its partitions each time. */
+/**
+ * Incremental fetch sessions, and the response that leaves out what a session's consumer already knows. A consumer that
+ * gets no session still works: it names all of its partitions each time.
+ */
 import { randomInt } from "node:crypto"
 import { RecencyMap } from "../../runtime/RecencyMap.ts"
 import type { Steps } from "../../runtime/Steps.ts"
@@ -11,13 +14,16 @@ import { Interest, type TopicRef } from "./Interest.ts"
 import { isOutdated, type Pass, type Read, readableEnd, type Unread } from "./readPartitions.ts"
 
 /** In all sessions together. */
-export const SESSION_PARTITIONS_MAX = 250_000
+const SESSION_PARTITIONS_MAX = 250_000
 /** A session gives way to a new one only after this long without a fetch. */
 export const SESSION_EVICTABLE_MS = 120_000
 export const NO_SESSION = 0
 
 const Epoch = { Opening: 0, Sessionless: -1 }
 const INT32_MAX = 2 ** 31 - 1
+
+type Response = ResponseOf<typeof Fetch>
+type PartitionData = NonNullable<Response["responses"]>[number]["partitions"][number]
 
 interface Session {
   readonly interest: Interest
@@ -28,7 +34,7 @@ interface Session {
   lastUsedMs: number
 }
 
-export interface Fetching {
+interface Fetching {
   readonly interest: Interest
   readonly sessionId: number
   /** Whether the response may leave out a partition that has nothing new. */
@@ -115,11 +121,6 @@ export class FetchSessions {
   }
 }
 
-// Words a pass as a response, and notes in the session what the consumer now knows.
-
-type Response = ResponseOf<typeof Fetch>
-type PartitionData = NonNullable<Response["responses"]>[number]["partitions"][number]
-
 const hasNews = ({ highWatermark, ledger, slices, stableOffset, wanted }: Read): boolean =>
   slices.length > 0 || highWatermark !== wanted.toldHighWatermark || stableOffset !== wanted.toldStableOffset ||
   ledger.log.startOffset !== wanted.toldStartOffset
@@ -148,6 +149,7 @@ const remember = (interest: Interest, result: Read | Unread, isCommittedOnly: bo
   if (slices.length > 0) interest.due.add(wanted)
 }
 
+/** Words a pass as a response, and notes in the session what the consumer now knows. */
 export function* responding(
   { interest, isIncremental, sessionId }: Fetching,
   pass: Pass,

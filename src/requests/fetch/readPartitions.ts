@@ -9,20 +9,19 @@ import * as BatchHeader from "../../schema/records/BatchHeader.ts"
 import { byteLengthOf, type Slice } from "../../schema/Slice.ts"
 import { ErrorCode, type Refusal, refusal } from "../../schema/wire/ErrorCode.ts"
 import { type Rights, UNRESTRICTED } from "../../security/state/Rights.ts"
+import type { Traits } from "../../services/Cluster.ts"
 import type { ReadRange } from "../../services/LogStore.ts"
 import type { StorageError } from "../../services/StorageError.ts"
 import type { Ledger, Partition, Topics } from "../../services/Topics.ts"
 import { isRefusal, openTogether } from "../partitions.ts"
 import type { Wanted } from "./Interest.ts"
 
-// A read under `read_committed`: it ends at the last stable offset, and names the aborts for the consumer to drop.
-
 /** A read is cut short where more than this many aborts would end in it. */
 export const ABORTS_PER_READ_MAX = 1000
 /** Where the index no longer reaches, the aborts are found by reading, so a read is this long at most. */
 const UNINDEXED_BYTES_MAX = 1024 * 1024
 
-export interface CommittedRead {
+interface CommittedRead {
   readonly slices: ReadonlyArray<Slice>
   readonly aborts: ReadonlyArray<Abort>
 }
@@ -37,7 +36,8 @@ const readUnindexed = Effect.fnUntraced(
   }
 )
 
-export const readCommitted = (
+/** A read under `read_committed`: it ends at the last stable offset, and names the aborts for the consumer to drop. */
+const readCommitted = (
   ledger: Ledger,
   range: ReadRange
 ): Effect.Effect<CommittedRead, StorageError, Scope.Scope> =>
@@ -63,7 +63,7 @@ export type Resolve = (wanted: Wanted) => Partition | Refusal
 export interface Reader {
   readonly resolve: Resolve
   readonly isCommittedOnly: boolean
-  readonly isShared: boolean
+  readonly traits: Traits
 }
 
 export interface Read extends CommittedRead {
@@ -84,11 +84,10 @@ export interface Pass {
   readonly bytes: number
 }
 
-/** A cluster's reads that are under way together share their statements. */
-const SHARED_READS_AT_ONCE_MAX = 256
 const LOOK_COST = 1
 const READ_COST = 20
 
+const DENIED = refusal(ErrorCode.TopicAuthorizationFailed)
 const NOTHING: ReadonlyArray<never> = []
 
 /** A partition that does not exist, or may not be read, gives no reason to cut the wait for the others short. Any other failure does. */
@@ -145,6 +144,7 @@ export const readPartitions: (
   reader: Reader,
   bytesMax: number
 ) => Effect.Effect<Pass, never, Scope.Scope> = Effect.fnUntraced(function*(partitions, reader, bytesMax) {
+  const { opensAtOnceMax, readsAtOnceMax } = reader.traits
   const results: Array<Read | Unread> = []
   let bytes = 0
   /** Reads that have yet to be made, which together cannot pass the limit. */
@@ -154,7 +154,7 @@ export const readPartitions: (
     const due = reads
     reads = []
     promisedBytes = 0
-    return due.length === 1 ? due[0] : Effect.all(due, { concurrency: SHARED_READS_AT_ONCE_MAX, discard: true })
+    return due.length === 1 ? due[0] : Effect.all(due, { concurrency: readsAtOnceMax, discard: true })
   }
 
   let hasOpened = false
@@ -168,7 +168,7 @@ export const readPartitions: (
     const partition = reader.resolve(wanted)
     if (!hasOpened && !isRefusal(partition) && partition.openedLedger === undefined) {
       hasOpened = true
-      yield* openTogether(yield* inTurns(mapping(partitions, reader.resolve)), reader.isShared)
+      yield* openTogether(yield* inTurns(mapping(partitions, reader.resolve)), opensAtOnceMax)
     }
     const known = isRefusal(partition)
       ? { wanted, errorCode: partition.errorCode }
@@ -189,16 +189,13 @@ export const readPartitions: (
         onSuccess: (read) => bytes += byteLengthOf((results[at] = read).slices)
       }
     ))
-    if (isFirst || !reader.isShared || reads.length >= SHARED_READS_AT_ONCE_MAX) yield* makeReads()
+    if (isFirst || reads.length >= readsAtOnceMax) yield* makeReads()
   }
   if (reads.length > 0) yield* makeReads()
   return { results, bytes }
 })
 
-// Fetch asks at each read, rather than once in a guard: a session or a long poll outlasts a change of the ACLs.
-
-const DENIED = refusal(ErrorCode.TopicAuthorizationFailed)
-
+/** Fetch asks at each read, rather than once in a guard: a session or a long poll outlasts a change of the ACLs. */
 export const readable = (rights: Rights, topics: Topics["Service"], resolve: Resolve): Resolve =>
   rights === UNRESTRICTED ? resolve : (wanted) => {
     const name = topics.byId.get(wanted.topicId)?.name ?? wanted.topic

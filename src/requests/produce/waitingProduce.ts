@@ -3,14 +3,12 @@
  * store that takes its time, or its turn. Its batches are copied out of their frame. If it does wait it is parked, and
  * the rest of its run waits behind it so that nothing overtakes.
  */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import type { Produce } from "../../schema/messages/records.ts"
 import type { RequestOf } from "../../schema/wire/Api.ts"
 import { ErrorCode, type Refusal, refusal } from "../../schema/wire/ErrorCode.ts"
-import type { PartitionLog } from "../../services/LogStore.ts"
 import { backlogs } from "../../services/Router.ts"
 import type { Partition } from "../../services/Topics.ts"
 import type { Permit } from "../../transactions/ask.ts"
@@ -21,13 +19,8 @@ import { isRefusal } from "../partitions.ts"
 type Request = RequestOf<typeof Produce>
 type Outcome = Effect.Effect<Served<typeof Produce>>
 
-/** Whether a log's append is known never to wait, so that it may be lent bytes of a frame. */
-export class AppendsAtOnce
-  extends Context.Service<AppendsAtOnce, (log: PartitionLog) => boolean>()("effect-broker/AppendsAtOnce")
-{}
-
 /** What the coordinator said of each partition, or why the request is refused there. */
-export type PermitOf = (partition: Partition) => Permit | undefined
+type PermitOf = (partition: Partition) => Permit | undefined
 
 /** Appends a request's batches. It gives way as it goes if it `isPaced`, which on a Handler it may not be. */
 export type Store = (request: Request, call: Call, permitOf?: PermitOf, isPaced?: boolean) => Outcome
@@ -77,7 +70,7 @@ const detached = (request: Request, recordBytes: number): Request => {
   }
 }
 
-const recordBytesOf = ({ topicData }: Request): number => {
+export const recordBytesOf = ({ topicData }: Request): number => {
   let bytes = 0
   for (const { partitionData } of topicData) for (const { records } of partitionData) bytes += records?.length ?? 0
   return bytes

@@ -1,138 +1,68 @@
-/** Every API that the broker serves. */
-import type { Api } from "../wire/Api.ts"
-import {
-  AlterConfigs,
-  ApiVersions,
-  DescribeCluster,
-  DescribeConfigs,
-  DescribeLogDirs,
-  IncrementalAlterConfigs,
-  ListConfigResources
-} from "./cluster.ts"
-import {
-  ConsumerGroupDescribe,
-  ConsumerGroupHeartbeat,
-  DeleteGroups,
-  DescribeGroups,
-  FindCoordinator,
-  Heartbeat,
-  JoinGroup,
-  LeaveGroup,
-  ListGroups,
-  OffsetCommit,
-  OffsetDelete,
-  OffsetFetch,
-  SyncGroup
-} from "./groups.ts"
-import { DeleteRecords, DescribeProducers, Fetch, ListOffsets, OffsetForLeaderEpoch, Produce } from "./records.ts"
-import {
-  AlterClientQuotas,
-  AlterUserScramCredentials,
-  CreateAcls,
-  DeleteAcls,
-  DescribeAcls,
-  DescribeClientQuotas,
-  DescribeUserScramCredentials,
-  SaslAuthenticate,
-  SaslHandshake
-} from "./security.ts"
-import {
-  CreatePartitions,
-  CreateTopics,
-  DeleteTopics,
-  DescribeTopicPartitions,
-  ListPartitionReassignments,
-  Metadata
-} from "./topics.ts"
-import {
-  AddOffsetsToTxn,
-  AddPartitionsToTxn,
-  DescribeTransactions,
-  EndTxn,
-  InitProducerId,
-  ListTransactions,
-  TxnOffsetCommit,
-  WriteTxnMarkers
-} from "./transactions.ts"
+/**
+ * The APIs that are served, which are all that the modules of this folder declare, and what ApiVersions says of them.
+ * Workers load this, and none of the definitions in `src/apis/`.
+ */
+import { hasProperty } from "effect/Predicate"
+import type { Api, RequestOf, ResponseOf } from "../wire/Api.ts"
+import { ErrorCode } from "../wire/ErrorCode.ts"
+import * as cluster from "./cluster.ts"
+import * as groups from "./groups.ts"
+import * as records from "./records.ts"
+import * as security from "./security.ts"
+import * as topics from "./topics.ts"
+import * as transactions from "./transactions.ts"
 
-// The APIs of ACLs and quotas.
+const exported = { ...cluster, ...groups, ...records, ...security, ...topics, ...transactions }
+type Exported = typeof exported
 
-export const accessApis: ReadonlyArray<Api> = [
-  DescribeAcls,
-  CreateAcls,
-  DeleteAcls,
-  DescribeClientQuotas,
-  AlterClientQuotas
+/** Each API's message, by its name. */
+export type Messages = { [Name in keyof Exported as Exported[Name] extends Api ? Name : never]: Exported[Name] }
+
+/** In the order of their keys. */
+export const apis: ReadonlyArray<Api> = Object.values<unknown>(exported)
+  .filter((each): each is Api => hasProperty(each, "flexibleSince"))
+  .toSorted((a, b) => a.key - b.key)
+
+const { ApiVersions, Produce } = exported
+
+const SOFTWARE_NAME = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i
+
+/** Features that this broker has, each finalised at its highest level. */
+const FEATURES: ReadonlyArray<{ readonly name: string; readonly minVersion: number; readonly maxVersion: number }> = [
+  { name: "group.version", minVersion: 0, maxVersion: 1 },
+  { name: "transaction.version", minVersion: 0, maxVersion: 2 }
 ]
 
-// The APIs with which tools look after topics and settings.
+const rangeOf = ({ key, versions }: Api) => ({
+  apiKey: key,
+  // As in Kafka, Produce 0–2 are listed and not served: librdkafka compresses only if it sees them.
+  minVersion: key === Produce.key ? 0 : versions[0],
+  maxVersion: versions[1]
+})
 
-export const adminApis: ReadonlyArray<Api> = [
-  AlterConfigs,
-  CreatePartitions,
-  DeleteRecords,
-  DescribeConfigs,
-  DescribeLogDirs,
-  DescribeProducers,
-  DescribeTopicPartitions,
-  IncrementalAlterConfigs,
-  ListConfigResources,
-  ListPartitionReassignments
-]
+const listing = (version: number): ResponseOf<typeof ApiVersions> => ({
+  errorCode: ErrorCode.None,
+  apiKeys: apis.map(rangeOf),
+  // Clients that speak only version 3 reject a feature whose lowest level is 0.
+  supportedFeatures: FEATURES.filter(({ minVersion }) => version > 3 || minVersion > 0),
+  finalizedFeaturesEpoch: 0,
+  finalizedFeatures: FEATURES.map(({ maxVersion, name }) => ({
+    name,
+    minVersionLevel: maxVersion,
+    maxVersionLevel: maxVersion
+  }))
+})
 
-// The APIs of SASL and its credentials.
+/** A client opens with the newest ApiVersions that it knows, and learns from the answer which one to use. */
+export const isTooNewApiVersions = (apiKey: number, version: number): boolean =>
+  apiKey === ApiVersions.key && version > ApiVersions.versions[1]
 
-export const authenticationApis: ReadonlyArray<Api> = [
-  AlterUserScramCredentials,
-  DescribeUserScramCredentials,
-  SaslAuthenticate,
-  SaslHandshake
-]
-
-// The APIs of the group coordinator.
-
-export const groupApis: ReadonlyArray<Api> = [
-  OffsetCommit,
-  OffsetFetch,
-  FindCoordinator,
-  JoinGroup,
-  Heartbeat,
-  LeaveGroup,
-  SyncGroup,
-  DescribeGroups,
-  ListGroups,
-  DeleteGroups,
-  OffsetDelete,
-  ConsumerGroupHeartbeat,
-  ConsumerGroupDescribe
-]
-
-// The APIs of transactions.
-
-export const transactionApis: ReadonlyArray<Api> = [
-  AddOffsetsToTxn,
-  AddPartitionsToTxn,
-  DescribeTransactions,
-  EndTxn,
-  ListTransactions,
-  TxnOffsetCommit,
-  WriteTxnMarkers
-]
-
-export const apis: ReadonlyArray<Api> = [
-  ApiVersions,
-  CreateTopics,
-  DeleteTopics,
-  DescribeCluster,
-  Fetch,
-  InitProducerId,
-  ListOffsets,
-  Metadata,
-  OffsetForLeaderEpoch,
-  Produce,
-  ...groupApis,
-  ...transactionApis,
-  ...adminApis,
-  ...authenticationApis,
-  ...accessApis
-].toSorted((a, b) => a.key - b.key)
+/** The answer to a client that names no broker. A Processor gives it too, before SASL. */
+export const greet = (request: RequestOf<typeof ApiVersions>, version: number): ResponseOf<typeof ApiVersions> => {
+  if (isTooNewApiVersions(ApiVersions.key, version)) {
+    return { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [rangeOf(ApiVersions)] }
+  }
+  const isNamed = SOFTWARE_NAME.test(request.clientSoftwareName) && SOFTWARE_NAME.test(request.clientSoftwareVersion)
+  const isInvalid = (version >= 3 && !isNamed) || (request.clusterId === null) !== (request.nodeId === -1)
+  return isInvalid ? { errorCode: ErrorCode.InvalidRequest } : listing(version)
+}

@@ -1,3 +1,4 @@
+/** The messages about the broker as a whole: its versions, its cluster, its settings and its folder. */
 import { api } from "../wire/Api.ts"
 import { array, arrayOf, boolean, int16, int32, int64, int8, string } from "../wire/types.ts"
 import { OPERATIONS_NOT_ASKED } from "./topics.ts"
@@ -53,8 +54,7 @@ export const DescribeCluster = api({
   }
 })
 
-// Lists the settings of topics and brokers, and where each value comes from.
-
+/** Lists the settings of topics and brokers, and where each value comes from. */
 export const DescribeConfigs = api({
   name: "DescribeConfigs",
   key: 32,
@@ -90,8 +90,6 @@ export const DescribeConfigs = api({
   }
 })
 
-// Replaces all the overrides of topics and brokers.
-
 export const alterConfigsResponse = {
   throttleTimeMs: int32.or(0),
   responses: array({
@@ -102,6 +100,7 @@ export const alterConfigsResponse = {
   })
 }
 
+/** Replaces all the overrides of topics and brokers. */
 export const AlterConfigs = api({
   name: "AlterConfigs",
   key: 33,
@@ -118,10 +117,9 @@ export const AlterConfigs = api({
   response: alterConfigsResponse
 })
 
-// Changes some overrides of topics and brokers, and leaves the rest.
-
 export const ConfigOperation = { Set: 0, Delete: 1, Append: 2, Subtract: 3 } as const
 
+/** Changes some overrides of topics and brokers, and leaves the rest. */
 export const IncrementalAlterConfigs = api({
   name: "IncrementalAlterConfigs",
   key: 44,
@@ -138,8 +136,7 @@ export const IncrementalAlterConfigs = api({
   response: alterConfigsResponse
 })
 
-// Lists the things that have settings. Version 0 lists only subscriptions to client metrics.
-
+/** Lists the things that have settings. Version 0 lists only subscriptions to client metrics. */
 export const ListConfigResources = api({
   name: "ListConfigResources",
   key: 74,
@@ -153,8 +150,7 @@ export const ListConfigResources = api({
   }
 })
 
-// Gives the size of partitions, and the room in the folder that holds them.
-
+/** Gives the size of partitions, and the room in the folder that holds them. */
 export const DescribeLogDirs = api({
   name: "DescribeLogDirs",
   key: 35,

@@ -8,7 +8,7 @@ import { type Api, schemaOf } from "../wire/Api.ts"
 import { type Codec, structCodec } from "../wire/Field.ts"
 import { string } from "../wire/types.ts"
 import { Writer } from "../wire/Writer.ts"
-import { apis } from "./apis.ts"
+import { apis, isTooNewApiVersions } from "./apis.ts"
 import { ApiVersions } from "./cluster.ts"
 
 interface Envelope {
@@ -39,10 +39,6 @@ export const servedApi = (apiKey: number): Api => {
   if (api === undefined) throw new Malformed(`API ${apiKey} is not served`)
   return api
 }
-
-/** A client opens with the newest ApiVersions that it knows, and learns from the answer which one to use. */
-export const isTooNewApiVersions = (apiKey: number, version: number): boolean =>
-  apiKey === ApiVersions.key && version > ApiVersions.versions[1]
 
 const readBody = (reader: Reader, api: Api, version: number): unknown => {
   if (isTooNewApiVersions(api.key, version)) return ApiVersions.request.codec(0).read(reader)
@@ -86,7 +82,7 @@ export const decodeRequest = Schema.decodeResult(schemaOf("request", requestCode
 /** Without decoding the frame. */
 export const apiKeyOf = (frame: Uint8Array): number => frame[0] << 8 | frame[1]
 
-export const writeResponse: Codec<KafkaResponse>["write"] = (writer, { apiKey, body, correlationId, version }) => {
+const writeResponse: Codec<KafkaResponse>["write"] = (writer, { apiKey, body, correlationId, version }) => {
   const api = servedApi(apiKey)
   writer.int32(correlationId)
   // A client must be able to read this one header before it knows which versions are served.

@@ -1,4 +1,4 @@
-/** Asks which broker coordinates a key: one key up to version 3, and a list from 4. */
+/** The messages of consumer groups and their offsets. */
 import { api } from "../wire/Api.ts"
 import {
   array,
@@ -15,6 +15,7 @@ import {
   uuid
 } from "../wire/types.ts"
 
+/** Asks which broker coordinates a key: one key up to version 3, and a list from 4. */
 export const FindCoordinator = api({
   name: "FindCoordinator",
   key: 10,
@@ -43,8 +44,7 @@ export const FindCoordinator = api({
   }
 })
 
-// Enters a classic group's next generation. The answer waits for the other members.
-
+/** Enters a classic group's next generation. The answer waits for the other members. */
 export const JoinGroup = api({
   name: "JoinGroup",
   key: 11,
@@ -73,8 +73,7 @@ export const JoinGroup = api({
   }
 })
 
-// Carries the leader's assignments to the members of a classic group.
-
+/** Carries the leader's assignments to the members of a classic group. */
 export const SyncGroup = api({
   name: "SyncGroup",
   key: 14,
@@ -98,8 +97,7 @@ export const SyncGroup = api({
   }
 })
 
-// Keeps a classic member's session alive, and tells it of a rebalance.
-
+/** Keeps a classic member's session alive, and tells it of a rebalance. */
 export const Heartbeat = api({
   name: "Heartbeat",
   key: 12,
@@ -117,8 +115,7 @@ export const Heartbeat = api({
   }
 })
 
-// Removes members from a group: one up to version 2, and a list from 3.
-
+/** Removes members from a group: one up to version 2, and a list from 3. */
 export const LeaveGroup = api({
   name: "LeaveGroup",
   key: 13,
@@ -140,10 +137,9 @@ export const LeaveGroup = api({
   }
 })
 
-// Joins, keeps up with and leaves a group that the broker assigns. In a request, null means unchanged.
-
 const topicPartitions = array({ topicId: uuid, partitions: arrayOf(int32) })
 
+/** Joins, keeps up with and leaves a group that the broker assigns. In a request, null means unchanged. */
 export const ConsumerGroupHeartbeat = api({
   name: "ConsumerGroupHeartbeat",
   key: 68,
@@ -172,10 +168,9 @@ export const ConsumerGroupHeartbeat = api({
   }
 })
 
-// Shows groups that the broker assigns.
-
 const assignment = struct({ topicPartitions: array({ topicId: uuid, topicName: string, partitions: arrayOf(int32) }) })
 
+/** Shows groups that the broker assigns. */
 export const ConsumerGroupDescribe = api({
   name: "ConsumerGroupDescribe",
   key: 69,
@@ -213,8 +208,7 @@ export const ConsumerGroupDescribe = api({
   }
 })
 
-// Shows classic groups.
-
+/** Shows classic groups. */
 export const DescribeGroups = api({
   name: "DescribeGroups",
   key: 15,
@@ -246,8 +240,7 @@ export const DescribeGroups = api({
   }
 })
 
-// Lists the groups that this broker coordinates. An empty filter lets everything through.
-
+/** Lists the groups that this broker coordinates. An empty filter lets everything through. */
 export const ListGroups = api({
   name: "ListGroups",
   key: 16,
@@ -264,8 +257,7 @@ export const ListGroups = api({
   }
 })
 
-// Deletes empty groups, with their offsets.
-
+/** Deletes empty groups, with their offsets. */
 export const DeleteGroups = api({
   name: "DeleteGroups",
   key: 42,
@@ -280,10 +272,9 @@ export const DeleteGroups = api({
   }
 })
 
-// Stores how far a group has read. Topics go by name up to version 9, and by id from 10.
-
 const topic = { name: string.until(9).or(""), topicId: uuid.since(10).or(NO_UUID) }
 
+/** Stores how far a group has read. Topics go by name up to version 9, and by id from 10. */
 export const OffsetCommit = api({
   name: "OffsetCommit",
   key: 8,
@@ -312,8 +303,6 @@ export const OffsetCommit = api({
   }
 })
 
-// Reads committed offsets: of one group up to version 7, and of a list from 8. Null topics means all of them.
-
 const wanted = array({ ...topic, partitionIndexes: arrayOf(int32) }).nullable(2).or(null)
 
 const found = array({
@@ -327,6 +316,7 @@ const found = array({
   })
 })
 
+/** Reads committed offsets: of one group up to version 7, and of a list from 8. Null topics means all of them. */
 export const OffsetFetch = api({
   name: "OffsetFetch",
   key: 9,
@@ -351,8 +341,7 @@ export const OffsetFetch = api({
   }
 })
 
-// Forgets a group's offsets for topics that it no longer reads.
-
+/** Forgets a group's offsets for topics that it no longer reads. */
 export const OffsetDelete = api({
   name: "OffsetDelete",
   key: 47,

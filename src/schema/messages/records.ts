@@ -1,3 +1,4 @@
+/** The messages that write, read and delete records. */
 import { api } from "../wire/Api.ts"
 import {
   array,
@@ -161,8 +162,7 @@ export const OffsetForLeaderEpoch = api({
   }
 })
 
-// Moves the start of partitions forward.
-
+/** Moves the start of partitions forward. */
 export const DeleteRecords = api({
   name: "DeleteRecords",
   key: 21,
@@ -181,8 +181,7 @@ export const DeleteRecords = api({
   }
 })
 
-// Lists the idempotent producers that partitions remember.
-
+/** Lists the idempotent producers that partitions remember. */
 export const DescribeProducers = api({
   name: "DescribeProducers",
   key: 61,

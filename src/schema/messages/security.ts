@@ -1,7 +1,8 @@
-/** Chooses a mechanism. After version 0 its tokens travel as bare frames, and after version 1 in SaslAuthenticate. */
+/** The messages of SASL, users, ACLs and quotas. */
 import { api } from "../wire/Api.ts"
 import { array, arrayOf, boolean, bytes, float64, int16, int32, int64, int8, string } from "../wire/types.ts"
 
+/** Chooses a mechanism. After version 0 its tokens travel as bare frames, and after version 1 in SaslAuthenticate. */
 export const SaslHandshake = api({
   name: "SaslHandshake",
   key: 17,
@@ -11,8 +12,7 @@ export const SaslHandshake = api({
   response: { errorCode: int16.or(0), mechanisms: arrayOf(string).or([]) }
 })
 
-// Carries one token of a mechanism each way.
-
+/** Carries one token of a mechanism each way. */
 export const SaslAuthenticate = api({
   name: "SaslAuthenticate",
   key: 36,
@@ -27,8 +27,7 @@ export const SaslAuthenticate = api({
   }
 })
 
-// Says which mechanisms users have a password for, and nothing of the passwords.
-
+/** Says which mechanisms users have a password for, and nothing of the passwords. */
 export const DescribeUserScramCredentials = api({
   name: "DescribeUserScramCredentials",
   key: 50,
@@ -48,8 +47,7 @@ export const DescribeUserScramCredentials = api({
   }
 })
 
-// Sets and deletes passwords. The client salts and hashes a password before it sends it.
-
+/** Sets and deletes passwords. The client salts and hashes a password before it sends it. */
 export const AlterUserScramCredentials = api({
   name: "AlterUserScramCredentials",
   key: 51,
@@ -65,14 +63,13 @@ export const AlterUserScramCredentials = api({
   }
 })
 
-// The groups of fields that the ACL APIs share. Their codes are in `schema/access/Acl.ts`.
+/** The ACL APIs share this and the next three. Their codes are in `schema/access.ts`. */
+const pattern = { resourceType: int8, resourceName: string, patternType: int8 }
 
-export const pattern = { resourceType: int8, resourceName: string, patternType: int8 }
-
-export const entry = { principal: string, host: string, operation: int8, permission: int8 }
+const entry = { principal: string, host: string, operation: int8, permission: int8 }
 
 /** A null stands for any text. */
-export const filter = {
+const filter = {
   resourceType: int8,
   resourceName: string.nullable().or(null),
   patternType: int8,
@@ -82,10 +79,9 @@ export const filter = {
   permission: int8
 }
 
-export const outcome = { errorCode: int16.or(0), errorMessage: string.nullable().or(null) }
+const outcome = { errorCode: int16.or(0), errorMessage: string.nullable().or(null) }
 
-// Lists the ACLs that fit a filter, by their pattern.
-
+/** Lists the ACLs that fit a filter, by their pattern. */
 export const DescribeAcls = api({
   name: "DescribeAcls",
   key: 29,
@@ -95,8 +91,7 @@ export const DescribeAcls = api({
   response: { throttleTimeMs: int32.or(0), ...outcome, resources: array({ ...pattern, acls: array(entry) }).or([]) }
 })
 
-// Adds ACLs. The results are in the order of the request.
-
+/** Adds ACLs. The results are in the order of the request. */
 export const CreateAcls = api({
   name: "CreateAcls",
   key: 30,
@@ -106,8 +101,7 @@ export const CreateAcls = api({
   response: { throttleTimeMs: int32.or(0), results: array(outcome) }
 })
 
-// Removes the ACLs that fit any of some filters. The results are in the order of the request.
-
+/** Removes the ACLs that fit any of some filters. The results are in the order of the request. */
 export const DeleteAcls = api({
   name: "DeleteAcls",
   key: 31,
@@ -120,11 +114,10 @@ export const DeleteAcls = api({
   }
 })
 
-// Sets and removes quotas.
-
 /** A null name is the default for its type. */
-export const entity = array({ entityType: string, entityName: string.nullable() })
+const entity = array({ entityType: string, entityName: string.nullable() })
 
+/** Sets and removes quotas. */
 export const AlterClientQuotas = api({
   name: "AlterClientQuotas",
   key: 49,
@@ -140,10 +133,9 @@ export const AlterClientQuotas = api({
   }
 })
 
-// Lists the quotas whose entity fits every component. If strict, the entity may have no other part.
-
 export const MatchType = { Exact: 0, Default: 1, Any: 2 } as const
 
+/** Lists the quotas whose entity fits every component. If strict, the entity may have no other part. */
 export const DescribeClientQuotas = api({
   name: "DescribeClientQuotas",
   key: 48,

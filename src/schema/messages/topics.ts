@@ -1,3 +1,4 @@
+/** The messages that describe, create, grow and delete topics. */
 import { api } from "../wire/Api.ts"
 import { array, arrayOf, boolean, int16, int32, int8, NO_UUID, string, struct, uuid } from "../wire/types.ts"
 
@@ -99,8 +100,7 @@ export const DeleteTopics = api({
   }
 })
 
-// Raises topics' partition counts.
-
+/** Raises topics' partition counts. */
 export const CreatePartitions = api({
   name: "CreatePartitions",
   key: 37,
@@ -125,11 +125,10 @@ export const CreatePartitions = api({
   }
 })
 
-// Describes topics a page of partitions at a time.
-
 /** The first partition of a page. */
 const cursor = struct({ topicName: string, partitionIndex: int32 }).nullable().or(null)
 
+/** Describes topics a page of partitions at a time. */
 export const DescribeTopicPartitions = api({
   name: "DescribeTopicPartitions",
   key: 75,
@@ -164,8 +163,7 @@ export const DescribeTopicPartitions = api({
   }
 })
 
-// Lists the partitions that are moving between brokers.
-
+/** Lists the partitions that are moving between brokers. */
 export const ListPartitionReassignments = api({
   name: "ListPartitionReassignments",
   key: 46,

@@ -1,3 +1,4 @@
+/** The messages of idempotent producers and transactions. */
 import { api } from "../wire/Api.ts"
 import { array, arrayOf, boolean, int16, int32, int64, int8, NO_UUID, string, uuid } from "../wire/types.ts"
 
@@ -20,13 +21,12 @@ export const InitProducerId = api({
   }
 })
 
-// Brings partitions into a transaction. Up to version 3 a producer asks; from 4 a broker does, for many at once.
-
 export const BETWEEN_BROKERS_SINCE = 4
 
 const topics = array({ name: string, partitions: arrayOf(int32) })
 const results = array({ name: string, partitions: array({ partitionIndex: int32, errorCode: int16 }) })
 
+/** Brings partitions into a transaction. Up to version 3 a producer asks; from 4 a broker does, for many at once. */
 export const AddPartitionsToTxn = api({
   name: "AddPartitionsToTxn",
   key: 24,
@@ -54,8 +54,7 @@ export const AddPartitionsToTxn = api({
   }
 })
 
-// Brings a group's offsets into a transaction.
-
+/** Brings a group's offsets into a transaction. */
 export const AddOffsetsToTxn = api({
   name: "AddOffsetsToTxn",
   key: 25,
@@ -65,8 +64,6 @@ export const AddOffsetsToTxn = api({
   response: { throttleTimeMs: int32.or(0), errorCode: int16.or(0) }
 })
 
-// Stores offsets that count only if their transaction commits. Topics go by name up to version 5, and by id from 6.
-
 export const TXN_OFFSETS_BY_ID_SINCE = 6
 
 const topic = {
@@ -74,6 +71,7 @@ const topic = {
   topicId: uuid.since(TXN_OFFSETS_BY_ID_SINCE).or(NO_UUID)
 }
 
+/** Stores offsets that count only if their transaction commits. Topics go by name up to version 5, and by id from 6. */
 export const TxnOffsetCommit = api({
   name: "TxnOffsetCommit",
   key: 28,
@@ -104,10 +102,9 @@ export const TxnOffsetCommit = api({
   }
 })
 
-// Commits or aborts. From version 5 it also moves the producer to a new epoch.
-
 export const NEW_EPOCH_SINCE = 5
 
+/** Commits or aborts. From version 5 it also moves the producer to a new epoch. */
 export const EndTxn = api({
   name: "EndTxn",
   key: 26,
@@ -122,8 +119,7 @@ export const EndTxn = api({
   }
 })
 
-// Ends transactions in partitions: sent by a coordinator, or by an administrator who aborts one that hangs.
-
+/** Ends transactions in partitions: sent by a coordinator, or by an administrator who aborts one that hangs. */
 export const WriteTxnMarkers = api({
   name: "WriteTxnMarkers",
   key: 27,
