@@ -11,6 +11,7 @@ export { Handler } from "./services/Handler.ts"
 export { LogStore } from "./services/LogStore.ts"
 export type { Middleware } from "./services/Middleware.ts"
 export { Processor } from "./services/Processor.ts"
+export { Router } from "./services/Router.ts"
 export { StorageError } from "./services/StorageError.ts"
 export { TestBroker } from "./services/TestBroker.ts"
 export { DecodeError, type Message, Topic } from "./Topic.ts"
@@ -22,9 +23,21 @@ export type { Position } from "./schema/embedding/options.ts"
 export type { SettingError } from "./schema/settings/Setting.ts"
 export type { Later, ServerProtocol } from "./Server.ts"
 export type { Embedded } from "./services/LocalClient.ts"
-export type { Router } from "./services/Router.ts"
 export type { InjectedFault } from "./services/TestBroker.ts"
 export type { ListenError } from "./services/Transport.ts"
+
+// To write a Handler.
+export type { ToProcessor } from "./schema/network/Mail.ts"
+export type { HandlerStats } from "./schema/network/Stats.ts"
+export type { Registration, Run } from "./services/Handler.ts"
+export type { Client, Parked, Reply } from "./services/Router.ts"
+
+// To write a LogStore and a Catalog.
+export type { CatalogChange, Overrides, Topic as CatalogTopic } from "./schema/CatalogChange.ts"
+export type { TopicSettings } from "./schema/settings/TopicSettings.ts"
+export type { Slice } from "./schema/Slice.ts"
+export type { Cleaned, SegmentSummary } from "./schema/storage/SegmentSummary.ts"
+export type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "./services/LogStore.ts"
 
 /** The standard parts, to wrap and to give back to `Broker.layer` as `layers`. They follow the broker's settings. */
 export const Layers = { acceptor, processor, handler, memoryStorage, diskStorage } as const

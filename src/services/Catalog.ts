@@ -18,7 +18,7 @@ export class Catalog extends Context.Service<Catalog, {
    * reads that decided it: in a cluster it fails with "Stale" if another commit has touched the same things since.
    */
   readonly commit: (changes: ReadonlyArray<CatalogChange>) => Effect.Effect<void, StorageError>
-  /** Calls `listener` after each change has taken effect, whichever broker made it. */
+  /** Calls `listener` as soon as each change has taken effect, whichever broker made it. It need not heed the signal. */
   readonly onChange: OnChange<CatalogChange>
 }>()("effect-broker/Catalog") {}
 

@@ -50,4 +50,5 @@ export interface Routes<Request, Response> {
   route(request: Request, client: Client, scope: Scope.Scope): Effect.Effect<Reply<Response> | Parked<Reply<Response>>>
 }
 
+/** To a Handler, requests and responses are opaque: it passes them between a Processor and the Router. */
 export class Router extends Context.Service<Router, Routes<unknown, unknown>>()("effect-broker/Router") {}
