@@ -3,7 +3,7 @@ import type * as Config from "effect/Config"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { BrokerLive, type Parts, type StartError, type Storage } from "./layers/BrokerLive.ts"
+import { BrokerLive, type Parts, type StartError, type StoragePart } from "./layers/BrokerLive.ts"
 import { embedded, LocalClientLive } from "./layers/LocalClientLive.ts"
 import type { Groundwork } from "./layers/standardLayers.ts"
 import { openTestBroker } from "./layers/TestBrokerLive.ts"
@@ -25,7 +25,7 @@ import { configuredSettings } from "./settings/configuredSettings.ts"
 import { resolvePlaceholders } from "./settings/resolvePlaceholders.ts"
 
 /** Layers that stand in for those in `Layers`. Each is given the stage after it, and may need the host's services too. */
-export interface Replacements {
+interface Replacements {
   readonly acceptor?: Layer.Layer<Acceptor, unknown, unknown>
   readonly processor?: Layer.Layer<Processor, unknown, unknown>
   readonly handler?: Layer.Layer<Handler, unknown, unknown>
@@ -39,6 +39,7 @@ export interface BrokerOptions<L extends Replacements = {}, R = never> extends P
   readonly layers?: L | undefined
 }
 
+/** What the broker gives each replacement, beside the Groundwork. */
 interface Given {
   readonly acceptor: Processor | Handler
   readonly processor: Handler
@@ -51,34 +52,49 @@ type NeedsOf<L> = {
   [K in keyof L]-?: Exclude<Layer.Services<Extract<L[K], Layer.Any>>, Groundwork | Given[K & keyof Given]>
 }[keyof L]
 
-/** What a replacement needs and how it fails pass through the wiring unseen. The public signatures put them back. */
-const wiringOf = ({ layers, middleware }: BrokerOptions<Replacements, unknown>): [Storage | undefined, Parts] => [
-  layers?.storage as Storage | undefined,
-  { ...layers, router: middleware && withMiddleware(middleware) } as Parts
-]
+interface Wiring<E, R> extends Parts<E, R> {
+  readonly storage?: StoragePart<E, R> | undefined
+}
+
+/** The compiler cannot work out `ErrorOf` and `NeedsOf` until it knows `L`, so the first signature states them. */
+function wiringOf<L extends Replacements, R>(options: BrokerOptions<L, R>): Wiring<ErrorOf<L>, R | NeedsOf<L>>
+function wiringOf({ layers, middleware }: BrokerOptions<Replacements, unknown>): Wiring<unknown, unknown> {
+  return { ...layers, router: middleware && withMiddleware(middleware) }
+}
 
 /** A broker that was meant for a cluster would otherwise serve alone, and keep its records where no other looks. */
-const checkStorage = (given: Overrides, { layers }: BrokerOptions<Replacements, unknown>) =>
-  layers?.storage !== undefined && "cluster.database.url" in given
+const checkStorage = <E, R>(given: Overrides, { storage }: Wiring<E, R>): Effect.Effect<void, SettingError> =>
+  storage !== undefined && "cluster.database.url" in given
     ? Effect.fail(new SettingError({ message: "Both layers.storage and cluster.database.url are set: remove one" }))
     : Effect.void
 
-const layerOf = (given: Overrides, options: BrokerOptions<Replacements, unknown>): Layer.Layer<Broker, StartError> =>
+const layerOf = <E, R>(given: Overrides, wiring: Wiring<E, R>): Layer.Layer<Broker, StartError | E, R> =>
   Layer.effect(
     Broker,
     Effect.gen(function*() {
-      yield* checkStorage(given, options)
-      const broker = BrokerLive(yield* resolvePlaceholders(given), ...wiringOf(options))
+      yield* checkStorage(given, wiring)
+      const broker = BrokerLive<E, R>(yield* resolvePlaceholders(given), wiring.storage, wiring)
       return embedded(yield* Layer.build(Layer.provideMerge(Layer.fresh(LocalClientLive), broker)))
     })
   )
+
+const testLayerOf = <E, R>(
+  given: Overrides,
+  setup: TestSetup,
+  wiring: Wiring<E, R>
+): Layer.Layer<Broker | TestBroker, StartError | BrokerError | E, R> =>
+  Layer.effectContext(Effect.gen(function*() {
+    yield* checkStorage(given, wiring)
+    const { broker, test } = yield* openTestBroker<E, R>(given, setup, wiring.storage, wiring)
+    return Context.make(Broker, broker).pipe(Context.add(TestBroker, test))
+  }))
 
 export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/Broker") {
   /** A broker with the program's defaults: on disk in `./data`, at 127.0.0.1:9092. */
   static layer<L extends Replacements = {}, R = never>(
     options: BrokerOptions<L, R> = {}
   ): Layer.Layer<Broker, StartError | ErrorOf<L>, R | NeedsOf<L>> {
-    return layerOf(givenBy(options), options)
+    return layerOf(givenBy(options), wiringOf(options))
   }
 
   /** Like `layer`, but Effect's `Config` has the last word on each setting: `KAFKA_NUM_PARTITIONS`, and so on. */
@@ -87,7 +103,7 @@ export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/B
   ): Layer.Layer<Broker, StartError | Config.ConfigError | ErrorOf<L>, R | NeedsOf<L>> {
     return Layer.unwrap(Effect.map(
       configuredSettings(options.prefix ?? "KAFKA", givenBy(options)),
-      (configured) => layerOf({ ...givenBy(options), ...configured }, options)
+      (configured) => layerOf({ ...givenBy(options), ...configured }, wiringOf(options))
     ))
   }
 
@@ -95,12 +111,6 @@ export class Broker extends Context.Service<Broker, Embedded>()("effect-broker/B
   static layerTest<L extends Replacements = {}, R = never>(
     options: BrokerOptions<L, R> & TestSetup = {}
   ): Layer.Layer<Broker | TestBroker, StartError | BrokerError | ErrorOf<L>, R | NeedsOf<L>> {
-    return Layer.effectContext(Effect.map(
-      Effect.andThen(
-        checkStorage(givenBy(options), options),
-        openTestBroker(givenBy(options), options, ...wiringOf(options))
-      ),
-      ({ broker, test }) => Context.make(Broker, broker).pipe(Context.add(TestBroker, test))
-    ))
+    return testLayerOf(givenBy(options), options, wiringOf(options))
   }
 }

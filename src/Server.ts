@@ -16,7 +16,7 @@ import { Supervision } from "./services/Supervision.ts"
 import type { ListenError, Peer } from "./services/Transport.ts"
 import { resolvePlaceholders } from "./settings/resolvePlaceholders.ts"
 
-export interface ProtocolOptions<Request, Response> {
+interface ProtocolOptions<Request, Response> {
   /** `import.meta.url` of the module whose default export is this protocol. The worker threads import it. */
   readonly url: string
   /** From and to a frame without its length. Values cross threads, so they must be plain data. */
@@ -37,7 +37,7 @@ type NetworkKey =
   | "connections.max.idle.ms"
   | "shutdown.timeout.ms"
 
-export interface ServerOptions<Request, Response, E, R> {
+interface ServerOptions<Request, Response, E, R> {
   /** The port on 127.0.0.1, or 0 for a free one. For another address, give the `listeners` setting. */
   readonly port: number
   /** The broker's network settings. */

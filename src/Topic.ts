@@ -26,7 +26,7 @@ export class DecodeError extends Schema.TaggedError<DecodeError>()("DecodeError"
 }) {}
 
 /** A topic with no Schema for keys is written without them, and reads every key as null. */
-export type Publication<K, V> =
+type Publication<K, V> =
   Omit<ProducerRecord, "key" | "value"> &
   { readonly value: V } &
   (null extends K ? { readonly key?: K }
@@ -42,7 +42,7 @@ export interface Message<K, V> extends Position {
   readonly commit: Effect.Effect<void, BrokerError>
 }
 
-export interface ConsumeOptions<E, R> {
+interface ConsumeOptions<E, R> {
   readonly group: string
   /** Where to begin in a partition for which the group has no offset. "earliest" if it is left out. */
   readonly from?: Start
@@ -64,7 +64,7 @@ export interface Topic<K, V> {
   ) => Stream.Stream<Message<K, V>, E | BrokerError, Broker | R>
 }
 
-export interface Definition<K, V> extends TopicOptions {
+interface Definition<K, V> extends TopicOptions {
   readonly key?: Schema.Codec<K, Payload>
   readonly value: Schema.Codec<V, Payload>
 }

@@ -13,8 +13,7 @@ import type { InjectedFault, RunningBroker, StartOptions } from "./schema/embedd
 import { givenBy } from "./schema/settings/BrokerSettings.ts"
 import { checked } from "./testing/helpers.ts"
 
-export type { Position } from "./schema/embedding/options.ts"
-export type { Fault, ReadRecord, SeedRecord } from "./schema/embedding/options.ts"
+export type { Fault, Position, ReadRecord, SeedRecord } from "./schema/embedding/options.ts"
 export type { InjectedFault, RunningBroker, StartOptions }
 
 /** KafkaJS leaves a group, or joins it again, only once its long poll has ended, which by default takes five seconds. */

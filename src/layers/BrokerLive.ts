@@ -41,31 +41,36 @@ type Data =
   | Settings
   | Catalog
   | LogStore
-export type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision
+type BrokerServices = HttpPort | Acceptor | Processor | Handler | Data | Supervision
 export type StartError = SettingError | StorageError | ListenError
-export type Storage = standard.Storage
+
+/** A part that provides `A` and is given `Given`. It may also fail with `E`, and need `R` of whoever starts the broker. */
+type Part<A, Given, E, R> = Layer.Layer<A, StartError | E, Given | standard.Groundwork | R>
+
+export type StoragePart<E, R> = Part<LogStore | Catalog, never, E, R>
 
 /** Layers that stand in for the standard ones. */
-export interface Parts {
-  readonly acceptor?: typeof standard.acceptor | undefined
-  readonly processor?: typeof standard.processor | undefined
-  readonly handler?: typeof standard.handler | undefined
+export interface Parts<E, R> {
+  readonly acceptor?: Part<Acceptor, Processor | Handler, E, R> | undefined
+  readonly processor?: Part<Processor, Handler, E, R> | undefined
+  readonly handler?: Part<Handler, Router, E, R> | undefined
   /** It is given Kafka's Router, to wrap. */
-  readonly router?: Layer.Layer<Router, never, Router | Data> | undefined
+  readonly router?: Part<Router, Router | Data, E, R> | undefined
   readonly upkeep?: typeof LogUpkeep | undefined
 }
 
 /** `storage` stands in for the one that the settings describe. */
-export const BrokerLive = (
+export const BrokerLive = <E = never, R = never>(
   given: Overrides,
-  storage?: Storage,
-  parts: Parts = {}
-): Layer.Layer<BrokerServices, StartError> =>
+  storage: StoragePart<E, R> = standard.storage,
+  { acceptor = standard.acceptor, handler = standard.handler, processor = standard.processor, ...parts }: Parts<E, R> =
+    {}
+): Layer.Layer<BrokerServices, StartError | E, R> =>
   ObservabilityLive.pipe(
     Layer.provide(Membership),
-    Layer.provideMerge(parts.acceptor ?? standard.acceptor),
-    Layer.provideMerge(parts.processor ?? standard.processor),
-    Layer.provideMerge(parts.handler ?? standard.handler),
+    Layer.provideMerge(acceptor),
+    Layer.provideMerge(processor),
+    Layer.provideMerge(handler),
     Layer.provide(parts.router === undefined ? KafkaRouter : Layer.provide(parts.router, KafkaRouter)),
     Layer.provideMerge(TransactionCoordinatorLive),
     Layer.provideMerge(MarkersLive),
@@ -74,7 +79,7 @@ export const BrokerLive = (
     Layer.provideMerge(Layer.merge(TopicsLive, PeersLive)),
     Layer.provideMerge(SettingsLive(given)),
     Layer.provideMerge(ClusterLive),
-    Layer.provideMerge(storage ?? standard.storage),
+    Layer.provideMerge(storage),
     Layer.provideMerge(SupervisionLive),
     Layer.provide(Layer.effect(Startup, Effect.suspend(() => Effect.fromResult(resolveSettings(given))))),
     // Two brokers in one program share nothing.

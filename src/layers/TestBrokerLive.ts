@@ -1,4 +1,4 @@
-/** The real broker, with its Router, storage and Clock wrapped so that a test can break it and move its time. */
+/** The real broker, with its Router, storage and Clock wrapped so that a test can break it, restart it and move its time. */
 import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -6,6 +6,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import { hasProperty } from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { Overrides } from "../schema/CatalogChange.ts"
@@ -22,7 +23,7 @@ import { resolvePlaceholders } from "../settings/resolvePlaceholders.ts"
 import { makeCalendar } from "../testing/Calendar.ts"
 import { FaultBook } from "../testing/FaultBook.ts"
 import { checked, makeHelpers } from "../testing/helpers.ts"
-import { BrokerLive, type Parts, type StartError, type Storage } from "./BrokerLive.ts"
+import { BrokerLive, type Parts, type StartError, type StoragePart } from "./BrokerLive.ts"
 import { embedded, LocalClientLive } from "./LocalClientLive.ts"
 import { LogUpkeep } from "./LogUpkeep.ts"
 import { KeptContents, newContents } from "./MemoryStorage.ts"
@@ -30,11 +31,26 @@ import * as standard from "./standardLayers.ts"
 import { testStorage } from "./testStorage.ts"
 import { makeLongPolls, withFaults } from "./withFaults.ts"
 
-// A broker that a test can stop, and start again on the ports that it first got.
+const FOR_TESTS: Overrides = {
+  "listeners": "PLAINTEXT://127.0.0.1:0",
+  "log.storage": "memory",
+  // TestClock reaches only the timers of this thread.
+  "num.network.threads": "0",
+  // Clients stamp records with the real date, while TestClock starts in 1970.
+  "log.message.timestamp.after.max.ms": String(Number.MAX_SAFE_INTEGER),
+  // Nobody would move the clock past these two waits.
+  "group.initial.rebalance.delay.ms": "0",
+  "shutdown.timeout.ms": "0",
+  // A member of the newer protocol hears of a rebalance only at its next heartbeat.
+  "group.consumer.heartbeat.interval.ms": "100",
+  // Without a session, each Fetch lists its topics, for faults to match.
+  "max.incremental.fetch.session.cache.slots": "0"
+}
 
 type Listening = Acceptor | HttpPort
 
-export interface Restartable<A, E> {
+/** A broker that can stop, and start again on the ports that it first got. */
+interface Restartable<A, E> {
   readonly running: Effect.Effect<Context.Context<A>, BrokerError>
   readonly stop: Effect.Effect<void>
   readonly restart: Effect.Effect<void, E | BrokerError>
@@ -50,10 +66,10 @@ const boundPorts = (services: Context.Context<Listening>): Overrides => {
 }
 
 /** It is running when this returns. `layerOn` is given the settings that pin the ports. */
-export const restartable = Effect.fnUntraced(function*<A, E>(
-  layerOn: (ports: Overrides) => Layer.Layer<A | Listening, E>
-): Effect.fn.Return<Restartable<A | Listening, E>, E, Scope.Scope> {
-  const context = yield* Effect.context<never>()
+const restartable = Effect.fnUntraced(function*<A, E, R>(
+  layerOn: (ports: Overrides) => Layer.Layer<A | Listening, E, R>
+): Effect.fn.Return<Restartable<A | Listening, E>, E, R | Scope.Scope> {
+  const context = yield* Effect.context<R>()
   const turn = yield* Semaphore.make(1)
   let current: { readonly scope: Scope.Closeable; readonly services: Context.Context<A | Listening> } | undefined
   let ports: Overrides = {}
@@ -65,7 +81,7 @@ export const restartable = Effect.fnUntraced(function*<A, E>(
       Effect.interruptible,
       Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
       // Each start has the services of the first, whoever asks for it.
-      Effect.updateContext<never, never>(() => context)
+      Effect.updateContext<never, R>(() => context)
     )
     current = { scope, services }
     ports = boundPorts(services)
@@ -94,28 +110,15 @@ export const restartable = Effect.fnUntraced(function*<A, E>(
   }
 })
 
-const FOR_TESTS: Overrides = {
-  "listeners": "PLAINTEXT://127.0.0.1:0",
-  "log.storage": "memory",
-  // TestClock reaches only the timers of this thread.
-  "num.network.threads": "0",
-  // Clients stamp records with the real date, while TestClock starts in 1970.
-  "log.message.timestamp.after.max.ms": String(Number.MAX_SAFE_INTEGER),
-  // Nobody would move the clock past these two waits.
-  "group.initial.rebalance.delay.ms": "0",
-  "shutdown.timeout.ms": "0",
-  // A member of the newer protocol hears of a rebalance only at its next heartbeat.
-  "group.consumer.heartbeat.interval.ms": "100",
-  // Without a session, each Fetch lists its topics, for faults to match.
-  "max.incremental.fetch.session.cache.slots": "0"
-}
+/** A host's own part may fail with anything. */
+const messageOf = (error: unknown): string => String(hasProperty(error, "message") ? error.message : error)
 
-export const openTestBroker = Effect.fnUntraced(function*(
+export const openTestBroker = Effect.fnUntraced(function*<E = never, R = never>(
   given: Overrides,
   { topics = {} }: TestSetup,
-  storage: Storage = standard.storage,
-  parts: Parts = {}
-): Effect.fn.Return<{ broker: Embedded; test: TestBroker["Service"] }, StartError | BrokerError, Scope.Scope> {
+  storage: StoragePart<E, R> = standard.storage,
+  parts: Parts<E, R> = {}
+): Effect.fn.Return<{ broker: Embedded; test: TestBroker["Service"] }, StartError | BrokerError | E, R | Scope.Scope> {
   const resolved = yield* resolvePlaceholders(given)
   const calendar = makeCalendar(yield* Clock.Clock)
   const failure = yield* Deferred.make<Cause.Cause<unknown>>()
@@ -123,7 +126,7 @@ export const openTestBroker = Effect.fnUntraced(function*(
   const polls = makeLongPolls()
   const faultyRouter = Layer.provide(withFaults(faults), polls.layer)
   const faultyStorage = Layer.provide(testStorage(faults), storage)
-  const testParts: Parts = {
+  const testParts: Parts<E, R> = {
     ...parts,
     router: parts.router === undefined ? faultyRouter : Layer.provide(parts.router, faultyRouter),
     upkeep: Layer.provide(LogUpkeep, Layer.succeed(Clock.Clock, calendar.upkeepClock))
@@ -140,7 +143,7 @@ export const openTestBroker = Effect.fnUntraced(function*(
 
   const { restart, running, stop } = yield* restartable((ports) =>
     Layer.merge(LocalClientLive, relayFailure).pipe(
-      Layer.provideMerge(BrokerLive({ ...FOR_TESTS, ...resolved, ...ports }, faultyStorage, testParts)),
+      Layer.provideMerge(BrokerLive<E, R>({ ...FOR_TESTS, ...resolved, ...ports }, faultyStorage, testParts)),
       Layer.provide(surroundings)
     )
   )
@@ -163,7 +166,7 @@ export const openTestBroker = Effect.fnUntraced(function*(
     stop,
     restart: Effect.mapError(
       restart,
-      ({ message }) => new BrokerError({ reason: "Stopped", message: `Cannot restart. ${message}` })
+      (error) => new BrokerError({ reason: "Stopped", message: `Cannot restart. ${messageOf(error)}` })
     )
   }
   for (const [name, options] of Object.entries(topics)) yield* (yield* broker[localClient]).ensureTopic(name, options)

@@ -23,32 +23,6 @@ import { MemoryStorage } from "./MemoryStorage.ts"
 import { ProcessorLive } from "./ProcessorLive.ts"
 import { TcpTransport } from "./TcpTransport.ts"
 
-// A cluster's storage as the settings describe it. None of its code, nor its clients, is loaded until it is built.
-
-/** Well over the longest lease, upload and commit together. */
-const GRACE_MS = 5 * 60_000
-
-export const clusterStorageOf = (
-  settings: BrokerSettings,
-  databaseUrl: string
-): Layer.Layer<LogStore | Catalog | Cluster, StorageError, Supervision> =>
-  Layer.unwrap(Effect.gen(function*() {
-    const url = settings["cluster.object.store.url"]
-    const { ClusterStorage } = yield* Effect.promise(() => import("./ClusterStorage.ts"))
-    const endpoint = settings["cluster.object.store.endpoint"] ?? undefined
-    const region = settings["cluster.object.store.region"] ?? undefined
-    return ClusterStorage({
-      databaseUrl: Redacted.make(databaseUrl),
-      objectStore: url === null ? undefined : { url, endpoint, region },
-      nodeId: settings["node.id"],
-      clusterId: settings["cluster.id"] ?? undefined,
-      leaseMs: settings["cluster.lease.ms"],
-      cacheBytes: settings["cluster.cache.bytes"],
-      uploadIntervalMs: settings["cluster.upload.interval.ms"],
-      graceMs: GRACE_MS
-    })
-  }))
-
 /** What every part is given. */
 export type Groundwork = Startup | Supervision
 export type Storage = Layer.Layer<LogStore | Catalog, StorageError, Groundwork>
@@ -61,7 +35,10 @@ export const acceptor: Layer.Layer<Acceptor, ListenError, Processor | Groundwork
   AcceptorLive(networkOptionsOf(settings)).pipe(Layer.provide(TcpTransport), Layer.tap(() => warnIfExposed(settings)))
 )
 
-/** Every part but the storage is built above the Catalog, though its type, which hosts rely on, does not ask for it. */
+/**
+ * Every part but the storage is built above the Catalog. `processor` cannot ask for it in its type: hosts write that type
+ * out, as `Layer<Processor, never, Handler | Groundwork>`, and the Groundwork is given to the storage too.
+ */
 const credentialsOf = Effect.fnUntraced(function*(settings: BrokerSettings) {
   if (settings["sasl.first.user"] === null && !settings["listeners"].some(({ sasl }) => sasl)) return undefined
   const { openCredentials } = yield* Effect.promise(() => import("../security/credentials.ts"))
@@ -102,6 +79,31 @@ export const diskStorage: Storage = bySettings((settings) =>
     openFilesMax: settings["log.open.files.max"]
   })
 )
+
+/** Well over the longest lease, upload and commit together. */
+const GRACE_MS = 5 * 60_000
+
+/** None of a cluster's code, nor its clients, is loaded until this is built. */
+const clusterStorageOf = (
+  settings: BrokerSettings,
+  databaseUrl: string
+): Layer.Layer<LogStore | Catalog | Cluster, StorageError, Supervision> =>
+  Layer.unwrap(Effect.gen(function*() {
+    const url = settings["cluster.object.store.url"]
+    const { ClusterStorage } = yield* Effect.promise(() => import("./ClusterStorage.ts"))
+    const endpoint = settings["cluster.object.store.endpoint"] ?? undefined
+    const region = settings["cluster.object.store.region"] ?? undefined
+    return ClusterStorage({
+      databaseUrl: Redacted.make(databaseUrl),
+      objectStore: url === null ? undefined : { url, endpoint, region },
+      nodeId: settings["node.id"],
+      clusterId: settings["cluster.id"] ?? undefined,
+      leaseMs: settings["cluster.lease.ms"],
+      cacheBytes: settings["cluster.cache.bytes"],
+      uploadIntervalMs: settings["cluster.upload.interval.ms"],
+      graceMs: GRACE_MS
+    })
+  }))
 
 export const storage: Storage = bySettings((settings): Storage => {
   const databaseUrl = settings["cluster.database.url"]

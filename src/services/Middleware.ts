@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type { KafkaError } from "../schema/wire/ErrorCode.ts"
 
 /** A response, nothing (as `acks=0` asks), or the closing of the connection. */
-export interface Reply {
+interface Reply {
   readonly _tag: "Send" | "NoOp" | "Close"
 }
 
