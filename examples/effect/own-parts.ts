@@ -21,9 +21,13 @@ const writeAndRead = async (bootstrap: string) => {
   const consumer = kafka.consumer({ groupId: "packing", maxWaitTimeInMs: 50 })
   await consumer.subscribe({ topic: "orders", fromBeginning: true })
   const isRead = new Promise((resolve) => consumer.on(consumer.events.END_BATCH_PROCESS, resolve))
-  await consumer.run({ eachMessage: async ({ message }) => console.log(`${message.offset}: ${String(message.value)}`) })
+  const lines: Array<string> = []
+  await consumer.run({
+    eachMessage: async ({ message }) => void lines.push(`${message.offset}: ${String(message.value)}`)
+  })
   await isRead
   await consumer.disconnect()
+  for (const line of lines) console.log(line)
 }
 
 await Broker.use(({ bootstrap }) => Effect.promise(() => writeAndRead(bootstrap))).pipe(
