@@ -24,7 +24,7 @@ const configOf = (entry: string) =>
       compiler: {
         overrideTsconfig: {
           files: [declarationsOf(entry)],
-          compilerOptions: { module: "NodeNext", lib: ["ES2023"], types: [], strict: true, skipLibCheck: true }
+          compilerOptions: { module: "NodeNext", lib: ["ES2023", "DOM"], types: [], strict: true, skipLibCheck: true }
         }
       },
       apiReport: {
