@@ -77,7 +77,7 @@ it.effect(
       const topic = new WireTopic(client)
       for (const value of "ab") expect((yield* Effect.promise(() => topic.produce(batchOf(value)))).errorCode).toBe(0)
       expect((yield* Effect.promise(() => topic.fetch())).errorCode).toBe(0)
-      return taken().filter(({ name }) => name !== "Journal.replay")
+      return taken().filter(({ name }) => !["Journal.replay", "Log.recover"].includes(name))
     }))
     expect(yield* produceAndFetch).toMatchObject([{ name: "Topics.create" }])
     expect(yield* produceAndFetch).toEqual([
