@@ -1,5 +1,5 @@
 import { defineConfig } from "vitest/config"
-import interop from "../interop/vitest.config.ts"
+import { inStages, interop } from "../interop/vitest.config.ts"
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true"
 process.env.AWS_EC2_METADATA_DISABLED = "true"
@@ -18,16 +18,18 @@ export default defineConfig({
   test: {
     root: import.meta.dirname,
     globalSetup: ["support/globalSetup.ts"],
-    projects: [
-      // Most tests wait for leases, which run on real time: a few may overlap, but must not starve each other.
-      { ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 2, testTimeout: 60_000 },
-      {
-        ...interop.test,
-        name: "interop",
-        exclude: [...interop.test.exclude, ...Object.keys(LEFT_OUT)],
-        env: { INTEROP_BROKER: "cluster" }
-      },
-      { ...own, name: "chaos", include: ["chaos/*.test.ts"] }
-    ].map((test, groupOrder) => ({ extends: false, test: { ...test, sequence: { groupOrder } } }))
+    projects: inStages(
+      // Most tests wait for short leases, which run on real time: a few may overlap, but no JVM may starve them.
+      [{ ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 3, testTimeout: 60_000 }],
+      [
+        { ...own, name: "chaos", include: ["chaos/*.test.ts"], maxWorkers: interop.maxWorkers },
+        {
+          ...interop,
+          name: "interop",
+          exclude: [...interop.exclude, ...Object.keys(LEFT_OUT)],
+          env: { INTEROP_BROKER: "cluster" }
+        }
+      ]
+    )
   }
 })

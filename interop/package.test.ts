@@ -1,6 +1,7 @@
 /** The package as a user gets it: installed into an empty folder, from its tarball or from its repository. */
-import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs"
-import { basename, join } from "node:path"
+import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
+import { setPriority } from "node:os"
+import { basename, join, relative } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
@@ -8,6 +9,9 @@ import { Metadata } from "../src/schema/messages/topics.ts"
 import { WireClient } from "../test/support/WireClient.ts"
 import { eventually, run, start } from "./support/process.ts"
 import { scratchFolder } from "./support/scratch.ts"
+
+// Installing and compiling have no deadline, so they give way to the clients of other files, whose sessions do.
+setPriority(5)
 
 const root = join(import.meta.dirname, "..")
 const npm = { argv: ["npm"] }
@@ -45,7 +49,11 @@ let tarball: string
 
 beforeAll(async () => {
   const folder = scratchFolder()
-  await run(npm, ["pack", "--pack-destination", folder], { cwd: root })
+  // From a copy, since packing builds dist/ anew, and other test files are running it.
+  const isSource = (path: string) => !/^(\.git|node_modules|dist|interop)$/.test(relative(root, path))
+  cpSync(root, folder, { recursive: true, filter: isSource })
+  symlinkSync(join(root, "node_modules"), join(folder, "node_modules"))
+  await run(npm, ["pack"], { cwd: folder })
   tarball = join(folder, `${manifest.name}-${manifest.version}.tgz`)
 })
 

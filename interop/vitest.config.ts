@@ -1,17 +1,34 @@
 import { defineConfig } from "vitest/config"
 import "../vitest.config.ts"
 
+/** It measures rates, so it has the machine to itself. */
+const ALONE = "accessQuotas.test.ts"
+
+export const interop = {
+  root: import.meta.dirname,
+  include: ["**/*.test.ts"],
+  exclude: [".cache/**", "**/node_modules/**", ALONE],
+  setupFiles: ["support/setup.ts"],
+  // A file waits about half of its time, for sessions to lapse and for downloads. Three keep two cores busy.
+  maxWorkers: 3,
+  maxConcurrency: 3,
+  testTimeout: 240_000,
+  // The first run fetches the peers.
+  hookTimeout: 900_000
+}
+
+/** Each stage begins when the one before it has ended. The projects of one stage share its workers. */
+export const inStages = (...stages) =>
+  stages.flatMap((projects, groupOrder) =>
+    projects.map((test) => ({ extends: false, test: { ...test, sequence: { groupOrder } } }))
+  )
+
 export default defineConfig({
   test: {
     root: import.meta.dirname,
-    include: ["**/*.test.ts"],
-    exclude: [".cache/**", "**/node_modules/**"],
-    setupFiles: ["support/setup.ts"],
-    // Each file starts several JVMs, which is all that a small machine can take.
-    fileParallelism: false,
-    maxConcurrency: 3,
-    testTimeout: 240_000,
-    // The first run fetches the peers.
-    hookTimeout: 900_000
+    projects: inStages(
+      [{ ...interop, name: "interop" }],
+      [{ ...interop, name: "rates", include: [ALONE], exclude: [] }]
+    )
   }
 })

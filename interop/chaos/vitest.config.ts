@@ -1,4 +1,4 @@
 import { defineConfig } from "vitest/config"
-import interop from "../vitest.config.ts"
+import { interop } from "../vitest.config.ts"
 
-export default defineConfig({ test: { ...interop.test, include: ["chaos/*.chaos.ts"], disableConsoleIntercept: true } })
+export default defineConfig({ test: { ...interop, include: ["chaos/*.chaos.ts"], disableConsoleIntercept: true } })
