@@ -10,6 +10,31 @@ Map.groupBy ??= (items, keyOf) => {
   return groups
 }
 
+/** These measure their process, or patch what all of it uses. */
+const ISOLATED = [
+  "test/cluster/objectStore.test.ts",
+  "test/embedding/startBroker.test.ts",
+  "test/fuzz/fuzz.test.ts",
+  "test/log/{descriptors,failures,memory}.test.ts",
+  "test/network/{kernel,platforms}.test.ts",
+  "test/program/settings.test.ts",
+  "test/schema/records/inspectBatch.test.ts",
+  "test/security/authentication/client.test.ts",
+  "examples/**/*.test.ts"
+]
+
 export default defineConfig({
-  test: { include: ["{test,examples}/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000 }
+  test: {
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    maxWorkers: "100%",
+    // Loading Effect and the broker takes longer than most files' tests, so files follow each other in one process.
+    isolate: false,
+    projects: [
+      { name: "isolated", include: ISOLATED, isolate: true },
+      { name: "shared", include: ["test/**/*.test.ts"], exclude: ISOLATED },
+      // The same requests again, decoded and answered by a Processor on a thread of its own.
+      { name: "worker", include: ["test/apis/**/*.test.ts"], env: { TEST_NETWORK_THREADS: "1" } }
+    ].map((test) => ({ extends: true, test }))
+  }
 })
