@@ -2,65 +2,39 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { connect, isIP, type Socket } from "node:net"
 import { framedAs } from "../network/state/frameResponses.ts"
 import { PREFIX_BYTES } from "../network/state/ReceiveBuffer.ts"
+import { Reader } from "../runtime/Reader.ts"
 import { monotonicMs } from "../runtime/time.ts"
 import { ITERATIONS_MAX, ITERATIONS_MIN, type ScramMechanism } from "../schema/credentials.ts"
+import { ApiVersions } from "../schema/messages/cluster.ts"
+import { requestCodec } from "../schema/messages/envelope.ts"
 import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
 import { escapeName, readServerFinal, readServerFirst, writePlain } from "../schema/saslMessages.ts"
 import type { ClientSecurity, Login } from "../schema/settings/clientSecurity.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
+import type { Api } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
+import { type Decoded, type Encodable, structCodec } from "../schema/wire/Field.ts"
+import { Writer } from "../schema/wire/Writer.ts"
 import { areEqual, credentialOf, newNonce, proofOf, saltPassword, sign } from "../security/scram.ts"
-import { type Call, callOver, PeerError } from "./callOver.ts"
 
-// The client's half of SASL.
+/** A broker cannot be used. The message is one line with the cause, and never holds a password. */
+export class PeerError extends Schema.TaggedError<PeerError>()("PeerError", {
+  /** Only "Unreachable" and "Closed" may pass by themselves. */
+  reason: Schema.Literals(["Unreachable", "Closed", "NotKafka", "Tls", "Authentication"]),
+  message: Schema.String
+}) {}
 
-const refused = (message: string): PeerError => new PeerError({ reason: "Authentication", message })
+export type Request<A extends Api> = Encodable<A["request"]["fields"]>
+export type Answer<A extends Api> = Decoded<A["response"]["fields"]>
 
-const send = Effect.fnUntraced(function*(call: Call, authBytes: Uint8Array) {
-  const answer = yield* call(SaslAuthenticate, 2, { authBytes })
-  return answer.errorCode === ErrorCode.None ? answer : yield* refused(answer.errorMessage ?? "Authentication failed")
-})
-
-const scram = Effect.fnUntraced(function*(call: Call, mechanism: ScramMechanism, { password, user }: Login) {
-  const nonce = newNonce()
-  const bare = `n=${escapeName(user)},r=${nonce}`
-  const first = readServerFirst((yield* send(call, Buffer.from(`n,,${bare}`))).authBytes)
-  // Few iterations would make the proof cheap to crack, and many would hold this process for as long as a broker liked.
-  if (!first?.nonce.startsWith(nonce) || first.iterations < ITERATIONS_MIN || first.iterations > ITERATIONS_MAX) {
-    return yield* refused("The broker's SCRAM challenge is not acceptable")
-  }
-  const salting = { ...first, mechanism }
-  const salted = yield* saltPassword(password, salting)
-  const withoutProof = `c=${btoa("n,,")},r=${first.nonce}`
-  const transcript = `${bare},${first.text},${withoutProof}`
-  const proof = Buffer.from(proofOf(mechanism, salted, transcript)).toString("base64")
-  const answer = yield* send(call, Buffer.from(`${withoutProof},p=${proof}`))
-  const signature = readServerFinal(answer.authBytes)
-  if (signature && areEqual(signature, sign(mechanism, credentialOf(salting, salted).serverKey, transcript))) {
-    return answer
-  }
-  return yield* refused("The broker could not prove that it knows this user")
-})
-
-/** Yields the session's lifetime, which is 0 if it has no end. */
-export const logIn = Effect.fnUntraced(function*(call: Call, login: Login): Effect.fn.Return<number, PeerError> {
-  const { mechanism } = login
-  const { errorCode, mechanisms } = yield* call(SaslHandshake, 1, { mechanism })
-  if (errorCode !== ErrorCode.None) {
-    return yield* refused(
-      errorCode === ErrorCode.UnsupportedSaslMechanism
-        ? `The listener does not take ${mechanism}: set sasl.mechanism to one of ${mechanisms.join(", ")}`
-        : "The listener has no SASL: correct security.protocol"
-    )
-  }
-  const last = mechanism === "PLAIN" ? yield* send(call, writePlain(login)) : yield* scram(call, mechanism, login)
-  return last.sessionLifetimeMs
-})
+/** Each caller names the version that it was written for, so serving a newer one changes nothing here. */
+export type Call = <A extends Api>(api: A, version: number, body: Request<A>) => Effect.Effect<Answer<A>, PeerError>
 
 // A client's socket, plain or with TLS, that trades one frame for another.
 
@@ -146,6 +120,69 @@ export const openFrames = Effect.fnUntraced(function*(
     }),
     Effect.onError(() => Effect.sync(() => socket.destroy()))
   )
+})
+
+const taggedFields = structCodec({}, { version: 0, flexible: true })
+
+export const callOver = (trade: Trade, clientId: string): Call =>
+  Effect.fnUntraced(function*<A extends Api>(api: A, version: number, body: Request<A>) {
+    const writer = new Writer()
+    requestCodec.write(writer, { apiKey: api.key, version, correlationId: 0, clientId, body })
+    const reader = new Reader(yield* trade(writer.toBytes()), Infinity)
+    return yield* Effect.try({
+      try: () => {
+        reader.int32()
+        if (version >= api.flexibleSince && api.key !== ApiVersions.key) taggedFields.read(reader)
+        return api.response.codec(version).read(reader) as Answer<A>
+      },
+      catch: () =>
+        new PeerError({ reason: "NotKafka", message: `The answer to ${api.name} is not in Kafka's protocol` })
+    })
+  })
+
+// The client's half of SASL.
+
+const refused = (message: string): PeerError => new PeerError({ reason: "Authentication", message })
+
+const send = Effect.fnUntraced(function*(call: Call, authBytes: Uint8Array) {
+  const answer = yield* call(SaslAuthenticate, 2, { authBytes })
+  return answer.errorCode === ErrorCode.None ? answer : yield* refused(answer.errorMessage ?? "Authentication failed")
+})
+
+const scram = Effect.fnUntraced(function*(call: Call, mechanism: ScramMechanism, { password, user }: Login) {
+  const nonce = newNonce()
+  const bare = `n=${escapeName(user)},r=${nonce}`
+  const first = readServerFirst((yield* send(call, Buffer.from(`n,,${bare}`))).authBytes)
+  // Few iterations would make the proof cheap to crack, and many would hold this process for as long as a broker liked.
+  if (!first?.nonce.startsWith(nonce) || first.iterations < ITERATIONS_MIN || first.iterations > ITERATIONS_MAX) {
+    return yield* refused("The broker's SCRAM challenge is not acceptable")
+  }
+  const salting = { ...first, mechanism }
+  const salted = yield* saltPassword(password, salting)
+  const withoutProof = `c=${btoa("n,,")},r=${first.nonce}`
+  const transcript = `${bare},${first.text},${withoutProof}`
+  const proof = Buffer.from(proofOf(mechanism, salted, transcript)).toString("base64")
+  const answer = yield* send(call, Buffer.from(`${withoutProof},p=${proof}`))
+  const signature = readServerFinal(answer.authBytes)
+  if (signature && areEqual(signature, sign(mechanism, credentialOf(salting, salted).serverKey, transcript))) {
+    return answer
+  }
+  return yield* refused("The broker could not prove that it knows this user")
+})
+
+/** Yields the session's lifetime, which is 0 if it has no end. */
+export const logIn = Effect.fnUntraced(function*(call: Call, login: Login): Effect.fn.Return<number, PeerError> {
+  const { mechanism } = login
+  const { errorCode, mechanisms } = yield* call(SaslHandshake, 1, { mechanism })
+  if (errorCode !== ErrorCode.None) {
+    return yield* refused(
+      errorCode === ErrorCode.UnsupportedSaslMechanism
+        ? `The listener does not take ${mechanism}: set sasl.mechanism to one of ${mechanisms.join(", ")}`
+        : "The listener has no SASL: correct security.protocol"
+    )
+  }
+  const last = mechanism === "PLAIN" ? yield* send(call, writePlain(login)) : yield* scram(call, mechanism, login)
+  return last.sessionLifetimeMs
 })
 
 /** The rest of a session's lifetime is for a request to reach the broker. */
