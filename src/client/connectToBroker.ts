@@ -1,11 +1,16 @@
-/** One connection to a broker, as its client: with TLS and SASL if they are asked for, and one request at a time. */
+/**
+ * One connection to a broker, as its client, for the command line and for other brokers. From the bottom up: a socket
+ * that trades frames, Kafka's requests over that, and a login by SASL over those. It carries one request at a time.
+ */
+import * as NodeSocket from "@effect/platform-node/NodeSocket"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { connect, isIP, type Socket } from "node:net"
+import * as Socket from "effect/socket/Socket"
+import * as Net from "node:net"
+import * as Tls from "node:tls"
 import { framedAs } from "../network/state/frameResponses.ts"
 import { PREFIX_BYTES } from "../network/state/ReceiveBuffer.ts"
 import { Reader } from "../runtime/Reader.ts"
@@ -17,11 +22,19 @@ import { SaslAuthenticate, SaslHandshake } from "../schema/messages/security.ts"
 import { escapeName, readServerFinal, readServerFirst, writePlain } from "../schema/saslMessages.ts"
 import type { ClientSecurity, Login } from "../schema/settings/clientSecurity.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
+import { byteLengthOf } from "../schema/Slice.ts"
 import type { Api } from "../schema/wire/Api.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import { type Decoded, type Encodable, structCodec } from "../schema/wire/Field.ts"
 import { Writer } from "../schema/wire/Writer.ts"
+import { loadTls } from "../security/keyStores.ts"
 import { areEqual, credentialOf, newNonce, proofOf, saltPassword, sign } from "../security/scram.ts"
+
+const ANSWER_WAIT_SECONDS = 30
+/** Text read as a length, as from an HTTP port, is larger than this. So is an alert of TLS. */
+const RESPONSE_BYTES_MAX = 320 * 2 ** 20
+/** The rest of a session's lifetime is for a request to reach the broker. */
+const LIFETIME_SHARE = 0.8
 
 /** A broker cannot be used. The message is one line with the cause, and never holds a password. */
 export class PeerError extends Schema.TaggedError<PeerError>()("PeerError", {
@@ -36,26 +49,18 @@ export type Answer<A extends Api> = Decoded<A["response"]["fields"]>
 /** Each caller names the version that it was written for, so serving a newer one changes nothing here. */
 export type Call = <A extends Api>(api: A, version: number, body: Request<A>) => Effect.Effect<Answer<A>, PeerError>
 
-// A client's socket, plain or with TLS, that trades one frame for another.
+export interface Destination {
+  readonly host: string
+  readonly port: number
+  readonly clientId: string
+  readonly security: ClientSecurity
+}
 
-const ANSWER_WAIT_SECONDS = 30
-/** Text read as a length, as from an HTTP port, is larger than this. So is an alert of TLS. */
-const RESPONSE_BYTES_MAX = 320 * 2 ** 20
+/** Sends the content of one frame, and yields that of the next to arrive. */
+type Trade = (content: Uint8Array) => Effect.Effect<Uint8Array, PeerError>
 
-export type Trade = (content: Uint8Array) => Effect.Effect<Uint8Array, PeerError>
-
-const dialer = Effect.fnUntraced(function*(host: string, port: number, { acceptsAnyHostName, tls }: ClientSecurity) {
-  if (tls === undefined) return (): Socket => connect({ host, port })
-  const [node, { loadTls }] = yield* Effect.promise(() =>
-    Promise.all([import("node:tls"), import("../security/keyStores.ts")])
-  )
-  const material = yield* Effect.fromResult(
-    Result.mapError(loadTls(tls), (message) => new PeerError({ reason: "Tls", message }))
-  )
-  const checkServerIdentity = acceptsAnyHostName ? () => undefined : node.checkServerIdentity
-  return (): Socket =>
-    node.connect({ ...material, host, port, servername: isIP(host) ? "" : host, checkServerIdentity })
-})
+const closedBy = (address: string): PeerError =>
+  new PeerError({ reason: "Closed", message: `The broker at ${address} closed the connection` })
 
 const errorOf = (address: string, error: Error): PeerError => {
   // A host with several addresses fails once for each.
@@ -71,44 +76,51 @@ const errorOf = (address: string, error: Error): PeerError => {
     : new PeerError({ reason: "Unreachable", message: `Cannot reach a broker at ${address} (${code})` })
 }
 
-const closedBy = (address: string): PeerError =>
-  new PeerError({ reason: "Closed", message: `The broker at ${address} closed the connection` })
+/** NodeSocket's own dialers would linger over bytes that a frozen broker never takes, and lose `noDelay` under TLS. */
+const dial = Effect.fnUntraced(function*({ host, port, security: { acceptsAnyHostName, tls } }: Destination) {
+  if (tls === undefined) return Net.connect({ host, port })
+  const material = yield* Effect.mapError(
+    Effect.fromResult(loadTls(tls)),
+    (message) => new PeerError({ reason: "Tls", message })
+  )
+  const checkServerIdentity = acceptsAnyHostName ? () => undefined : Tls.checkServerIdentity
+  return Tls.connect({ ...material, host, port, servername: Net.isIP(host) ? "" : host, checkServerIdentity })
+})
 
 /** A trade that fails or is interrupted closes the socket, since its answer could be taken for the next one's. */
-export const openFrames = Effect.fnUntraced(function*(
-  host: string,
-  port: number,
-  security: ClientSecurity
-): Effect.fn.Return<Trade, PeerError, Scope.Scope> {
-  const address = formatHostPort(host, port)
-  const socket = yield* Effect.acquireRelease(
-    Effect.sync(yield* dialer(host, port, security)),
-    (opened) => Effect.sync(() => opened.destroy())
+const openFrames = Effect.fnUntraced(function*(to: Destination): Effect.fn.Return<Trade, PeerError, Scope.Scope> {
+  const address = formatHostPort(to.host, to.port)
+  const explain = ({ reason }: Socket.SocketError): PeerError =>
+    reason._tag === "SocketCloseError" ? closedBy(address) : errorOf(address, reason.cause as Error)
+
+  const stream = yield* Effect.acquireRelease(
+    // An error may still come once the reader has stopped listening.
+    Effect.map(dial(to), (dialed) => dialed.setNoDelay().setKeepAlive(true).on("error", () => {})),
+    (dialed) => Effect.sync(() => dialed.destroy())
   )
-  // The stream keeps an error until it is next read.
-  socket.setNoDelay().setKeepAlive(true).on("error", () => {})
-  const chunks: AsyncIterator<Buffer, undefined> = socket[Symbol.asyncIterator]()
-  const nextChunk = Effect.tryPromise({
-    try: async () => (await chunks.next()).value,
-    catch: (error) => errorOf(address, error as Error)
+  const socket = yield* NodeSocket.fromDuplex(Effect.succeed(stream))
+  const { write } = yield* socket.writer
+  const pull = Effect.mapError(yield* Effect.mapError(Socket.readerBytes(socket), explain), explain)
+
+  const readUntil = Effect.fnUntraced(function*(bytes: number, parts: Array<Uint8Array>) {
+    for (let receivedBytes = byteLengthOf(parts); receivedBytes < bytes;) {
+      const chunks = yield* pull
+      parts.push(...chunks)
+      receivedBytes += byteLengthOf(chunks)
+    }
+    return Buffer.concat(parts)
   })
 
   return Effect.fnUntraced(
     function*(content: Uint8Array) {
-      socket.write(Buffer.concat(framedAs([content])))
-      const parts: Array<Buffer> = []
-      let [receivedBytes, frameBytes] = [0, Infinity]
-      while (receivedBytes < frameBytes) {
-        const chunk = (yield* nextChunk) ?? (yield* closedBy(address))
-        parts.push(chunk)
-        receivedBytes += chunk.length
-        if (frameBytes < Infinity || receivedBytes < PREFIX_BYTES) continue
-        frameBytes = PREFIX_BYTES + Buffer.concat(parts, PREFIX_BYTES).readUInt32BE()
-        if (frameBytes > RESPONSE_BYTES_MAX) {
-          return yield* new PeerError({ reason: "NotKafka", message: `${address} is not a Kafka port, or needs TLS` })
-        }
+      // A write to a socket that has closed would wait for ever, whereas the read fails and says why.
+      yield* Effect.forkChild(write(Buffer.concat(framedAs([content]))), { startImmediately: true })
+      const start = yield* readUntil(PREFIX_BYTES, [])
+      const frameBytes = PREFIX_BYTES + start.readUInt32BE()
+      if (frameBytes > RESPONSE_BYTES_MAX) {
+        return yield* new PeerError({ reason: "NotKafka", message: `${address} is not a Kafka port, or needs TLS` })
       }
-      return Buffer.concat(parts).subarray(PREFIX_BYTES, frameBytes)
+      return (yield* readUntil(frameBytes, [start])).subarray(PREFIX_BYTES, frameBytes)
     },
     Effect.timeoutOrElse({
       duration: `${ANSWER_WAIT_SECONDS} seconds`,
@@ -118,13 +130,13 @@ export const openFrames = Effect.fnUntraced(function*(
           message: `The broker at ${address} gave no answer in ${ANSWER_WAIT_SECONDS} seconds`
         })
     }),
-    Effect.onError(() => Effect.sync(() => socket.destroy()))
+    Effect.onError(() => Effect.sync(() => stream.destroy()))
   )
 })
 
 const taggedFields = structCodec({}, { version: 0, flexible: true })
 
-export const callOver = (trade: Trade, clientId: string): Call =>
+const callOver = (trade: Trade, clientId: string): Call =>
   Effect.fnUntraced(function*<A extends Api>(api: A, version: number, body: Request<A>) {
     const writer = new Writer()
     requestCodec.write(writer, { apiKey: api.key, version, correlationId: 0, clientId, body })
@@ -139,8 +151,6 @@ export const callOver = (trade: Trade, clientId: string): Call =>
         new PeerError({ reason: "NotKafka", message: `The answer to ${api.name} is not in Kafka's protocol` })
     })
   })
-
-// The client's half of SASL.
 
 const refused = (message: string): PeerError => new PeerError({ reason: "Authentication", message })
 
@@ -170,8 +180,8 @@ const scram = Effect.fnUntraced(function*(call: Call, mechanism: ScramMechanism,
   return yield* refused("The broker could not prove that it knows this user")
 })
 
-/** Yields the session's lifetime, which is 0 if it has no end. */
-export const logIn = Effect.fnUntraced(function*(call: Call, login: Login): Effect.fn.Return<number, PeerError> {
+/** The client's half of SASL. Yields the session's lifetime, which is 0 if it has no end. */
+const logIn = Effect.fnUntraced(function*(call: Call, login: Login): Effect.fn.Return<number, PeerError> {
   const { mechanism } = login
   const { errorCode, mechanisms } = yield* call(SaslHandshake, 1, { mechanism })
   if (errorCode !== ErrorCode.None) {
@@ -185,29 +195,20 @@ export const logIn = Effect.fnUntraced(function*(call: Call, login: Login): Effe
   return last.sessionLifetimeMs
 })
 
-/** The rest of a session's lifetime is for a request to reach the broker. */
-const LIFETIME_SHARE = 0.8
-
-export interface Destination {
-  readonly host: string
-  readonly port: number
-  readonly clientId: string
-  readonly security: ClientSecurity
-}
-
 /** It logs in before its first call, and again as its session nears the end. After a failure, open another. */
 export const connectToBroker = Effect.fnUntraced(function*(
-  { clientId, host, port, security }: Destination
+  to: Destination
 ): Effect.fn.Return<Call, PeerError, Scope.Scope> {
+  const { login } = to.security
   const clock = yield* Clock.Clock
   const turn = yield* Semaphore.make(1)
-  const call = callOver(yield* openFrames(host, port, security), clientId)
+  const call = callOver(yield* openFrames(to), to.clientId)
   let renewAtMs = -Infinity
 
   const stayLoggedIn = Effect.gen(function*() {
     const nowMs = monotonicMs(clock)
-    if (security.login === undefined || nowMs < renewAtMs) return
-    renewAtMs = nowMs + LIFETIME_SHARE * ((yield* logIn(call, security.login)) || Infinity)
+    if (login === undefined || nowMs < renewAtMs) return
+    renewAtMs = nowMs + LIFETIME_SHARE * ((yield* logIn(call, login)) || Infinity)
   })
   return (api, version, body) => turn.withPermit(Effect.andThen(stayLoggedIn, call(api, version, body)))
 })
