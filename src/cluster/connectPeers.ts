@@ -1,7 +1,14 @@
-/** Connections to the other brokers. Each carries one request at a time, so there are several to each, opened as needed. */
+/**
+ * This broker as a client of the others. A connection carries one request at a time, so there is a Pool of them for each
+ * broker and API. Each API has its own, since a request that adds a partition may be waiting for a marker.
+ */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
+import * as Pool from "effect/Pool"
+import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomBytes } from "node:crypto"
@@ -19,15 +26,17 @@ import { Catalog } from "../services/Catalog.ts"
 import { Cluster, Peers } from "../services/Cluster.ts"
 import { Settings } from "../services/Settings.ts"
 
-// How this broker proves itself to the others: by whatever their listener asks of any client.
+/** To one broker, for one API. */
+export const PEER_CONNECTIONS_MAX = 32
 
-export interface PeerLogin {
+interface PeerLogin {
   readonly security: ClientSecurity
   /** Stores the hash of this broker's password, unless the Catalog has it. */
   readonly introduce: Effect.Effect<void>
 }
 
-export const makePeerLogin = Effect.fnUntraced(function*(
+/** This broker proves itself to the others by whatever their listener asks of any client. */
+const makePeerLogin = Effect.fnUntraced(function*(
   settings: BrokerSettings,
   { sasl, tls }: Listener
 ): Effect.fn.Return<PeerLogin, never, Catalog> {
@@ -54,19 +63,33 @@ export const makePeerLogin = Effect.fnUntraced(function*(
   return { security: { ...transport, login }, introduce: oneAtATime.withPermit(introduce) }
 })
 
-/** To one broker, for one API. Each API has its own, since a request that adds a partition may be waiting for a marker. */
-export const PEER_CONNECTIONS_MAX = 32
+/**
+ * It connects when it is first borrowed. A Pool acquires ahead of need, so a socket that it opened itself could hold a
+ * refusal for a caller that comes long after the broker is back.
+ */
+type Connection = Effect.Effect<Call, PeerError>
 
-interface Connection {
-  readonly call: Call
-  readonly scope: Scope.Closeable
-}
+/** A connection that fails takes the idle ones with it: what broke one has most likely broken the others. */
+const borrow = <A>(
+  pool: Pool.Pool<Connection>,
+  use: (call: Call) => Effect.Effect<A, PeerError>
+): Effect.Effect<A, PeerError> =>
+  Pool.use(pool, (connection) =>
+    Effect.onError(Effect.flatMap(connection, use), () => {
+      const idle = [...pool.state.items].flatMap(({ exit, refCount }) =>
+        refCount === 0 && Exit.isSuccess(exit) ? [exit.value] : []
+      )
+      return Effect.forEach([...idle, connection], (each) => Pool.invalidate(pool, each), { discard: true })
+    }))
 
-interface Line {
+interface PoolKey {
   readonly nodeId: number
   readonly address: Address
-  readonly turns: Semaphore.Semaphore
-  readonly idle: Array<Connection>
+  readonly apiKey: number
+}
+
+interface PeerPool {
+  readonly pool: Pool.Pool<Connection>
   /** Opens when the broker has left, or has moved to another address. */
   readonly gone: Latch.Latch
 }
@@ -75,61 +98,49 @@ const unavailable = (message: string): Refusal => refusal(ErrorCode.CoordinatorN
 
 export const connectPeers: Effect.Effect<Peers["Service"], never, Cluster | Catalog | Settings | Scope.Scope> = Effect
   .gen(function*() {
-    const [cluster, { current }, lifetime, warn] = yield* Effect.all([Cluster, Settings, Scope.Scope, makeRationedLog])
+    const [cluster, { current }, warn] = yield* Effect.all([Cluster, Settings, makeRationedLog])
+    const inBackground = yield* FiberSet.makeRuntime<never, void, never>()
     const listener = peerListener(current)!
     const { introduce, security } = yield* makePeerLogin(current, listener)
-    const lines = new Map<string, Line>()
 
     const addressOf = (nodeId: number): Address | undefined =>
       cluster.members.find((member) => member.nodeId === nodeId)?.listeners.find(({ name }) => name === listener.name)
 
-    const closeIdle = (line: Line): Effect.Effect<void> =>
-      Effect.forEach(line.idle.splice(0), ({ scope }) => Scope.close(scope, Exit.void), { discard: true })
-
-    const abandoned: Array<Line> = []
-    yield* subscribe(cluster, () => {
-      for (const [key, line] of lines) {
-        const address = addressOf(line.nodeId)
-        if (address !== undefined && formatAddress(address) === formatAddress(line.address)) continue
-        lines.delete(key)
-        abandoned.push(line)
-        line.gone.openUnsafe()
+    const openPool = Effect.fnUntraced(function*(key: PoolKey): Effect.fn.Return<PeerPool, never, Scope.Scope> {
+      const connect = connectToBroker({ ...key.address, clientId: `broker-${cluster.nodeId}`, security })
+      const pool = yield* Pool.makeWithTTL({
+        acquire: Effect.flatMap(Effect.scope, (scope) =>
+          Effect.cached(Effect.andThen(introduce, Scope.provide(connect, scope)))),
+        min: 0,
+        max: PEER_CONNECTIONS_MAX,
+        timeToLive: Duration.infinity
+      })
+      const gone = Latch.makeUnsafe()
+      // A Pool that closes waits for its borrowers.
+      yield* Effect.addFinalizer(() => gone.open)
+      const dropIfGone = (): void => {
+        const address = addressOf(key.nodeId)
+        const isThere = address !== undefined && formatAddress(address) === formatAddress(key.address)
+        if (!isThere && gone.openUnsafe()) inBackground(RcMap.invalidate(pools, key))
       }
+      yield* subscribe(cluster, dropIfGone)
+      dropIfGone()
+      return { pool, gone }
+    })
+    const pools: RcMap.RcMap<PoolKey, PeerPool> = yield* RcMap.make({
+      lookup: openPool,
+      idleTimeToLive: Duration.infinity
     })
 
-    const over = <A>(line: Line, use: (call: Call) => Effect.Effect<A, PeerError>): Effect.Effect<A, PeerError> =>
-      Effect.gen(function*() {
-        const idle = line.idle.pop()
-        const scope = idle?.scope ?? (yield* Scope.fork(lifetime))
-        const opening = Effect.andThen(
-          introduce,
-          connectToBroker({ ...line.address, clientId: `broker-${cluster.nodeId}`, security })
-        )
-        const using = Effect.gen(function*() {
-          const call = idle?.call ?? (yield* Scope.provide(opening, scope))
-          const answer = yield* use(call)
-          line.idle.push({ call, scope })
-          return answer
-        })
-        // What broke one connection has most likely broken the others.
-        return yield* Effect.onError(using, () => Effect.andThen(Scope.close(scope, Exit.void), closeIdle(line)))
-      })
-
     const call: Peers["Service"]["call"] = Effect.fnUntraced(function*(nodeId, api, version, body) {
-      yield* Effect.forEach(abandoned.splice(0), closeIdle, { discard: true })
       const address = addressOf(nodeId)
       if (address === undefined) {
         return yield* Effect.fail(unavailable(`Broker ${nodeId} has no listener ${listener.name} just now`))
       }
-      const key = `${nodeId}/${api.key}`
-      const line = lines.get(key) ??
-        { nodeId, address, turns: Semaphore.makeUnsafe(PEER_CONNECTIONS_MAX), idle: [], gone: Latch.makeUnsafe() }
-      lines.set(key, line)
-      const left = Effect.andThen(
-        line.gone.await,
-        new PeerError({ reason: "Closed", message: `Broker ${nodeId} has left` })
-      )
-      return yield* line.turns.withPermit(over(line, (send) => send(api, version, body))).pipe(
+      const { gone, pool } = yield* RcMap.get(pools, { nodeId, address, apiKey: api.key })
+      const left = Effect.andThen(gone.await, () =>
+        new PeerError({ reason: "Closed", message: `Broker ${nodeId} has left` }))
+      return yield* borrow(pool, (send) => send(api, version, body)).pipe(
         Effect.raceFirst(left),
         Effect.catch(({ message, reason }) =>
           Effect.andThen(
@@ -138,7 +149,7 @@ export const connectPeers: Effect.Effect<Peers["Service"], never, Cluster | Cata
           )
         )
       )
-    })
+    }, Effect.scoped)
 
     return Peers.of({ call, introduce })
   })
