@@ -4,11 +4,13 @@ import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { schemaSearchParams } from "effect/http/HttpServerRequest"
 import * as Response from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { readFile } from "node:fs/promises"
 import { createRequire } from "node:module"
 import { monotonicMs } from "../runtime/time.ts"
+import type { BrokerSettings } from "../schema/settings/BrokerSettings.ts"
 import { formatHostPort } from "../schema/settings/listeners.ts"
 import type { BrokerView, NetworkView } from "../schema/views.ts"
 import { errorName, type Refusal } from "../schema/wire/ErrorCode.ts"
@@ -96,7 +98,21 @@ const json = <R>(look: Effect.Effect<object | undefined, Schema.SchemaError | Re
         : complaint(400, error.message)
   })
 
-export const ConsoleRoutes = HttpRouter.addAll(Effect.map(Semaphore.make(1), (turn) => [
+/** The console shows every record to whoever asks, so it would be a way around authentication. */
+export const hasConsole = (settings: BrokerSettings): boolean =>
+  settings["http.console.enable"]
+    ?? !settings["listeners"].some(({ sasl, tls }) => sasl || (tls && tls.clientAuth !== "none"))
+
+const NoConsole = HttpRouter.add(
+  "GET",
+  "/",
+  Response.text(
+    "The console is off. To show every record to whoever can reach this port, set http.console.enable=true\n",
+    { status: 403 }
+  )
+)
+
+const Console = HttpRouter.addAll(Effect.map(Semaphore.make(1), (turn) => [
   ...FILES.map(([path, name, type]) => HttpRouter.route("GET", path, file(name, type))),
   HttpRouter.route("GET", "/api/broker", json(broker)),
   HttpRouter.route("GET", "/api/network", json(network)),
@@ -107,3 +123,5 @@ export const ConsoleRoutes = HttpRouter.addAll(Effect.map(Semaphore.make(1), (tu
   HttpRouter.route("GET", "/api/groups", turn.withPermit(json(Effect.flatMap(named, ({ name }) => listGroups(name))))),
   HttpRouter.route("GET", "/api/group", turn.withPermit(json(Effect.flatMap(named, ({ name }) => findGroup(name)))))
 ]))
+
+export const ConsoleRoutes = Layer.unwrap(Settings.useSync(({ current }) => hasConsole(current) ? Console : NoConsole))

@@ -1,14 +1,16 @@
 import { expect, it } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { HttpRouter, HttpServerResponse } from "effect/http"
 import * as Layer from "effect/Layer"
 import { TestClock } from "effect/testing"
 import { once } from "node:events"
 import { connect } from "node:net"
 import { BrokerLive } from "../../src/layers/BrokerLive.ts"
 import * as standard from "../../src/layers/standardLayers.ts"
-import { CONNECTIONS_MAX } from "../../src/observability/serveHttp.ts"
-import { READY_WAIT_MS } from "../../src/observability/statusRoutes.ts"
+import { BODY_BYTES_MAX, CONNECTIONS_MAX, serveHttp } from "../../src/observability/serveHttp.ts"
+import { READY_WAIT_MS, StatusRoutes } from "../../src/observability/statusRoutes.ts"
+import { Catalog } from "../../src/services/Catalog.ts"
 import { HttpPort } from "../../src/services/HttpPort.ts"
 import { Processor } from "../../src/services/Processor.ts"
 import { Supervision } from "../../src/services/Supervision.ts"
@@ -125,4 +127,38 @@ it.effect("gives two brokers a port each, and says so when a port is taken", () 
     const port = portOf(brokers[0].url)
     expect((yield* Effect.flip(startObserved({ "http.port": port }))).message)
       .toBe(`Cannot serve HTTP on 127.0.0.1:${port}: the port is in use. Choose another http.port.`)
+  }))
+
+it.effect("holds the routes that a subject adds to its checks, its limits and its headers", () =>
+  Effect.gen(function*() {
+    const notes: Array<string> = []
+    const NoteRoutes = HttpRouter.addAll([
+      HttpRouter.route("GET", "/id", Catalog.useSync(({ clusterId }) => HttpServerResponse.text(clusterId))),
+      HttpRouter.route("GET", "/broken", Effect.die("on purpose")),
+      HttpRouter.route("POST", "/notes", ({ text }) =>
+        Effect.map(text, (note) => HttpServerResponse.text(`${notes.push(note)}`)))
+    ])
+    const { services } = yield* startBroker()
+    const options = { prefix: "notes", host: "127.0.0.1", port: 0, allowedHosts: [], probePaths: [] }
+    const url = yield* HttpRouter.toHttpEffect(Layer.merge(StatusRoutes, NoteRoutes)).pipe(
+      Effect.flatMap((route) => serveHttp(route, options)),
+      Effect.provideContext(services)
+    )
+    yield* Effect.promise(async () => {
+      expect((await httpGet(`${url}/id`)).text).toBe(Context.get(services, Catalog).clusterId)
+      for (const [path, status] of Object.entries({ id: 200, health: 200, broken: 500, absent: 404 })) {
+        expect(await httpGet(`${url}/${path}`)).toMatchObject({ status, headers: { "cache-control": "no-store" } })
+      }
+      expect(await httpGet(`${url}/id`, { headers: { host: "other.test" } }))
+        .toMatchObject({ status: 403, text: expect.stringContaining("notes.allowed.hosts") })
+
+      const post = (body, headers = {}) =>
+        fetch(`${url}/notes`, { method: "POST", body, headers }).then(({ status }) => status, () => "cut")
+      expect([await post("a program"), await post("its own page", { origin: url })]).toEqual([200, 200])
+      for (const origin of ["http://other.test", "http://127.0.0.1:1", "null"]) {
+        expect(await post("another page", { origin }), origin).toBe(405)
+      }
+      expect(await post("x".repeat(BODY_BYTES_MAX + 1))).toBeOneOf([413, "cut"])
+      expect(notes).toEqual(["a program", "its own page"])
+    })
   }))
