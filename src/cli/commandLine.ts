@@ -71,7 +71,7 @@ export interface Serve {
 const SUBCOMMANDS = ["topics", "groups", "produce", "consume", "repair"] as const
 export type SubcommandName = typeof SUBCOMMANDS[number]
 
-export type Command =
+type Command =
   | Serve
   | { readonly _tag: "Help" }
   | { readonly _tag: "Version" }

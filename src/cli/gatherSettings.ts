@@ -12,10 +12,9 @@ import { type Environment, ignoredIn, misspellingsIn, settingsIn } from "../sche
 import { resolvePlaceholders } from "../settings/resolvePlaceholders.ts"
 import type { Adjustment, Serve } from "./commandLine.ts"
 
-// The program's environment. It is the broker's alone, so every misspelt variable is refused.
-
 export type { Environment }
 
+/** The program's environment is the broker's alone, so every misspelt variable is refused. */
 export const readEnvironment = (environment: Environment): Effect.Effect<Overrides, SettingError> => {
   const mistake = misspellingsIn(environment).at(0)
   return mistake === undefined

@@ -20,7 +20,7 @@ import { Supervision } from "../services/Supervision.ts"
 import { HELP, readCommandLine, type Serve } from "./commandLine.ts"
 import { type Environment, gatherSettings, logIgnoredVariables } from "./gatherSettings.ts"
 
-// The program's log, on standard error: one line for each entry, as text or as JSON.
+export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
 
 const LEVELS = { info: "Info", warn: "Warn", error: "Error" } as const
 
@@ -42,13 +42,12 @@ const FORMATS = {
   json: Logger.map(entries, (entry) => printable(JSON.stringify(entry)))
 }
 
-export const loggingOf = (settings: BrokerSettings): Layer.Layer<never> =>
+/** The program's log, on standard error: one line for each entry, as text or as JSON. */
+const loggingOf = (settings: BrokerSettings): Layer.Layer<never> =>
   Layer.merge(
     Logger.layer([Logger.withConsoleError(FORMATS[settings["logging.format"]])]),
     Layer.succeed(References.MinimumLogLevel, LEVELS[settings["logging.level"]])
   )
-
-export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
 
 const serve = Effect.gen(function*() {
   // It is still there only if the settings ask for no network threads.

@@ -2,10 +2,9 @@
 import type { ListOffsets } from "../schema/messages/records.ts"
 import type { OffsetRange } from "../schema/views.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
-import type { Decoded, Encodable } from "../schema/wire/Field.ts"
+import type { Answer, Request } from "./connectToBroker.ts"
 
-type Request = Encodable<typeof ListOffsets["request"]["fields"]>
-type Answer = Decoded<typeof ListOffsets["response"]["fields"]>
+type Offsets = Answer<typeof ListOffsets>
 
 const Timestamp = { Earliest: -2, Latest: -1 }
 
@@ -20,7 +19,7 @@ export type Extents = Map<string, OffsetRange>
 export const keyOf = (topic: string, partition: number): string => `${topic}:${partition}`
 
 /** The request for the starts, and the one for the ends. */
-export const askFor = (asked: ReadonlyArray<Asked>): ReadonlyArray<Request> => {
+export const askFor = (asked: ReadonlyArray<Asked>): ReadonlyArray<Request<typeof ListOffsets>> => {
   const byTopic = new Map(asked.map(({ topic }): [string, Array<number>] => [topic, []]))
   for (const { partition, topic } of asked) byTopic.get(topic)!.push(partition)
   return [Timestamp.Earliest, Timestamp.Latest].map((timestamp) => ({
@@ -31,14 +30,14 @@ export const askFor = (asked: ReadonlyArray<Asked>): ReadonlyArray<Request> => {
   }))
 }
 
-const offsetsIn = ({ topics }: Answer): Array<readonly [string, number]> =>
+const offsetsIn = ({ topics }: Offsets): Array<readonly [string, number]> =>
   topics.flatMap(({ name, partitions }) =>
     partitions.filter(({ errorCode }) => errorCode === ErrorCode.None)
       .map(({ offset, partitionIndex }) => [keyOf(name, partitionIndex), offset] as const)
   )
 
 /** It leaves out the partitions that either answer refused. */
-export const extentsIn = (starts: Answer, ends: Answer): Extents => {
+export const extentsIn = (starts: Offsets, ends: Offsets): Extents => {
   const startOffsets = new Map(offsetsIn(starts))
   return new Map(
     offsetsIn(ends).filter(([key]) => startOffsets.has(key))

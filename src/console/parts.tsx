@@ -33,7 +33,7 @@ export const Tile = ({ children, label, value }: Parent & { label: string; value
   </section>
 )
 
-export type Tone = "good" | "warn" | "bad" | "plain"
+type Tone = "good" | "warn" | "bad" | "plain"
 
 export const toneOf = (share: number): Tone => share >= 0.95 ? "bad" : share >= 0.6 ? "warn" : "good"
 

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks"
 
 const ANSWER_WAIT_MS = 10_000
 
-export type Query = Readonly<Record<string, string | number>>
+type Query = Readonly<Record<string, string | number>>
 
 export const queryText = (query: Query): string =>
   new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)])).toString()
@@ -16,7 +16,7 @@ export const ask = async <A>(path: string, query: Query = {}): Promise<A> => {
   return body as A
 }
 
-export interface Polled<A> {
+interface Polled<A> {
   /** The last good answer stays while there is trouble. */
   readonly value?: A | undefined
   readonly trouble?: string

@@ -1,18 +1,22 @@
-/** One page of the message browser. It reads as a consumer would, up to the high watermark. */
+/**
+ * One page of the message browser. It reads as a consumer would, up to the high watermark. What it expands of each
+ * batch, and what it keeps of each record, is bounded.
+ */
 import * as Effect from "effect/Effect"
 import { isUtf8 } from "node:buffer"
 import { ExpandsTooFar } from "../compression/Codec.ts"
 import { asBuffer } from "../runtime/bytes.ts"
 import * as BatchHeader from "../schema/records/BatchHeader.ts"
-import { baseOffset } from "../schema/records/BatchHeader.ts"
 import { outcomeOf } from "../schema/records/marker.ts"
 import { expandRecords, type LogRecord, recordAt, RecordCursor } from "../schema/records/readRecords.ts"
 import type { BrowsedEntry, Excerpt, RecordPage, RecordView } from "../schema/views.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import type { Partition } from "../services/Topics.ts"
 
-// Opens a stored batch for the message browser. What it expands, and what it keeps of each record, is bounded.
-
+export const PAGE_RECORDS_MAX = 100
+const READ_STEP_BYTES = 64 * 1024
+/** Compaction can leave a long run of batches with no records. */
+const READ_STEPS_MAX = 128
 /** The browser works on the main thread, where this much takes some tens of milliseconds. */
 export const EXPANDED_BYTES_MAX: number = 8 * 2 ** 20
 export const VALUE_BYTES_MAX = 4096
@@ -57,14 +61,14 @@ const expandIfSmall = (batch: Uint8Array): Uint8Array | undefined => {
   }
 }
 
-export interface Opened {
+interface Opened {
   readonly entries: ReadonlyArray<BrowsedEntry>
   readonly expandedBytes: number
   readonly nextOffset: number
 }
 
 /** Up to `count` records from offset `from` on. */
-export const openBatch = (batch: Uint8Array, from: number, count: number): Opened => {
+const openBatch = (batch: Uint8Array, from: number, count: number): Opened => {
   const [baseOffset, lastOffset] = [BatchHeader.baseOffset(batch), BatchHeader.lastOffset(batch)]
   // Compaction may have left a marker's batch with no record.
   if (BatchHeader.isControl(batch) && BatchHeader.recordCount(batch) > 0) {
@@ -97,10 +101,6 @@ export const openBatch = (batch: Uint8Array, from: number, count: number): Opene
   return { entries, expandedBytes: records.length, nextOffset: lastOffset + 1 }
 }
 
-export const PAGE_RECORDS_MAX = 100
-const READ_STEP_BYTES = 64 * 1024
-/** Compaction can leave a long run of batches with no records. */
-const READ_STEPS_MAX = 128
 
 export const browse = Effect.fnUntraced(function*(
   partition: Partition,
@@ -127,7 +127,7 @@ export const browse = Effect.fnUntraced(function*(
       continue
     }
     for (const batch of read.success) {
-      if (!wantsMore() || baseOffset(batch) >= log.highWatermark) break
+      if (!wantsMore() || BatchHeader.baseOffset(batch) >= log.highWatermark) break
       const opened = openBatch(batch, nextOffset, count - entries.length)
       entries.push(...opened.entries)
       expandedBytes += opened.expandedBytes

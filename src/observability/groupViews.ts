@@ -1,4 +1,4 @@
-/** Looks at groups, by decisions that change nothing. So it sees only what is committed. */
+/** Groups and their lag. It looks at them by decisions that change nothing, so it sees only what is committed. */
 import * as Effect from "effect/Effect"
 import { type Asked, askFor, type Extents, extentsIn, keyOf } from "../client/listedOffsets.ts"
 import { describeClassic, describeConsumer, summarize } from "../groups/state/describe.ts"
@@ -23,10 +23,10 @@ import {
 } from "./lag.ts"
 import { viewPartitions } from "./topicViews.ts"
 
-// How far partitions reach, for working out lag. In a cluster it asks each other leader, with two requests.
-
+/** Groups in a list, and so values of the `group` label. */
+export const GROUPS_MAX = 1000
 /** A broker that is frozen must not hold up the scrapes of the others. */
-export const PEER_WAIT_MS = 2000
+const PEER_WAIT_MS = 2000
 
 const extentsAt = (nodeId: number, asked: ReadonlyArray<Asked>): Effect.Effect<Extents, never, Peers> =>
   Peers.use(({ call }) => Effect.forEach(askFor(asked), (request) => call(nodeId, ListOffsets, 6, request))).pipe(
@@ -35,8 +35,11 @@ const extentsAt = (nodeId: number, asked: ReadonlyArray<Asked>): Effect.Effect<E
     Effect.orElseSucceed((): Extents => new Map())
   )
 
-/** A partition that is offline, or whose leader does not answer, has none. */
-export const extentsOf = Effect.fnUntraced(function*(
+/**
+ * How far partitions reach. In a cluster it asks each other leader, with two requests. A partition that is offline, or
+ * whose leader does not answer, has no extent.
+ */
+const extentsOf = Effect.fnUntraced(function*(
   names: ReadonlySet<string>
 ): Effect.fn.Return<ExtentOf, never, Topics | LogStore | Cluster | Peers> {
   const [topics, cluster] = yield* Effect.all([Topics, Cluster])
@@ -54,9 +57,6 @@ export const extentsOf = Effect.fnUntraced(function*(
   for (const answer of answers) for (const [key, extent] of answer) known.set(key, extent)
   return (topic, partition) => known.get(keyOf(topic, partition))
 })
-
-/** Groups in a list, and so values of the `group` label. */
-export const GROUPS_MAX = 1000
 
 type Needs = GroupCoordinator | Topics | LogStore | Cluster | Peers
 

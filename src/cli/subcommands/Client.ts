@@ -1,6 +1,7 @@
 /**
  * A Kafka client as small as the subcommands allow. It reaches a cluster's brokers where they are advertised, and a
  * broker that is alone at the bootstrap address, which may be all that a tunnel or a container lets through.
+ * `leadersOf` and `coordinatorOf` say which broker to ask: use them inside `patiently`, which makes them look again.
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -123,8 +124,6 @@ export const openClient = Effect.fnUntraced(function*(
     })
   }
 })
-
-// Which broker to ask. Use these inside `patiently`, which makes them look again.
 
 export const describeTopic = Effect.fnUntraced(function*(name: string, mayCreate: boolean) {
   const { topics: [topic] } = yield* (yield* Client).metadata({ topics: [{ name }], allowAutoTopicCreation: mayCreate })

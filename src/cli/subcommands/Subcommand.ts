@@ -1,4 +1,4 @@
-/** How a subcommand is declared, and how its arguments are read. */
+/** How a subcommand is declared, how it fails, and how its arguments are read. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { parseArgs } from "node:util"
@@ -8,6 +8,23 @@ import { ErrorCode, errorName } from "../../schema/wire/ErrorCode.ts"
 import { UsageError } from "../commandLine.ts"
 import type { Client } from "./Client.ts"
 import type { Output } from "./Output.ts"
+
+export type Flags = Readonly<Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>>
+
+interface Arguments {
+  readonly words: ReadonlyArray<string>
+  /** Every value that each option was given, in order. */
+  readonly options: ReadonlyMap<string, ReadonlyArray<string>>
+}
+
+type Work = Effect.Effect<void, CommandError, Client | Output>
+
+export interface Subcommand {
+  readonly help: string
+  readonly flags: Flags
+  /** Checks the arguments before anything connects, and yields the work to do. */
+  readonly plan: (args: Arguments) => Effect.Effect<Work, UsageError>
+}
 
 /** A subcommand cannot do its work. The message is one line with the cause, and the cure if there is one. */
 export class CommandError extends Schema.TaggedError<CommandError>()("CommandError", {
@@ -44,23 +61,6 @@ export const check = (action: string, { errorCode, errorMessage }: Outcome): Eff
 /** The same, but only for a refusal that may pass. */
 export const checkNotMoved = (action: string, outcome: Outcome): Effect.Effect<void, CommandError> =>
   PASSING.has(outcome.errorCode) ? check(action, outcome) : Effect.void
-
-export type Flags = Readonly<Record<string, { readonly type: "string" | "boolean"; readonly short?: string }>>
-
-export interface Arguments {
-  readonly words: ReadonlyArray<string>
-  /** Every value that each option was given, in order. */
-  readonly options: ReadonlyMap<string, ReadonlyArray<string>>
-}
-
-export type Work = Effect.Effect<void, CommandError, Client | Output>
-
-export interface Subcommand {
-  readonly help: string
-  readonly flags: Flags
-  /** Checks the arguments before anything connects, and yields the work to do. */
-  readonly plan: (args: Arguments) => Effect.Effect<Work, UsageError>
-}
 
 export const misused = (message: string): Effect.Effect<never, UsageError> =>
   Effect.fail(new UsageError({ message: printable(message) }))

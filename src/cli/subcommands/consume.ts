@@ -1,3 +1,4 @@
+/** `effect-broker consume`: finds where to start, fetches from the leaders, prints each record, and commits if asked. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Semaphore from "effect/Semaphore"
@@ -15,13 +16,23 @@ import { checkPartition, commitsOf, extentsOf, findTopic, partitionsOf } from ".
 import { jsonLine, Output } from "./Output.ts"
 import { check, type CommandError, failWith, onlyName, option, type Subcommand } from "./Subcommand.ts"
 
-// Reads a topic's partitions from all their leaders at once, and regroups them whenever one moves.
-
 const FETCH_BYTES_MAX = 4 * 2 ** 20
 const PARTITION_BYTES_MAX = 2 ** 20
 const FOLLOW_WAIT_MS = 5000
+const WRITE_RECORDS_MAX = 1000
 
-export interface Place {
+interface Plan {
+  readonly topic: string
+  readonly partition: number | undefined
+  /** Clamped to what each partition holds. */
+  readonly from: number
+  readonly follows: boolean
+  readonly max: number
+  readonly groupId: string | undefined
+  readonly separator: string | undefined
+}
+
+interface Place {
   readonly partition: number
   next: number
   /** Where to stop. */
@@ -57,8 +68,11 @@ const fetchFrom = Effect.fnUntraced(function*(leader: number, topic: string, pla
   return fetched
 }, patiently)
 
-/** `take` gets one answer at a time, and is not cut short by a move. It moves the places on, and says whether to go on. */
-export const fetchAll = Effect.fnUntraced(function*<R>(
+/**
+ * Reads a topic's partitions from all their leaders at once, and regroups them whenever one moves. `take` gets one answer
+ * at a time, and is not cut short by a move. It moves the places on, and says whether to go on.
+ */
+const fetchAll = Effect.fnUntraced(function*<R>(
   topic: string,
   places: ReadonlyArray<Place>,
   follows: boolean,
@@ -100,14 +114,13 @@ export const fetchAll = Effect.fnUntraced(function*<R>(
   }
 })
 
-// One record as `consume` prints it.
-
 const NOTHING = new Uint8Array(0)
 const LINE_FEED = Buffer.from("\n")
 
 const jsonOf = (bytes: Uint8Array | null): string | { readonly base64: string } | null =>
   bytes && (isUtf8(bytes) ? asBuffer(bytes).toString() : { base64: asBuffer(bytes).toString("base64") })
 
+/** One record as it is printed. */
 export const formatRecord = (
   { isJson, isTerminal }: Pick<Output["Service"], "isJson" | "isTerminal">,
   { partition, separator, topic }: { topic: string; partition: number; separator: string | undefined },
@@ -129,19 +142,6 @@ export const formatRecord = (
     bytes && isTerminal ? Buffer.from(printable(asBuffer(bytes).toString())) : bytes ?? NOTHING
   const prefix = separator === undefined ? [] : [shown(key), Buffer.from(separator)]
   return Buffer.concat([...prefix, shown(value), LINE_FEED])
-}
-
-const WRITE_RECORDS_MAX = 1000
-
-interface Plan {
-  readonly topic: string
-  readonly partition: number | undefined
-  /** Clamped to what each partition holds. */
-  readonly from: number
-  readonly follows: boolean
-  readonly max: number
-  readonly groupId: string | undefined
-  readonly separator: string | undefined
 }
 
 const startingPoint: Kind<number> = {

@@ -1,3 +1,4 @@
+/** `effect-broker groups`: lists, describes and deletes consumer groups. */
 import * as Effect from "effect/Effect"
 import {
   byText,

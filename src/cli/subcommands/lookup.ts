@@ -9,7 +9,7 @@ import { topicNameFault } from "../../schema/topicNames.ts"
 import { byLeader, Client, coordinatorOf, describeTopic, patiently } from "./Client.ts"
 import { check, checkNotMoved, type CommandError, failWith } from "./Subcommand.ts"
 
-export interface KnownTopic {
+interface KnownTopic {
   readonly name: string
   readonly isInternal: boolean
   readonly partitionCount: number

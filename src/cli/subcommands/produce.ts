@@ -1,3 +1,4 @@
+/** `effect-broker produce`: takes messages from its arguments or from lines of input, and sends them to their leaders. */
 import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
@@ -23,11 +24,21 @@ import {
   type Subcommand
 } from "./Subcommand.ts"
 
-// Writes to one topic. In a cluster it numbers its batches, so that one sent again to a new leader is stored once.
-
 const ACKS_ALL = -1
 const BROKER_WAIT_MS = 30_000
 const SEQUENCES = 2 ** 31
+const LINE_BYTES_MAX = 32 * 2 ** 20
+const [LINE_FEED, CARRIAGE_RETURN] = [10, 13]
+
+interface Plan {
+  readonly topic: string
+  /** With none, they come from standard input. */
+  readonly messages: ReadonlyArray<string>
+  readonly key: string | undefined
+  readonly separator: string | undefined
+  readonly partition: number | undefined
+  readonly headers: ReadonlyArray<RecordHeader>
+}
 
 /** Appends the records in order, and calls `onStored` with the offsets of each batch. One too large goes in halves. */
 type Append = (
@@ -36,7 +47,8 @@ type Append = (
   onStored: (baseOffset: number, count: number) => Effect.Effect<void, CommandError>
 ) => Effect.Effect<void, CommandError, Client>
 
-export const appendTo = Effect.fnUntraced(function*(name: string): Effect.fn.Return<Append, CommandError, Client> {
+/** Writes to one topic. In a cluster it numbers its batches, so that one sent again to a new leader is stored once. */
+const appendTo = Effect.fnUntraced(function*(name: string): Effect.fn.Return<Append, CommandError, Client> {
   const client = yield* Client
   const identity = client.isCluster()
     ? yield* patiently(Effect.tap(call(InitProducerId, 4, {}), (answer) => check(`write to ${name}`, answer)))
@@ -69,11 +81,6 @@ export const appendTo = Effect.fnUntraced(function*(name: string): Effect.fn.Ret
   return append
 })
 
-// Cuts input into lines. They stay bytes, so a message need not be UTF-8.
-
-export const LINE_BYTES_MAX: number = 32 * 2 ** 20
-const [LINE_FEED, CARRIAGE_RETURN] = [10, 13]
-
 const withoutReturn = (line: Buffer): Buffer => line.at(-1) === CARRIAGE_RETURN ? line.subarray(0, -1) : line
 
 /** Editors on Windows start a file with a mark of its encoding. */
@@ -83,8 +90,11 @@ const withoutMark = (line: Buffer): Effect.Effect<Buffer, CommandError> => {
   return Effect.succeed(start === "efbbbf" ? line.subarray(3) : line)
 }
 
-/** Calls `onLines` with the lines that each chunk completes, and reads no more until that is done. */
-export const forEachLines = Effect.fnUntraced(function*<R>(
+/**
+ * Calls `onLines` with the lines that each chunk completes, and reads no more until that is done. They stay bytes, so a
+ * message need not be UTF-8.
+ */
+const forEachLines = Effect.fnUntraced(function*<R>(
   input: AsyncIterable<Buffer, undefined>,
   onLines: (lines: ReadonlyArray<Buffer>) => Effect.Effect<void, CommandError, R>
 ): Effect.fn.Return<void, CommandError, R> {
@@ -117,16 +127,6 @@ export const forEachLines = Effect.fnUntraced(function*<R>(
   }
   if (unfinishedBytes > 0) yield* deliver([Buffer.concat(unfinished)])
 })
-
-interface Plan {
-  readonly topic: string
-  /** With none, they come from standard input. */
-  readonly messages: ReadonlyArray<string>
-  readonly key: string | undefined
-  readonly separator: string | undefined
-  readonly partition: number | undefined
-  readonly headers: ReadonlyArray<RecordHeader>
-}
 
 const keyAndValue = ({ key, separator }: Plan, message: Buffer) => {
   const at = separator === undefined ? -1 : message.indexOf(separator)

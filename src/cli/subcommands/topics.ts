@@ -1,3 +1,4 @@
+/** `effect-broker topics`: lists, describes, creates and deletes topics. */
 import * as Effect from "effect/Effect"
 import { sumOf } from "../../observability/lag.ts"
 import { DescribeConfigs } from "../../schema/messages/cluster.ts"

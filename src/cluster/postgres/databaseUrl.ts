@@ -70,7 +70,7 @@ export interface Host {
   readonly port: number
 }
 
-export type TlsFile = "sslrootcert" | "sslcrl" | "sslcrldir" | "sslcert" | "sslkey"
+type TlsFile = "sslrootcert" | "sslcrl" | "sslcrldir" | "sslcert" | "sslkey"
 
 export interface DatabaseUrl {
   readonly hosts: ReadonlyArray<Host>
