@@ -109,8 +109,10 @@ export const connectPeers: Effect.Effect<Peers["Service"], never, Cluster | Cata
     const openPool = Effect.fnUntraced(function*(key: PoolKey): Effect.fn.Return<PeerPool, never, Scope.Scope> {
       const connect = connectToBroker({ ...key.address, clientId: `broker-${cluster.nodeId}`, security })
       const pool = yield* Pool.makeWithTTL({
-        acquire: Effect.flatMap(Effect.scope, (scope) =>
-          Effect.cached(Effect.andThen(introduce, Scope.provide(connect, scope)))),
+        acquire: Effect.flatMap(
+          Effect.scope,
+          (scope) => Effect.cached(Effect.andThen(introduce, Scope.provide(connect, scope)))
+        ),
         min: 0,
         max: PEER_CONNECTIONS_MAX,
         timeToLive: Duration.infinity
@@ -138,8 +140,10 @@ export const connectPeers: Effect.Effect<Peers["Service"], never, Cluster | Cata
         return yield* Effect.fail(unavailable(`Broker ${nodeId} has no listener ${listener.name} just now`))
       }
       const { gone, pool } = yield* RcMap.get(pools, { nodeId, address, apiKey: api.key })
-      const left = Effect.andThen(gone.await, () =>
-        new PeerError({ reason: "Closed", message: `Broker ${nodeId} has left` }))
+      const left = Effect.andThen(
+        gone.await,
+        () => new PeerError({ reason: "Closed", message: `Broker ${nodeId} has left` })
+      )
       return yield* borrow(pool, (send) => send(api, version, body)).pipe(
         Effect.raceFirst(left),
         Effect.catch(({ message, reason }) =>

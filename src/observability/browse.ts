@@ -101,7 +101,6 @@ const openBatch = (batch: Uint8Array, from: number, count: number): Opened => {
   return { entries, expandedBytes: records.length, nextOffset: lastOffset + 1 }
 }
 
-
 export const browse = Effect.fnUntraced(function*(
   partition: Partition,
   from: number,

@@ -135,8 +135,11 @@ it.effect("holds the routes that a subject adds to its checks, its limits and it
     const NoteRoutes = HttpRouter.addAll([
       HttpRouter.route("GET", "/id", Catalog.useSync(({ clusterId }) => HttpServerResponse.text(clusterId))),
       HttpRouter.route("GET", "/broken", Effect.die("on purpose")),
-      HttpRouter.route("POST", "/notes", ({ text }) =>
-        Effect.map(text, (note) => HttpServerResponse.text(`${notes.push(note)}`)))
+      HttpRouter.route(
+        "POST",
+        "/notes",
+        ({ text }) => Effect.map(text, (note) => HttpServerResponse.text(`${notes.push(note)}`))
+      )
     ])
     const { services } = yield* startBroker()
     const options = { prefix: "notes", host: "127.0.0.1", port: 0, allowedHosts: [], probePaths: [] }

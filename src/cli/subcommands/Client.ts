@@ -9,7 +9,13 @@ import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as ScopedCache from "effect/ScopedCache"
-import { type Answer, connectToBroker, type Destination, type PeerError, type Request } from "../../client/connectToBroker.ts"
+import {
+  type Answer,
+  connectToBroker,
+  type Destination,
+  type PeerError,
+  type Request
+} from "../../client/connectToBroker.ts"
 import { FindCoordinator } from "../../schema/messages/groups.ts"
 import { Fetch } from "../../schema/messages/records.ts"
 import { Metadata } from "../../schema/messages/topics.ts"
