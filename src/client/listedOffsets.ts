@@ -14,7 +14,7 @@ export interface Asked {
 }
 
 /** By `keyOf`. */
-export type Extents = Map<string, OffsetRange>
+export type OffsetRanges = Map<string, OffsetRange>
 
 export const keyOf = (topic: string, partition: number): string => `${topic}:${partition}`
 
@@ -37,7 +37,7 @@ const offsetsIn = ({ topics }: Offsets): Array<readonly [string, number]> =>
   )
 
 /** It leaves out the partitions that either answer refused. */
-export const extentsIn = (starts: Offsets, ends: Offsets): Extents => {
+export const rangesIn = (starts: Offsets, ends: Offsets): OffsetRanges => {
   const startOffsets = new Map(offsetsIn(starts))
   return new Map(
     offsetsIn(ends).filter(([key]) => startOffsets.has(key))

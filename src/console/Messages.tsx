@@ -74,7 +74,7 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
     if (from !== undefined) choose({ partition, from: undefined })
   }
   const goTo = (offset: number): void => choose({ partition, from: Math.max(0, Math.floor(offset)) })
-  const extent = partition === undefined ? undefined : topic.partitions.at(partition)?.log
+  const range = partition === undefined ? undefined : topic.partitions.at(partition)?.log
   const first = rows.at(-1)?.offset ?? from ?? 0
   const next = nextOffsets.get(partition ?? 0) ?? Infinity
 
@@ -99,7 +99,7 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
           <option key={each.partition} value={each.partition}>Partition {each.partition}</option>
         ))}
       </select>
-      {extent && (
+      {range && (
         <>
           <input
             type="number"
@@ -109,12 +109,12 @@ export const Messages = ({ topic }: { topic: TopicView }): VNode => {
             onChange={({ currentTarget: { valueAsNumber } }) => Number.isNaN(valueAsNumber) || goTo(valueAsNumber)}
           />
           <button
-            disabled={first <= extent.startOffset}
+            disabled={first <= range.startOffset}
             onClick={() => goTo(Math.min(first, from ?? first) - PAGE_RECORDS)}
           >
             Older
           </button>
-          <button disabled={isLive || next >= extent.endOffset} onClick={() => goTo(next)}>Newer</button>
+          <button disabled={isLive || next >= range.endOffset} onClick={() => goTo(next)}>Newer</button>
         </>
       )}
       <button class="tail" aria-pressed={isLive} onClick={toggle}>Tail</button>

@@ -1,6 +1,6 @@
 /** Groups and their lag. It looks at them by decisions that change nothing, so it sees only what is committed. */
 import * as Effect from "effect/Effect"
-import { type Asked, askFor, type Extents, extentsIn, keyOf } from "../client/listedOffsets.ts"
+import { type Asked, askFor, keyOf, type OffsetRanges, rangesIn } from "../client/listedOffsets.ts"
 import { describeClassic, describeConsumer, summarize } from "../groups/state/describe.ts"
 import { isOfLiveTopic } from "../groups/state/offsets/stored.ts"
 import type { Shard } from "../groups/state/Shard.ts"
@@ -15,8 +15,8 @@ import {
   byText,
   classicMembers,
   consumerMembers,
-  type ExtentOf,
   type GroupFacts,
+  type RangeOf,
   summarizeGroup,
   topicsOf,
   viewGroup
@@ -28,22 +28,22 @@ export const GROUPS_MAX = 1000
 /** A broker that is frozen must not hold up the scrapes of the others. */
 const PEER_WAIT_MS = 2000
 
-const extentsAt = (nodeId: number, asked: ReadonlyArray<Asked>): Effect.Effect<Extents, never, Peers> =>
+const rangesAt = (nodeId: number, asked: ReadonlyArray<Asked>): Effect.Effect<OffsetRanges, never, Peers> =>
   Peers.use(({ call }) => Effect.forEach(askFor(asked), (request) => call(nodeId, ListOffsets, 6, request))).pipe(
-    Effect.map(([starts, ends]) => extentsIn(starts, ends)),
+    Effect.map(([starts, ends]) => rangesIn(starts, ends)),
     Effect.timeout(PEER_WAIT_MS),
-    Effect.orElseSucceed((): Extents => new Map())
+    Effect.orElseSucceed((): OffsetRanges => new Map())
   )
 
 /**
  * How far partitions reach. In a cluster it asks each other leader, with two requests. A partition that is offline, or
- * whose leader does not answer, has no extent.
+ * whose leader does not answer, has no range.
  */
-const extentsOf = Effect.fnUntraced(function*(
+const rangesOf = Effect.fnUntraced(function*(
   names: ReadonlySet<string>
-): Effect.fn.Return<ExtentOf, never, Topics | LogStore | Cluster | Peers> {
+): Effect.fn.Return<RangeOf, never, Topics | LogStore | Cluster | Peers> {
   const [topics, cluster] = yield* Effect.all([Topics, Cluster])
-  const known: Extents = new Map()
+  const known: OffsetRanges = new Map()
   const askedByLeader = new Map<number, Array<Asked>>()
   for (const topic of [...names].flatMap((name) => topics.byName.get(name) ?? [])) {
     for (const { leader, log, partition } of yield* viewPartitions(topic)) {
@@ -53,8 +53,8 @@ const extentsOf = Effect.fnUntraced(function*(
       askedByLeader.get(leader)!.push({ topic: topic.name, partition })
     }
   }
-  const answers = yield* Effect.forEach(askedByLeader, (each) => extentsAt(...each), { concurrency: "unbounded" })
-  for (const answer of answers) for (const [key, extent] of answer) known.set(key, extent)
+  const answers = yield* Effect.forEach(askedByLeader, (each) => rangesAt(...each), { concurrency: "unbounded" })
+  for (const answer of answers) for (const [key, range] of answer) known.set(key, range)
   return (topic, partition) => known.get(keyOf(topic, partition))
 })
 
@@ -93,7 +93,7 @@ export const findGroup = Effect.fnUntraced(function*(
   }
   // Asking a shard would create the offsets topic.
   const facts = coordinator.ledHere().length === 0 ? undefined : yield* lookUp(groupId)
-  return facts && viewGroup(facts, yield* extentsOf(new Set(topicsOf(facts))))
+  return facts && viewGroup(facts, yield* rangesOf(new Set(topicsOf(facts))))
 })
 
 /** The first by id, of those coordinated here whose id holds `part`. A shard that cannot be served shows none. */
@@ -112,10 +112,10 @@ export const listGroups = Effect.fnUntraced(function*(
     (groupId) => Effect.orElseSucceed(lookUp(groupId), () => undefined)
   )
   const groups = looks.filter((facts) => facts !== undefined)
-  const extentOf = yield* extentsOf(new Set(groups.flatMap(topicsOf)))
+  const rangeOf = yield* rangesOf(new Set(groups.flatMap(topicsOf)))
   const items = yield* Effect.forEach(
     groups,
-    (facts) => Effect.as(Effect.yieldNow, summarizeGroup(viewGroup(facts, extentOf)))
+    (facts) => Effect.as(Effect.yieldNow, summarizeGroup(viewGroup(facts, rangeOf)))
   )
   return { items, leftOut: Math.max(0, found.length - GROUPS_MAX) }
 })

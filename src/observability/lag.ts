@@ -14,7 +14,7 @@ export interface GroupFacts extends Pick<GroupView, "groupId" | "type" | "state"
   readonly commits: ReadonlyArray<Commit>
 }
 
-export type ExtentOf = (topic: string, partition: number) => OffsetRange | undefined
+export type RangeOf = (topic: string, partition: number) => OffsetRange | undefined
 
 export const byText = (left: string, right: string): number => left < right ? -1 : left > right ? 1 : 0
 
@@ -39,7 +39,7 @@ export const consumerMembers = ({ members = [] }: ConsumerDescription): Array<Me
     assignment: assignment.topicPartitions.map(({ partitions, topicName }) => ({ topic: topicName, partitions }))
   }))
 
-/** The topics whose extents `viewGroup` will ask for. */
+/** The topics whose ranges `viewGroup` will ask for. */
 export const topicsOf = ({ commits, members }: GroupFacts): Array<string> =>
   [...commits, ...members.flatMap(({ assignment }) => assignment)].map(({ topic }) => topic)
 
@@ -51,23 +51,23 @@ const lagOf = (offset: number, { endOffset, startOffset }: OffsetRange): number 
 const addLag = (sum: number | null, { committedOffset, lag }: PositionView): number | null =>
   committedOffset === null ? sum : sum === null || lag === null ? null : sum + lag
 
-export const viewGroup = ({ commits, ...group }: GroupFacts, extentOf: ExtentOf): GroupView => {
+export const viewGroup = ({ commits, ...group }: GroupFacts, rangeOf: RangeOf): GroupView => {
   const byPartition = new Map<string, PositionView>()
   const note = (topic: string, partition: number, news: Partial<PositionView>): void => {
     const key = `${partition} ${topic}`
-    const endOffset = extentOf(topic, partition)?.endOffset ?? null
+    const endOffset = rangeOf(topic, partition)?.endOffset ?? null
     const blank = { topic, partition, committedOffset: null, endOffset, lag: null, memberId: null }
     byPartition.set(key, { ...byPartition.get(key) ?? blank, ...news })
   }
   for (const { offset, partition, topic } of commits) {
     if (offset < 0) continue
-    const extent = extentOf(topic, partition)
-    note(topic, partition, { committedOffset: offset, lag: extent === undefined ? null : lagOf(offset, extent) })
+    const range = rangeOf(topic, partition)
+    note(topic, partition, { committedOffset: offset, lag: range === undefined ? null : lagOf(offset, range) })
   }
   for (const { assignment, memberId } of group.members) {
     for (const { partitions, topic } of assignment) {
       // A classic leader may assign anything at all.
-      for (const partition of partitions) if (extentOf(topic, partition)) note(topic, partition, { memberId })
+      for (const partition of partitions) if (rangeOf(topic, partition)) note(topic, partition, { memberId })
     }
   }
   const positions = [...byPartition.values()].sort((a, b) => byText(a.topic, b.topic) || a.partition - b.partition)

@@ -88,8 +88,8 @@ it.live(
 
 it("gives no lag for a topic, or for its group, while the end of one of its partitions is not known", () => {
   const commits = [["a", 0], ["a", 1], ["b", 0]].map(([topic, partition]) => ({ topic, partition, offset: 1 }))
-  const extentOf = (topic, partition) => topic === "a" && partition === 0 ? undefined : { startOffset: 0, endOffset: 5 }
-  const group = summarizeGroup(viewGroup({ groupId: "g", members: [], commits }, extentOf))
+  const rangeOf = (topic, partition) => topic === "a" && partition === 0 ? undefined : { startOffset: 0, endOffset: 5 }
+  const group = summarizeGroup(viewGroup({ groupId: "g", members: [], commits }, rangeOf))
   expect(group).toMatchObject({ lag: null, topics: [{ topic: "a", lag: null }, { topic: "b", lag: 4 }] })
   expect(groupSeries({ items: [group], leftOut: 0 }).filter(({ name }) => name === "group_lag_records"))
     .toEqual([{ name: "group_lag_records", labels: { group: "g", topic: "b" }, value: 4 }])

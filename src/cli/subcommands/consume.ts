@@ -12,7 +12,7 @@ import { int, type Kind, long, quoted, string } from "../../schema/settings/Sett
 import { printable } from "../../schema/views.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { byLeader, Client, coordinatorOf, leadersOf, patiently } from "./Client.ts"
-import { checkPartition, commitsOf, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
+import { checkPartition, commitsOf, findTopic, partitionsOf, rangesOf } from "./lookup.ts"
 import { jsonLine, Output } from "./Output.ts"
 import { check, type CommandError, failWith, onlyName, option, type Subcommand } from "./Subcommand.ts"
 
@@ -153,12 +153,12 @@ const startingPoint: Kind<number> = {
 const findPlaces = Effect.fnUntraced(function*({ follows, from, groupId, partition: only, topic: name }: Plan) {
   const topic = yield* findTopic(name, false)
   yield* checkPartition(topic, only)
-  const extentOf = yield* extentsOf([topic])
+  const rangeOf = yield* rangesOf([topic])
   const commits = groupId === undefined ? [] : yield* commitsOf(groupId)
   const committed = new Map(commits.filter((each) => each.topic === name).map((each) => [each.partition, each.offset]))
   const places: Array<Place> = []
   for (const partition of only === undefined ? partitionsOf(topic) : [only]) {
-    const { endOffset, startOffset } = extentOf(name, partition) ??
+    const { endOffset, startOffset } = rangeOf(name, partition) ??
       (yield* failWith(`${name}-${partition} cannot be read now`))
     const next = Math.min(Math.max(committed.get(partition) ?? from, startOffset), endOffset)
     places.push({ partition, next, end: follows ? Infinity : endOffset })

@@ -14,7 +14,7 @@ import { quoted } from "../../schema/settings/Setting.ts"
 import type { MemberView } from "../../schema/views.ts"
 import { ErrorCode } from "../../schema/wire/ErrorCode.ts"
 import { type Answer, Client, coordinatorOf, patiently } from "./Client.ts"
-import { allTopics, commitsOf, extentsOf } from "./lookup.ts"
+import { allTopics, commitsOf, rangesOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
 import { check, checkNotMoved, failWith, misused, onlyName, type Subcommand } from "./Subcommand.ts"
 
@@ -52,8 +52,8 @@ const factsOf = Effect.fnUntraced(function*({ groupId, groupState: state, groupT
 const viewsOf = Effect.fnUntraced(function*(listed: ReadonlyArray<Listed>) {
   const facts = yield* Effect.forEach(listed, factsOf)
   const names = new Set(facts.flatMap(topicsOf))
-  const extentOf = yield* extentsOf((yield* allTopics).filter(({ name }) => names.has(name)))
-  return facts.map((each) => viewGroup(each, extentOf))
+  const rangeOf = yield* rangesOf((yield* allTopics).filter(({ name }) => names.has(name)))
+  return facts.map((each) => viewGroup(each, rangeOf))
 })
 
 const list = Effect.gen(function*() {

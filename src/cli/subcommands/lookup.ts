@@ -1,7 +1,7 @@
 /** What several subcommands ask a broker: its topics, how far their partitions reach, and what a group has committed. */
 import * as Effect from "effect/Effect"
-import { askFor, type Extents, extentsIn, keyOf } from "../../client/listedOffsets.ts"
-import { byText, type Commit, type ExtentOf } from "../../observability/lag.ts"
+import { askFor, keyOf, type OffsetRanges, rangesIn } from "../../client/listedOffsets.ts"
+import { byText, type Commit, type RangeOf } from "../../observability/lag.ts"
 import { OffsetFetch } from "../../schema/messages/groups.ts"
 import { ListOffsets } from "../../schema/messages/records.ts"
 import { quoted } from "../../schema/settings/Setting.ts"
@@ -44,7 +44,7 @@ export const checkPartition = (topic: KnownTopic, partition: number | undefined)
     : failWith(`The topic ${topic.name} has no partition ${partition}: its last is ${topic.partitionCount - 1}`)
 
 /** A partition that its leader cannot serve has none. */
-export const extentsOf = Effect.fnUntraced(function*(topics: ReadonlyArray<KnownTopic>): Asking<ExtentOf> {
+export const rangesOf = Effect.fnUntraced(function*(topics: ReadonlyArray<KnownTopic>): Asking<RangeOf> {
   const client = yield* Client
   // One request for all. A topic that has been deleted meanwhile has no partitions in it.
   const { topics: live } = yield* client.metadata({
@@ -54,15 +54,15 @@ export const extentsOf = Effect.fnUntraced(function*(topics: ReadonlyArray<Known
   const asked = live.flatMap(({ name, partitions }) =>
     partitions.map(({ leaderId, partitionIndex }) => ({ topic: name ?? "", partition: partitionIndex, leaderId }))
   )
-  const extents: Extents = new Map()
+  const ranges: OffsetRanges = new Map()
   for (const [leader, share] of byLeader(asked, ({ leaderId }) => leaderId)) {
     const [starts, ends] = yield* Effect.forEach(askFor(share), (request) => client.at(leader)(ListOffsets, 6, request))
     for (const { name, partitions } of [...starts.topics, ...ends.topics]) {
       for (const each of partitions) yield* checkNotMoved(`read the offsets of ${name}-${each.partitionIndex}`, each)
     }
-    for (const [key, extent] of extentsIn(starts, ends)) extents.set(key, extent)
+    for (const [key, range] of rangesIn(starts, ends)) ranges.set(key, range)
   }
-  return (topic, partition) => extents.get(keyOf(topic, partition))
+  return (topic, partition) => ranges.get(keyOf(topic, partition))
 }, patiently)
 
 export const commitsOf = Effect.fnUntraced(function*(groupId: string): Asking<ReadonlyArray<Commit>> {

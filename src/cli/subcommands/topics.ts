@@ -5,7 +5,7 @@ import { DescribeConfigs } from "../../schema/messages/cluster.ts"
 import { CreateTopics, DeleteTopics } from "../../schema/messages/topics.ts"
 import { int, quoted } from "../../schema/settings/Setting.ts"
 import { call } from "./Client.ts"
-import { allTopics, extentsOf, findTopic, partitionsOf } from "./lookup.ts"
+import { allTopics, findTopic, partitionsOf, rangesOf } from "./lookup.ts"
 import { show, table } from "./Output.ts"
 import { check, misused, onlyName, option, pairs, type Subcommand } from "./Subcommand.ts"
 
@@ -15,13 +15,13 @@ const OWN_SETTING = 1
 
 const list = Effect.fnUntraced(function*(withInternal: boolean) {
   const known = (yield* allTopics).filter(({ isInternal }) => withInternal || !isInternal)
-  const extentOf = yield* extentsOf(known)
+  const rangeOf = yield* rangesOf(known)
   const topics = known.map((topic) => ({
     name: topic.name,
     partitionCount: topic.partitionCount,
     records: sumOf(partitionsOf(topic), (partition) => {
-      const extent = extentOf(topic.name, partition)
-      return extent ? extent.endOffset - extent.startOffset : 0
+      const range = rangeOf(topic.name, partition)
+      return range ? range.endOffset - range.startOffset : 0
     })
   }))
   const rows = topics.map(({ name, partitionCount, records }) => [name, partitionCount, records])
@@ -30,11 +30,11 @@ const list = Effect.fnUntraced(function*(withInternal: boolean) {
 
 const describe = Effect.fnUntraced(function*(name: string) {
   const topic = yield* findTopic(name, false)
-  const extentOf = yield* extentsOf([topic])
+  const rangeOf = yield* rangesOf([topic])
   const partitions = partitionsOf(topic).map((partition) => ({
     partition,
-    startOffset: extentOf(name, partition)?.startOffset ?? null,
-    endOffset: extentOf(name, partition)?.endOffset ?? null
+    startOffset: rangeOf(name, partition)?.startOffset ?? null,
+    endOffset: rangeOf(name, partition)?.endOffset ?? null
   }))
   const { results: [result] } = yield* call(DescribeConfigs, 4, {
     resources: [{ resourceType: TOPIC_RESOURCE, resourceName: name, configurationKeys: null }]

@@ -21,7 +21,14 @@ import { Database, failed, STATEMENT_TIMEOUT_MS, within } from "../../services/c
 import type { StorageError } from "../../services/StorageError.ts"
 import { readDatabaseUrl } from "./databaseUrl.ts"
 import { laterSchema, migrationOf, MIGRATIONS, NEWS_CHANNEL } from "./migrations.ts"
-import { checkWritable, codeOf, complaintOf, makeSessionOpener, orCut, type Session } from "./postgresSessions.ts"
+import {
+  checkWritable,
+  codeOf,
+  complaintOf,
+  makeSessionOpener,
+  orCut,
+  type PostgresSession
+} from "./postgresSessions.ts"
 import * as Sql from "./statements.ts"
 
 /** Six kinds of urgent work each use one at a time, and a connection that timed out takes a while to go. One more listens. */
@@ -36,7 +43,7 @@ const LISTENER_CHECK_MS = 5000
 
 type Lane = keyof typeof CONNECTIONS_MAX
 
-interface Pooled extends Session {
+interface Pooled extends PostgresSession {
   isBusy: boolean
   /** Takes it out of its pool, as soon as it is not busy. */
   readonly retire: () => void
@@ -49,7 +56,7 @@ const fromSqlError = (error: SqlError): StorageError => fromServer(complaintOf(e
 const isServerLost = ({ reason }: SqlError): boolean =>
   reason._tag === "ConnectionError" || /^(25006|57P0[1-4])$/.test(codeOf(reason.cause))
 
-const makePools = Effect.fnUntraced(function*(open: Effect.Effect<Session, StorageError, Scope.Scope>) {
+const makePools = Effect.fnUntraced(function*(open: Effect.Effect<PostgresSession, StorageError, Scope.Scope>) {
   // Closed last, since it ends the waits of all the rest.
   const inBackground = yield* FiberSet.makeRuntime<never, void, never>()
   const all = new Set<Pick<Pooled, "retire">>()

@@ -43,7 +43,7 @@ const SESSION = {
   tcp_keepalives_count: "3"
 }
 
-export interface Session {
+export interface PostgresSession {
   readonly connection: PgConnection.PgConnection
   readonly wire: PostgresWire
   /** Ends it at once, with its statement and any attempt to cancel that. */
@@ -138,7 +138,7 @@ export const checkWritable = (connection: PgConnection.PgConnection): Effect.Eff
 
 /** Ends the session if `work` takes too long, or is interrupted. The client would first wait to cancel it. */
 export const orCut = <A, R>(
-  { cut }: Pick<Session, "cut">,
+  { cut }: Pick<PostgresSession, "cut">,
   timeoutMs: number,
   work: Effect.Effect<A, StorageError, R>
 ): Effect.Effect<A, StorageError, R> =>
@@ -165,7 +165,7 @@ const firstOf = Effect.fnUntraced(function*<Choice, A, R>(
 
 export const makeSessionOpener = Effect.fnUntraced(function*(
   url: DatabaseUrl
-): Effect.fn.Return<Effect.Effect<Session, StorageError, Scope.Scope>, StorageError> {
+): Effect.fn.Return<Effect.Effect<PostgresSession, StorageError, Scope.Scope>, StorageError> {
   const warn = yield* makeRationedLog
   const username = url.user ?? process.env.USER ?? process.env.USERNAME ?? (yield* Effect.try({
     try: () => userInfo().username,
@@ -217,7 +217,7 @@ export const makeSessionOpener = Effect.fnUntraced(function*(
     error._tag === "SqlError" ? failed(complaintOf(error) + cureFor(codeOf(error.reason.cause))) : error
 
   /** Said once, and again if it changes. */
-  const report = ({ wire }: Session, { tls }: Route): Effect.Effect<void> => {
+  const report = ({ wire }: PostgresSession, { tls }: Route): Effect.Effect<void> => {
     const protection = !wire.hasBegunTls
       ? "is not encrypted"
       : tls?.rejectUnauthorized === false
