@@ -178,6 +178,7 @@ export const connect = Effect.fnUntraced(function*(
     where name in ('statement_timeout', 'lock_timeout', 'transaction_timeout')`
   const migration = [untimed, ...migrationOf(MIGRATIONS)].map((sql) => ({ sql }))
   yield* use("urgent", (connection) => connection.batch(migration), MIGRATION_TIMEOUT_MS)
+    .pipe(Effect.withSpan("Database.migrate"))
   const [{ version }] = yield* run(Sql.readSchemaVersion, [])
   if (version > MIGRATIONS.length) return yield* laterSchema(version)
   return Database.of({ run, news })
