@@ -108,8 +108,7 @@ describe.concurrent("topics, groups, produce and consume", () => {
     let printed = ""
     follower.stdout.on("data", (text) => printed += text)
     await once(follower.stdout, "data")
-    await topic.produce(batchOf(["zstd", "."], { codec: "zstd" }))
-    await once(follower, "close")
+    await Promise.all([once(follower, "close"), topic.produce(batchOf(["zstd", "."], { codec: "zstd" }))])
     expect(printed).toBe(".\nlz4\n.\nzstd\n")
     expect((await run("groups delete c")).stdout).toBe("Deleted c\n")
   })
