@@ -1,5 +1,7 @@
 /** surface.api.md lists all that the package exports, and every type that those reach. `npm run surface` rewrites it. */
 import { CompilerState, Extractor, ExtractorConfig } from "@microsoft/api-extractor"
+import * as plainEntry from "effect-broker"
+import * as effectEntry from "effect-broker/effect"
 import { execFileSync } from "node:child_process"
 import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -45,6 +47,9 @@ const reportOf = (entry: string, compilerState: CompilerState) => {
   return report.slice(report.indexOf("```")).replace(/^ *\/\/.*\n/gm, "").replace(/\n{3,}/g, "\n\n")
 }
 
+/** API Extractor shows a class the same, whether it is exported as a value or only as a type. */
+const valuesOf = (module: object) => `Values: ${Object.keys(module).sort().join(", ")}. The other exports are types.\n`
+
 beforeAll(() => {
   writeFileSync(join(folder, "package.json"), JSON.stringify({ name: "effect-broker", type: "module" }))
   symlinkSync(join(root, "node_modules"), join(folder, "node_modules"), "junction")
@@ -59,8 +64,10 @@ it("exports what surface.api.md says. If a change is meant, run `npm run surface
     "# The exported surface\n",
     "`npm run surface` writes this file. A declaration without `export` is one that an export reaches.\n",
     "## effect-broker\n",
+    valuesOf(plainEntry),
     reportOf("index", state),
     "## effect-broker/effect\n",
+    valuesOf(effectEntry),
     reportOf("effect", state)
   ].join("\n")).toMatchFileSnapshot(join(root, "surface.api.md"))
 })
