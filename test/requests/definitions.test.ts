@@ -6,8 +6,8 @@ import { fileURLToPath } from "node:url"
 import { ApiVersions } from "../../src/schema/messages/cluster.ts"
 import { DescribeGroups } from "../../src/schema/messages/groups.ts"
 import { ListTransactions } from "../../src/schema/messages/transactions.ts"
+import { batchOf, createTopic, fetchOne, produce } from "../apis/requests.ts"
 import { startBroker, until } from "../support/broker.ts"
-import { batchOf, createTopic, fetchOne, produce } from "./requests.ts"
 
 it("compiles no definition and no list that is incomplete", () => {
   const path = (relative) => fileURLToPath(new URL(relative, import.meta.url))
