@@ -23,6 +23,16 @@ import type { OffsetRecord } from "./state/offsets/PendingOffsets.ts"
 import { type KnownTopic, type Rebalance, Shard, type World } from "./state/Shard.ts"
 import { advance, finishLoading, nextDeadline, rollBack } from "./state/upkeep.ts"
 
+/** In each window of the rationed log. A deployment moves many groups at once. */
+const REBALANCE_LINES_MAX = 100
+
+/** Says why groups rebalance. It has a ration of its own, so that a restless group crowds out no warning. */
+const makeRebalanceLog: Effect.Effect<(rebalance: Rebalance) => Effect.Effect<void>> = Effect.map(
+  rationedLog({ write: Effect.logInfo, linesMax: REBALANCE_LINES_MAX, noun: "rebalances" }),
+  (log) => ({ groupId, reason }) =>
+    Effect.annotateLogs(log(`Group ${quoted(groupId)} rebalances: ${reason}`), { event: "rebalance", group: groupId })
+)
+
 const storeChanges = Effect.fnUntraced(function*(shard: Shard, log: ShardLog) {
   const changes = shard.takeChanges()
   const { count, refused } = yield* storeRecords(log, changes, encodeGroupRecord, shard.timestamp)
@@ -31,14 +41,12 @@ const storeChanges = Effect.fnUntraced(function*(shard: Shard, log: ShardLog) {
   return refused
 })
 
-export const groupMachine = (
-  world: World & { readonly shards: Set<Shard> },
-  logRebalance: (rebalance: Rebalance) => Effect.Effect<void>
-): Machine<Shard> => ({
-  subject: "Groups",
-  topic: () => offsetsTopic(world.settings),
-  isEager: false,
-  load: Effect.fnUntraced(function*({ log, servingSince, times }) {
+export const makeGroupMachine = Effect.fnUntraced(function*(
+  world: World & { readonly shards: Set<Shard> }
+): Effect.fn.Return<Machine<Shard>> {
+  const logRebalance = yield* makeRebalanceLog
+
+  const load: Machine<Shard>["load"] = Effect.fnUntraced(function*({ log, servingSince, times }) {
     const shard = new Shard(world)
     yield* log.load((bytes, heldBy) => {
       const record = decodeGroupRecord(bytes)
@@ -71,6 +79,8 @@ export const groupMachine = (
       }
     }
   })
+
+  return { subject: "Groups", topic: () => offsetsTopic(world.settings), isEager: false, load }
 })
 
 /** Stores a transaction's offsets as the producer's own batch, so that the partition fences them like any other. */
@@ -97,16 +107,6 @@ export const endOffsets = (marker: Marker): Errand<Shard, Refusal | undefined> =
     shard.planSweep()
     return undefined
   })
-
-/** In each window of the rationed log. A deployment moves many groups at once. */
-const REBALANCE_LINES_MAX = 100
-
-/** Says why groups rebalance. It has a ration of its own, so that a restless group crowds out no warning. */
-export const makeRebalanceLog: Effect.Effect<(rebalance: Rebalance) => Effect.Effect<void>> = Effect.map(
-  rationedLog({ write: Effect.logInfo, linesMax: REBALANCE_LINES_MAX, noun: "rebalances" }),
-  (log) => ({ groupId, reason }) =>
-    Effect.annotateLogs(log(`Group ${quoted(groupId)} rebalances: ${reason}`), { event: "rebalance", group: groupId })
-)
 
 const PATTERNS_CACHED_MAX = 32
 const LOOKS_PER_SLICE = 2000

@@ -5,7 +5,7 @@ import * as Random from "effect/Random"
 import type { Inbox } from "../coordinators/Machine.ts"
 import { makeShards } from "../coordinators/shards.ts"
 import { shardLoop } from "../fibers/shardLoop.ts"
-import { endOffsets, groupMachine, holdOffsets, makeRebalanceLog, makeTopicMatcher } from "../groups/groupMachine.ts"
+import { endOffsets, holdOffsets, makeGroupMachine, makeTopicMatcher } from "../groups/groupMachine.ts"
 import type { Shard } from "../groups/state/Shard.ts"
 import { hangUp } from "../groups/state/upkeep.ts"
 import { randomId } from "../runtime/bytes.ts"
@@ -53,7 +53,7 @@ const makeWorld = Effect.gen(function*() {
 
 const make = Effect.gen(function*() {
   const [topics, settings, world] = yield* Effect.all([Topics, Settings, makeWorld])
-  const shards = yield* makeShards(groupMachine(world, yield* makeRebalanceLog), shardLoop)
+  const shards = yield* makeShards(yield* makeGroupMachine(world), shardLoop)
   /** The shards that are to hear of each connection's end. */
   const watchers = new WeakMap<Client, Set<Inbox<Shard>>>()
 

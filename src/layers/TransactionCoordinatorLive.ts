@@ -5,18 +5,17 @@ import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import { makeShards } from "../coordinators/shards.ts"
 import { shardLoop } from "../fibers/shardLoop.ts"
-import { makeRationedLog } from "../runtime/rationedLog.ts"
 import { ErrorCode, type Refusal, refusal } from "../schema/wire/ErrorCode.ts"
 import { Catalog, whileStale } from "../services/Catalog.ts"
 import type { Cluster, Peers } from "../services/Cluster.ts"
 import { type GroupCoordinator, Markers, TransactionCoordinator } from "../services/coordinators.ts"
 import type { LogStore } from "../services/LogStore.ts"
 import { Settings } from "../services/Settings.ts"
-import { Supervision } from "../services/Supervision.ts"
+import type { Supervision } from "../services/Supervision.ts"
 import type { Topics } from "../services/Topics.ts"
 import { makeMarkers } from "../transactions/markers.ts"
 import type { TransactionShard } from "../transactions/state/TransactionShard.ts"
-import { transactionMachine } from "../transactions/transactionMachine.ts"
+import { makeTransactionMachine } from "../transactions/transactionMachine.ts"
 
 const BLOCK_IDS = 1000
 /** How long an answer waits for markers. After that it goes out as it is, and a client that was too early asks again. */
@@ -47,7 +46,7 @@ export const makeProducerIds: Effect.Effect<Effect.Effect<number, Refusal>, neve
 })
 
 const make = Effect.gen(function*() {
-  const [settings, markers, { supervise }] = yield* Effect.all([Settings, Markers, Supervision])
+  const settings = yield* Settings
   const finishing = new Map<string, Deferred.Deferred<void>>()
   const world = {
     get settings() {
@@ -55,10 +54,7 @@ const make = Effect.gen(function*() {
     },
     shards: new Set<TransactionShard>()
   }
-  const shards = yield* makeShards(
-    transactionMachine({ world, markers, supervise, warn: yield* makeRationedLog, finishing }),
-    shardLoop
-  )
+  const shards = yield* makeShards(yield* makeTransactionMachine(world, finishing), shardLoop)
 
   const decide: TransactionCoordinator["Service"]["decide"] = Effect.fnUntraced(function*(id, decision, wasTooEarly) {
     const once = Effect.flatMap(

@@ -8,12 +8,13 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import type { Machine } from "../coordinators/Machine.ts"
 import { type ShardLog, storeRecords } from "../coordinators/shardLog.ts"
+import { makeRationedLog } from "../runtime/rationedLog.ts"
 import { transactionsTopic } from "../schema/internalTopics.ts"
 import type { Marker } from "../schema/records/marker.ts"
 import { decodeTransactionRecord, encodeTransactionRecord, type Transaction } from "../schema/TransactionRecord.ts"
 import { ErrorCode, errorName } from "../schema/wire/ErrorCode.ts"
-import type { Markers, TopicPartitions } from "../services/coordinators.ts"
-import type { Supervision } from "../services/Supervision.ts"
+import { Markers, type TopicPartitions } from "../services/coordinators.ts"
+import { Supervision } from "../services/Supervision.ts"
 import { advance, complete, markerOf, nextDeadline, rollBack } from "./state/end.ts"
 import { TransactionShard, type World } from "./state/TransactionShard.ts"
 
@@ -59,15 +60,6 @@ const writeMarkers = (
     return Effect.repeat(attempt, { schedule: patiently, while: () => left.length > 0 })
   })
 
-interface TransactionHost {
-  readonly world: World & { readonly shards: Set<TransactionShard> }
-  readonly markers: Markers["Service"]
-  readonly supervise: Supervision["Service"]["supervise"]
-  readonly warn: (message: string) => Effect.Effect<void>
-  /** By transactional id, while its markers are being written. Each completes when the shard is about to hear that they are. */
-  readonly finishing: Map<string, Deferred.Deferred<void>>
-}
-
 const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, log: ShardLog) {
   const changes = shard.takeChanges()
   const { count, refused } = yield* storeRecords(log, changes, encodeTransactionRecord, shard.timestamp)
@@ -75,13 +67,17 @@ const storeChanges = Effect.fnUntraced(function*(shard: TransactionShard, log: S
   return refused
 })
 
-export const transactionMachine = (
-  { finishing, markers, supervise, warn, world }: TransactionHost
-): Machine<TransactionShard> => ({
-  subject: "Transactions",
-  topic: () => transactionsTopic(world.settings),
-  isEager: true,
-  load: Effect.fnUntraced(function*({ inbox, log, times }) {
+/**
+ * `finishing` has each transactional id while its markers are being written, with a Deferred that completes when the
+ * shard is about to hear that they are.
+ */
+export const makeTransactionMachine = Effect.fnUntraced(function*(
+  world: World & { readonly shards: Set<TransactionShard> },
+  finishing: Map<string, Deferred.Deferred<void>>
+): Effect.fn.Return<Machine<TransactionShard>, never, Markers | Supervision> {
+  const [markers, { supervise }, warn] = yield* Effect.all([Markers, Supervision, makeRationedLog])
+
+  const load: Machine<TransactionShard>["load"] = Effect.fnUntraced(function*({ inbox, log, times }) {
     const lifetime = yield* Scope.Scope
     const shard = Object.assign(new TransactionShard(world), times())
     yield* log.load((bytes) => {
@@ -145,4 +141,6 @@ export const transactionMachine = (
       })
     }
   })
+
+  return { subject: "Transactions", topic: () => transactionsTopic(world.settings), isEager: true, load }
 })
