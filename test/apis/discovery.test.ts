@@ -13,6 +13,16 @@ const software = { clientSoftwareName: "a-client", clientSoftwareVersion: "1.0" 
 const naming = (...names) => ({ topics: names.map((name) => ({ name })) })
 const outcomes = ({ topics }) => topics.map(({ errorCode, name }) => [name, errorCode])
 
+it.effect("these tests go through a worker in the project of that name, and in no other", ({ onTestFinished, task }) =>
+  Effect.gen(function*() {
+    let threads = 0
+    const count = () => threads++
+    process.on("worker", count)
+    onTestFinished(() => void process.off("worker", count))
+    yield* startBroker()
+    expect(threads).toBe(task.file.projectName === "worker" ? 1 : 0)
+  }))
+
 describe("ApiVersions", () => {
   it.effect("lists every API at every version, with Produce from 0", () =>
     Effect.gen(function*() {

@@ -5,7 +5,7 @@ import { Fetch } from "../../src/schema/messages/records.ts"
 import { DeleteTopics, Metadata } from "../../src/schema/messages/topics.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { range } from "../log/support.ts"
-import { until } from "../support/broker.ts"
+import { roundTrips, until } from "../support/broker.ts"
 import {
   batchOf,
   fetchOne,
@@ -109,11 +109,7 @@ describe("a long poll", () => {
     const answer = consumer.send(Fetch, fetchRequest(topics, { maxWaitMs: 5000, ...fields }))
       .then(partitionsOf, () => "closed").finally(() => isAnswered = true)
     yield* until(() => broker.watcherCount() > watchers)
-    // An answer that was on its way would arrive before these do.
-    const isWaiting = Effect.map(
-      Effect.forEach(range(3), () => broker.client.call(Metadata, { topics: [] })),
-      () => !isAnswered
-    )
+    const isWaiting = Effect.map(roundTrips(broker.client), () => !isAnswered)
     return { consumer, isWaiting, answer: Effect.promise(() => answer) }
   })
 

@@ -10,7 +10,6 @@ import { range, seeded } from "../log/support.ts"
 import {
   batchOf,
   createTopic,
-  fetchOne,
   fetchRequest,
   partitionsOf,
   produce,
@@ -136,11 +135,11 @@ describe("a fetch session", () => {
 
   it.effect("still wakes a poll that overtook one on another connection", () =>
     Effect.gen(function*() {
-      const { client, connect, topic } = yield* startWithTopic()
+      const { client, connect, topic, untilParked } = yield* startWithTopic()
       const { sessionId } = yield* openSession(client, all(topic, 1))
       const poll = Effect.fnUntraced(function*(sessionEpoch, maxWaitMs) {
         const answer = (yield* connect).send(Fetch, fetchRequest([], { sessionId, sessionEpoch, maxWaitMs }))
-        yield* Effect.forEach(range(3), () => fetchOne(client, topic))
+        yield* untilParked(sessionEpoch)
         return Effect.promise(() => answer)
       })
       const [stale, fresh] = [yield* poll(1, 100), yield* poll(2, 5000)]

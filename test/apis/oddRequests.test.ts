@@ -14,7 +14,7 @@ import { subscriptionTo } from "../groups/Rig.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import * as S from "../log/support.ts"
 import { invent } from "../schema/wire/invent.ts"
-import { startBroker } from "../support/broker.ts"
+import { startBroker, until } from "../support/broker.ts"
 import { createTopic, versionsOf } from "./requests.ts"
 
 const SEEDS = S.range(Number(process.env.ODD_REQUEST_SEEDS ?? 2), 1)
@@ -126,6 +126,8 @@ it.effect.each(SEEDS)(
       const idle = [broker.client]
       const unanswered = []
       let waiting = 0
+      /** No request or answer is on its way. */
+      const allArrived = until(() => waiting === broker.parkedRuns())
 
       for (const _ of S.range(REQUESTS)) {
         const api = pick(random() < 0.5 ? apis : WRITERS)
@@ -137,17 +139,20 @@ it.effect.each(SEEDS)(
           (response) => (learn(response), idle.push(client)),
           (error) => unanswered.push(`${api.name} ${version}: ${error.message}`)
         ).finally(() => (isOver = true, waiting--))
+        yield* allArrived
         for (let turns = 0; turns < 50 && !isOver; turns++) yield* Effect.yieldNow
         if (random() < 0.05) yield* TestClock.adjust(2000)
       }
-      yield* S.settle
+      yield* Effect.all([allArrived, S.settle, allArrived])
       const before = yield* stateOf(broker)
       const restarted = startBroker(SETTINGS, S.onFakeDisk(disk.afterPowerCut(random)))
       assert.deepEqual(yield* Effect.scoped(Effect.flatMap(restarted, stateOf)), before)
       assert.equal(before.errorCode, 0)
 
       // A join may wait for as long as its rebalance timeout can say.
-      for (let round = 0; round < 10 && waiting > 0; round++) yield* Effect.andThen(TestClock.adjust(2 ** 31), S.settle)
+      for (let round = 0; round < 10 && waiting > 0; round++) {
+        yield* Effect.all([TestClock.adjust(2 ** 31), S.settle, allArrived])
+      }
       assert.isUndefined(failure.pollUnsafe())
       assert.deepEqual([unanswered, waiting], [[], 0])
     })

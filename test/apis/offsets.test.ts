@@ -7,7 +7,6 @@ import { ListOffsets, OffsetForLeaderEpoch } from "../../src/schema/messages/rec
 import { buildBatch } from "../../src/schema/records/buildBatch.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
 import { range } from "../log/support.ts"
-import { until } from "../support/broker.ts"
 import { batchOf, listOffset, produce, startWithTopic, versionsOf } from "./requests.ts"
 import { startOnSlowDisk } from "./slowDisk.ts"
 
@@ -90,19 +89,15 @@ describe("ListOffsets", () => {
 
   it.effect("counts a write with acks=1 once it is synced, and answers without it if that takes too long", () =>
     Effect.gen(function*() {
-      const { client, connect, syncs, topic } = yield* startOnSlowDisk
+      const { client, syncs, topic, untilParked } = yield* startOnSlowDisk
       yield* produce(client, topic, batchOf(["a"]), { acks: 1 })
       const impatient = yield* Effect.forkChild(listOffset(client, topic, -1))
-      while (impatient.pollUnsafe() === undefined) {
-        yield* TestClock.adjust(COMMIT_WAIT_MS_MAX)
-        yield* listOffset(yield* connect, topic, -2)
-      }
+      yield* untilParked(1)
+      yield* TestClock.adjust(COMMIT_WAIT_MS_MAX)
       expect((yield* Fiber.join(impatient)).offset).toBe(1)
 
-      const written = client.connection.socket.bytesWritten
       const patient = yield* Effect.forkChild(listOffset(client, topic, -1))
-      yield* until(() => client.connection.socket.bytesWritten > written)
-      yield* listOffset(yield* connect, topic, -2)
+      yield* untilParked(1)
       yield* syncs.open
       expect((yield* Fiber.join(patient)).offset).toBe(2)
     }))

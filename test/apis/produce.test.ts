@@ -165,7 +165,7 @@ describe("acks", () => {
 
   it.effect("of 1 come before the sync, while acks of all, a duplicate's and consumers wait for it", () =>
     Effect.gen(function*() {
-      const { client, connect, log, syncs, topic } = yield* startOnSlowDisk
+      const { client, connect, log, syncs, topic, untilParked } = yield* startOnSlowDisk
       const batch = batchOf(["a"], { producerId: 1, producerEpoch: 0, baseSequence: 0 })
       expect((yield* produce(client, topic, batch, { acks: 1 })).baseOffset).toBe(1)
       const offsets = []
@@ -173,7 +173,7 @@ describe("acks", () => {
         void (yield* connect).send(Produce, produceRequest(topic, records))
           .then((answer) => offsets.push(resultOf(answer).baseOffset))
       }
-      yield* until(() => log.endOffset === 3)
+      yield* Effect.andThen(untilParked(2), until(() => log.endOffset === 3))
       expect(yield* fetchOne(client, topic, { fetchOffset: 1 }))
         .toMatchObject({ errorCode: 0, highWatermark: 1, records: { length: 0 } })
       expect(offsets).toEqual([])

@@ -1,6 +1,5 @@
 /** With a single Handler, any request that held it would stop the broker. */
 import { expect, it } from "@effect/vitest"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
@@ -16,7 +15,6 @@ import {
 } from "../../src/schema/messages/records.ts"
 import { WriteTxnMarkers } from "../../src/schema/messages/transactions.ts"
 import { ErrorCode } from "../../src/schema/wire/ErrorCode.ts"
-import { Handler } from "../../src/services/Handler.ts"
 import { LogStore } from "../../src/services/LogStore.ts"
 import { FakeDisk } from "../log/FakeDisk.ts"
 import { onFakeDisk, range } from "../log/support.ts"
@@ -64,9 +62,7 @@ const startSlowTo = Effect.fnUntraced(function*(step, settings = {}) {
   const healthy = yield* createTopic(broker.client, "healthy")
   if (step === "append") yield* produce(broker.client, broker.topic, batchOf(["first"]))
   yield* gate.close
-  const { stats } = Context.get(broker.services, Handler)
-  const untilParked = (count) => until(() => Effect.runSync(stats).parkedRuns === count)
-  return { ...broker, gate, healthy, untilParked }
+  return { ...broker, gate, healthy }
 })
 
 const MARKER = { producerId: 7, producerEpoch: 0, committed: false, coordinatorEpoch: 0 }
@@ -146,14 +142,13 @@ it.effect("a partition that is stuck cannot fill the room for batches that wait"
 it.effect("producers that outrun an open log are read no faster than it appends, and lose nothing", () =>
   Effect.gen(function*() {
     const MIB = 2 ** 20
-    const { client, connect, gate, healthy, services, topic, topics } = yield* startSlowTo("append", {
+    const { client, connect, gate, healthy, parkedRuns, topic, topics } = yield* startSlowTo("append", {
       "queued.max.request.bytes": 12 * MIB,
       "socket.request.max.bytes": 2 * MIB
     })
     const request = produceRequest(topic, batchOf([Buffer.alloc(MIB)]), { acks: 1 })
     const answers = []
     for (const _ of range(30)) answers.push((yield* connect).send(Produce, request))
-    const parkedRuns = () => Effect.runSync(Context.get(services, Handler).stats).parkedRuns
     // A lane of the budget holds three of these frames.
     const takenMax = BACKLOG_BYTES_MIN / MIB - 1 + 3
     yield* until(() => parkedRuns() >= takenMax)

@@ -10,8 +10,8 @@ import { Fetch } from "../../src/schema/messages/records.ts"
 import { Metadata } from "../../src/schema/messages/topics.ts"
 import { batchOf, fetchRequest, partitionsOf, produce, startWithTopic, valuesIn, wanting } from "../apis/requests.ts"
 import { WireGroup } from "../groups/WireGroup.ts"
-import { settle, temporaryFolder } from "../log/support.ts"
-import { startBroker, until } from "../support/broker.ts"
+import { temporaryFolder } from "../log/support.ts"
+import { roundTrips, startBroker, until } from "../support/broker.ts"
 
 const onLinux = it.effect.runIf(process.platform === "linux")
 const ask = (client) => client.send(Metadata, { topics: [] }).then(() => "answered", () => "closed")
@@ -44,7 +44,7 @@ it.effect.each([
     yield* client.call(Metadata, { topics: [] })
     let outcome
     void ask(yield* connect).then((result) => outcome = result)
-    yield* settle
+    yield* roundTrips(client)
     assert.isUndefined(outcome)
     yield* makeRoom(client)
     yield* until(() => outcome)
@@ -58,7 +58,7 @@ it.effect("socket.request.max.bytes and connections.max.idle.ms close connection
     const sent = large.send(Metadata, { topics: [{ name: "t".repeat(100) }] })
     assert.equal(yield* Effect.promise(() => sent.then(() => "answered", () => "closed")), "closed")
     yield* client.call(Metadata, { topics: [] })
-    yield* Effect.andThen(TestClock.adjust(4999), settle)
+    yield* Effect.andThen(TestClock.adjust(4999), Effect.flatMap(connect, roundTrips))
     assert.isFalse(client.connection.isClosed)
     yield* TestClock.adjust(1)
     yield* until(() => client.connection.isClosed)
