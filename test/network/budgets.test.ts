@@ -1,12 +1,13 @@
 /** The budgets are the whole broker's, however many Processors draw on them. */
 import { expect, it } from "@effect/vitest"
 import { Effect, Random } from "effect"
+import { STALL_MS } from "../../src/fibers/processorLoop.ts"
 import { laneFor, RequestBudget } from "../../src/network/state/budgets.ts"
 import { FramePool } from "../../src/network/state/FramePool.ts"
 import { makeTallyRows, Tally } from "../../src/network/state/Tally.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
-import { MIB, settle, startTiny } from "./tinyServer.ts"
+import { MIB, startTiny } from "./tinyServer.ts"
 
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0)
 
@@ -74,9 +75,7 @@ it.effect("two workers share each budget, also when one stalls or dies", () =>
     // Connections are dealt in turn, so of each pair one is on either worker.
     const pair = Effect.replicateEffect(Effect.tap(tiny.connect, (client) => client.ask("thread")), 2)
     const heldOf = (name) => Effect.map(tiny.stats, ({ processors }) => processors.map((each) => each[name]))
-    const untilHeld = Effect.fnUntraced(function*(name) {
-      while (sum(yield* heldOf(name)) === 0) yield* settle
-    })
+    const untilHeld = (name) => Effect.repeat(heldOf(name), { until: (held) => sum(held) > 0 })
 
     const readers = yield* pair
     for (const { send, socket } of readers) {
@@ -94,12 +93,15 @@ it.effect("two workers share each budget, also when one stalls or dies", () =>
     stalled.socket.write(huge("echo never").subarray(0, 20_000))
     yield* untilHeld("requestBudgetUsedBytes")
     healthy.socket.write(huge("hold frame"))
+    yield* tiny.after(STALL_MS)
     yield* until(() => tiny.seen.routed.includes("hold frame"))
     expect(sum(yield* heldOf("requestBudgetUsedBytes"))).toBeLessThan(5 * MIB)
     yield* stalled.closed
 
     const [waiter, killer] = yield* pair
     waiter.socket.write(huge("echo served"))
+    yield* tiny.catchUp
+    expect(waiter.connection.frames).toEqual([])
     killer.send("die")
     expect(yield* waiter.next).toBe("served")
   }))

@@ -4,7 +4,7 @@ import { TestClock } from "effect/testing"
 import { LINES_PER_WINDOW_MAX, WINDOW_MS } from "../../src/runtime/rationedLog.ts"
 import { until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
-import { MIB, settle, startTiny } from "./tinyServer.ts"
+import { MIB, startTiny } from "./tinyServer.ts"
 
 const prefixOf = (length: number) => {
   const prefix = Buffer.alloc(4)
@@ -12,7 +12,8 @@ const prefixOf = (length: number) => {
   return prefix
 }
 
-describe.each([0, 2])("with %i workers", (workers) => {
+// With one worker, a client and its neighbour share a Processor.
+describe.each([0, 1])("with %i workers", (workers) => {
   it.effect("reads frames that are cut at every byte", () =>
     Effect.gen(function*() {
       const { connect } = yield* startTiny({ workers })
@@ -37,12 +38,12 @@ describe.each([0, 2])("with %i workers", (workers) => {
 
   it.effect("mutes a connection while its request is parked, and holds no Handler", () =>
     Effect.gen(function*() {
-      const { connect, release, seen } = yield* startTiny({ workers, handlers: 1 })
+      const { catchUp, connect, release, seen } = yield* startTiny({ workers, handlers: 1 })
       const [client, other] = [yield* connect, yield* connect]
       client.send("park first", "echo second")
       yield* until(() => seen.routed.length > 0)
       yield* other.ask("echo other")
-      yield* settle
+      yield* catchUp
       expect(seen.routed).toEqual(["park first", "echo other"])
       yield* release("first")
       expect([yield* client.next, yield* client.next]).toEqual(["first", "second"])
@@ -50,13 +51,13 @@ describe.each([0, 2])("with %i workers", (workers) => {
 
   it.effect("stays muted until the last byte of a response is written", () =>
     Effect.gen(function*() {
-      const { connect, seen } = yield* startTiny({ workers })
+      const { catchUp, connect, seen } = yield* startTiny({ workers })
       const [client, other] = [yield* connect, yield* connect]
       client.socket.pause()
       client.send(`fill ${20 * MIB}`, "echo second")
       yield* until(() => seen.routed.length > 0)
       yield* other.ask("echo other")
-      yield* settle
+      yield* catchUp
       expect(seen.routed).not.toContain("echo second")
       client.socket.resume()
       expect((yield* client.next).length).toBe(20 * MIB)
@@ -124,7 +125,9 @@ describe.each([0, 2])("with %i workers", (workers) => {
       yield* until(() => seen.freed.length > 0)
       expect(seen).toMatchObject({ freed: ["forever"], routed: ["park forever"] })
     }))
+})
 
+describe.each([0, 2])("a pool of %i workers", (workers) => {
   it.effect("logs only a few of a flood of bad requests, and counts the rest", () =>
     Effect.gen(function*() {
       const { connect, seen } = yield* startTiny({ workers, maxConnections: 1 })
@@ -163,18 +166,16 @@ describe.each([0, 2])("with %i workers", (workers) => {
 
   it.effect("gives up on the requests in hand at the deadline", () =>
     Effect.gen(function*() {
-      const { connect, seen, stop } = yield* startTiny({ workers, drainMs: 5000 })
-      const client = yield* connect
-      client.send("park forever")
-      yield* until(() => seen.routed.length > 0)
+      const { after, connect, seen, stop } = yield* startTiny({ workers, drainMs: 5000 })
+      const clients = [yield* connect, yield* connect]
+      for (const { send } of clients) send("park forever")
+      yield* until(() => seen.routed.length === 2)
       const stopping = yield* Effect.forkChild(stop)
-      yield* settle
-      yield* TestClock.adjust(4999)
-      yield* settle
-      expect(client.connection.isClosed).toBe(false)
+      yield* after(4999)
+      expect(clients.map(({ connection }) => connection.isClosed)).toEqual([false, false])
       yield* TestClock.adjust(1)
       yield* Fiber.join(stopping)
-      yield* client.closed
-      expect(seen.freed).toEqual(["forever"])
+      for (const { closed } of clients) yield* closed
+      expect(seen.freed).toEqual(["forever", "forever"])
     }))
 })

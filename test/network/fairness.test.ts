@@ -14,7 +14,7 @@ import { noResponses } from "../../src/schema/network/Mail.ts"
 import { range, temporaryFolder } from "../log/support.ts"
 import { startBroker, until } from "../support/broker.ts"
 import { framed } from "../support/FrameSocket.ts"
-import { settle, startTiny } from "./tinyServer.ts"
+import { startTiny } from "./tinyServer.ts"
 
 const CROWD = 40
 
@@ -26,17 +26,15 @@ it.effect.each([
   "a request passes clients that $who, with $workers workers",
   ({ aheadMax, lines, workers }) =>
     Effect.gen(function*() {
-      const { connect, release, seen, stats } = yield* startTiny({ workers, handlers: 1 })
+      const { catchUp, connect, release, seen, untilStats } = yield* startTiny({ workers, handlers: 1 })
       const [holder, healthy, ...crowd] = yield* Effect.replicateEffect(connect, 2 + CROWD)
-      const untilMuted = Effect.fnUntraced(function*(count) {
-        while ((yield* stats).processors[0].mutedConnections < count) yield* settle
-      })
+      const untilMuted = (count) => untilStats(({ mutedConnections }) => mutedConnections >= count)
       holder.send("hold handler")
       yield* until(() => seen.routed.length === 1)
       for (const client of crowd) client.send(...lines)
       yield* untilMuted(1 + CROWD)
       healthy.send("echo healthy")
-      yield* Effect.andThen(untilMuted(2 + CROWD), stats)
+      yield* Effect.andThen(untilMuted(2 + CROWD), catchUp)
 
       yield* release("handler")
       yield* until(() => seen.routed.length === 2 + CROWD * lines.length)
@@ -44,18 +42,21 @@ it.effect.each([
     })
 )
 
-it.effect("a client that leaves work behind which cannot be interrupted holds up nobody", () =>
-  Effect.gen(function*() {
-    const { connect, release, seen, stats } = yield* startTiny()
-    const [leaver, healthy] = yield* Effect.replicateEffect(connect, 2)
-    yield* Effect.addFinalizer(() => release("stubborn"))
-    leaver.send("park stubborn")
-    yield* until(() => seen.routed.length === 1)
-    leaver.socket.resetAndDestroy()
-    yield* settle
-    expect(yield* healthy.ask("echo served")).toBe("served")
-    expect((yield* stats).handlers.parkedRuns).toBe(1)
-  }))
+it.effect.each([0, 1])(
+  "work that a client leaves behind holds up nobody, with %i workers",
+  (workers) =>
+    Effect.gen(function*() {
+      const { connect, release, seen, stats, untilStats } = yield* startTiny({ workers })
+      const [leaver, healthy] = yield* Effect.replicateEffect(connect, 2)
+      yield* Effect.addFinalizer(() => release("stubborn"))
+      leaver.send("park stubborn")
+      yield* until(() => seen.routed.length === 1)
+      leaver.socket.resetAndDestroy()
+      yield* untilStats(({ connections }) => connections === 1)
+      expect(yield* healthy.ask("echo served")).toBe("served")
+      expect((yield* stats).handlers.parkedRuns).toBe(1)
+    })
+)
 
 it.effect("a response gives way, though all of it would be taken at once", () =>
   Effect.gen(function*() {
@@ -69,7 +70,7 @@ it.effect("a response gives way, though all of it would be taken at once", () =>
     const pump = () =>
       turns.push([outflow.pump({ writable: true, writableLength: 0 }, fd, pump), statSync(path).size / TURN_BYTES_MAX])
     pump()
-    yield* settle
+    yield* until(() => turns.at(-1)[0])
     expect(turns).toEqual([[false, 1], [false, 2], [true, 2.5]])
   }))
 

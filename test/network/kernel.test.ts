@@ -1,7 +1,6 @@
 /** What the kernel holds for a client that does not read, as Linux itself reports it. */
-import { expect, it } from "@effect/vitest"
+import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { TestClock } from "effect/testing"
 import { readFileSync } from "node:fs"
 import { BACKLOG_MS, SEND_DEADLINE_MS } from "../../src/fibers/processorLoop.ts"
 import { ROOMY, UNSENT_BYTES_MAX } from "../../src/network/KernelSocket.ts"
@@ -11,7 +10,7 @@ import { temporaryFolder } from "../log/support.ts"
 import { startSecured } from "../security/authentication/support.ts"
 import { until } from "../support/broker.ts"
 import { openClient } from "../support/WireClient.ts"
-import { MIB, settle, startTiny } from "./tinyServer.ts"
+import { MIB, startTiny } from "./tinyServer.ts"
 
 const onLinux = it.effect.runIf(process.platform === "linux")
 /** Linux also counts what is on its way, and the last write may pass the limit. Without a limit it takes about 3 MB. */
@@ -27,9 +26,9 @@ const queuesFor = ({ localPort, remotePort }) => {
   }
 }
 
-for (const workers of [0, 1]) {
+describe.each([0, 1])("with %i workers", (workers) => {
   onLinux(
-    `little waits for a client that reads no records, by sendfile or TLS, with ${workers} workers`,
+    "little waits for a client that reads no records, by sendfile or TLS",
     () =>
       Effect.gen(function*() {
         const { admin, ports, tlsClient } = yield* startSecured({
@@ -47,77 +46,78 @@ for (const workers of [0, 1]) {
           const queues = queuesFor(socket.pause())
           const answer = client.send(Fetch, fetchRequest([wanting(topic, [{ partitionMaxBytes: 4 * MIB }])]))
           yield* until(() => queues().unsent >= UNSENT_BYTES_MAX / 2)
-          yield* Effect.andThen(produce(admin, topic, batchOf(["a"])), settle)
+          // This passes through the same Processor, which has by then written all that it will.
+          yield* produce(admin, topic, batchOf(["a"]))
           expect(queues().unsent).toBeLessThan(QUEUED_BYTES_MAX)
           socket.resume()
           expect(partitionsOf(yield* Effect.promise(() => answer))[0].records.length).toBeGreaterThan(3_000_000)
         }
       })
   )
-}
 
-onLinux(
-  "little waits of many small responses, and nothing once the connection is closed for it",
-  () =>
-    Effect.gen(function*() {
-      const { connect, seen, stats } = yield* startTiny()
-      const { send, socket } = yield* connect
-      const queues = queuesFor(socket.pause())
-      send(...Array(500).fill("fill 30000"))
-      while ((yield* stats).processors[0].responseBudgetUsedBytes === 0) yield* settle
-      yield* settle
-      expect(queues().unsent).toBeLessThan(QUEUED_BYTES_MAX)
+  onLinux(
+    "little waits of many small responses, and nothing once the connection is closed for it",
+    () =>
+      Effect.gen(function*() {
+        const { after, catchUp, connect, seen, untilStats } = yield* startTiny({ workers })
+        const { send, socket } = yield* connect
+        const queues = queuesFor(socket.pause())
+        send(...Array(500).fill("fill 30000"))
+        yield* untilStats(({ responseBudgetUsedBytes }) => responseBudgetUsedBytes > 0)
+        yield* catchUp
+        expect(queues().unsent).toBeLessThan(QUEUED_BYTES_MAX)
 
-      yield* TestClock.adjust(SEND_DEADLINE_MS)
-      yield* until(() => seen.log.length > 0)
-      expect(queues()).toBeNull()
-    })
-)
+        yield* after(SEND_DEADLINE_MS)
+        yield* until(() => seen.log.length > 0)
+        expect(queues()).toBeNull()
+      })
+  )
 
-onLinux(
-  "what a client sends behind its long poll counts against the budget, and what a producer sends does not",
-  () =>
-    Effect.gen(function*() {
-      const tiny = yield* startTiny({ receiveBufferBytes: MIB, responseBudgetBytes: 1 })
-      const [oldest, newer, producer] = yield* Effect.replicateEffect(tiny.connect, 3)
-      for (const [client, first] of [[oldest, "park a"], [newer, "park b"], [producer, "run held"]]) {
-        const queues = queuesFor(client.socket)
-        client.send(first, `echo ok ${"x".repeat(MIB)}`)
-        yield* until(() => queues().unread > 150_000)
-        yield* settle
-      }
-      yield* TestClock.adjust(BACKLOG_MS)
-      yield* oldest.closed
-      yield* Effect.andThen(tiny.release("b"), tiny.release("held"))
-      expect(yield* Effect.all([newer.next, newer.next, producer.next, producer.next])).toEqual([
-        "b",
-        "ok",
-        "held",
-        "ok"
-      ])
-      expect(tiny.seen.log).toEqual([expect.stringContaining("sent on behind a request that waits")])
-      expect((yield* tiny.stats).processors[0].responseBudgetUsedBytes).toBe(0)
-    })
-)
+  onLinux(
+    "what a client sends behind its long poll counts against the budget, and what a producer sends does not",
+    () =>
+      Effect.gen(function*() {
+        const tiny = yield* startTiny({ workers, receiveBufferBytes: MIB, responseBudgetBytes: 1 })
+        const [oldest, newer, producer] = yield* Effect.replicateEffect(tiny.connect, 3)
+        for (const [client, first] of [[oldest, "park a"], [newer, "park b"], [producer, "run held"]]) {
+          const queues = queuesFor(client.socket)
+          client.send(first, `echo ok ${"x".repeat(MIB)}`)
+          yield* until(() => queues().unread > 150_000)
+          yield* tiny.catchUp
+        }
+        yield* tiny.after(BACKLOG_MS)
+        yield* oldest.closed
+        yield* Effect.andThen(tiny.release("b"), tiny.release("held"))
+        expect(yield* Effect.all([newer.next, newer.next, producer.next, producer.next])).toEqual([
+          "b",
+          "ok",
+          "held",
+          "ok"
+        ])
+        expect(tiny.seen.log).toEqual([expect.stringContaining("sent on behind a request that waits")])
+        expect((yield* tiny.stats).processors[0].responseBudgetUsedBytes).toBe(0)
+      })
+  )
 
-onLinux(
-  "only a few clients that have read much may leave more, and an idle one gives up its place",
-  () =>
-    Effect.gen(function*() {
-      const { connect, stats } = yield* startTiny({ responseBudgetBytes: Infinity })
-      const heldBytes = Effect.map(stats, ({ processors }) => processors[0].responseBudgetUsedBytes)
-      const clients = yield* Effect.replicateEffect(connect, ROOMY.socketsMax + 1)
-      for (const { ask } of clients) yield* Effect.andThen(ask(`fill ${ROOMY.afterBytes}`), ask("fill 70000"))
+  onLinux(
+    "only a few clients that have read much may leave more, and an idle one gives up its place",
+    () =>
+      Effect.gen(function*() {
+        const { catchUp, connect, stats, untilStats } = yield* startTiny({ workers, responseBudgetBytes: Infinity })
+        const heldBytes = Effect.map(stats, ({ processors }) => processors[0].responseBudgetUsedBytes)
+        const clients = yield* Effect.replicateEffect(connect, ROOMY.socketsMax + 1)
+        for (const { ask } of clients) yield* Effect.andThen(ask(`fill ${ROOMY.afterBytes}`), ask("fill 70000"))
 
-      const unsent = []
-      for (const { send, socket } of clients.toReversed()) {
-        const [queues, before] = [queuesFor(socket.pause()), yield* heldBytes]
-        send(...Array(40).fill(`fill ${MIB}`))
-        while ((yield* heldBytes) === before) yield* settle
-        unsent.push(queues)
-      }
-      yield* settle
-      expect(unsent.map((queues) => queues().unsent > QUEUED_BYTES_MAX))
-        .toEqual([...Array(ROOMY.socketsMax).fill(true), false])
-    })
-)
+        const unsent = []
+        for (const { send, socket } of clients.toReversed()) {
+          const [queues, before] = [queuesFor(socket.pause()), yield* heldBytes]
+          send(...Array(40).fill(`fill ${MIB}`))
+          yield* untilStats(({ responseBudgetUsedBytes }) => responseBudgetUsedBytes !== before)
+          unsent.push(queues)
+        }
+        yield* catchUp
+        expect(unsent.map((queues) => queues().unsent > QUEUED_BYTES_MAX))
+          .toEqual([...Array(ROOMY.socketsMax).fill(true), false])
+      })
+  )
+})

@@ -1,11 +1,11 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { until } from "../support/broker.ts"
-import { settle, startTiny } from "./tinyServer.ts"
+import { startTiny } from "./tinyServer.ts"
 
 it.effect.each([0, 1])("shows where requests wait, with %i workers", (workers) =>
   Effect.gen(function*() {
-    const { connect, seen, stats } = yield* startTiny({ workers, handlers: 1, queuedRequestsMax: 2 })
+    const { catchUp, connect, seen, stats } = yield* startTiny({ workers, handlers: 1, queuedRequestsMax: 2 })
     const [parker, holder, first, second] = yield* Effect.replicateEffect(connect, 5)
     parker.send("park a")
     yield* until(() => seen.routed.length === 1)
@@ -14,7 +14,7 @@ it.effect.each([0, 1])("shows where requests wait, with %i workers", (workers) =
     first.send("echo c")
     second.send("echo d")
     yield* until(() => seen.submitted === 4 && seen.assigned === 5)
-    yield* settle
+    yield* catchUp
 
     expect(yield* stats).toMatchObject({
       acceptors: [{ listener: "TINY", acceptedTotal: 5, waitingLine: { depth: 0 } }],

@@ -1,15 +1,21 @@
 /** The three stages on real sockets, speaking the tiny protocol, with a Router that the test can hold and watch. */
 import { Context, Effect, Exit, Latch, Layer, Logger, Scope } from "effect"
+import { TestClock } from "effect/testing"
+import { randomUUID } from "node:crypto"
+import { isDeepStrictEqual } from "node:util"
+import { BroadcastChannel } from "node:worker_threads"
 import { NetworkLive } from "../../src/layers/NetworkLive.ts"
 import { SupervisionLive } from "../../src/layers/SupervisionLive.ts"
 import type { NetworkOptions } from "../../src/schema/network/Limits.ts"
+import type { ProcessorStats } from "../../src/schema/network/Stats.ts"
 import { Acceptor } from "../../src/services/Acceptor.ts"
 import { Handler } from "../../src/services/Handler.ts"
-import { Processor } from "../../src/services/Processor.ts"
+import { type Admitted, Processor } from "../../src/services/Processor.ts"
 import { parked, Router } from "../../src/services/Router.ts"
 import { framed, openSocket } from "../support/FrameSocket.ts"
 // @ts-expect-error It has no types.
 import make from "./tinyProtocol.js"
+import { askWorkers, pollSockets } from "./tinyThread.js"
 
 export const MIB = 1024 * 1024
 const UNLIMITED = { maxConnections: Infinity, maxCreationRate: Infinity }
@@ -48,7 +54,8 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
     freed: [] as Array<string>,
     log: [] as Array<string>,
     submitted: 0,
-    assigned: 0
+    assigned: 0,
+    handedOver: 0
   }
   const latches = new Map<string, Latch.Latch>()
   const latch = (name: string) => latches.get(name) ?? latches.set(name, Latch.makeUnsafe()).get(name)!
@@ -75,7 +82,16 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   })
 
   const thaw = new Int32Array(new SharedArrayBuffer(4))
-  const protocol = { locate: () => new URL("tinyProtocol.js", import.meta.url), options: { thaw }, make }
+  const channel = yield* Effect.acquireRelease(
+    Effect.sync(() => new BroadcastChannel(randomUUID())),
+    (opened) => Effect.sync(() => opened.close())
+  )
+  const protocol = {
+    locate: () => new URL("tinyProtocol.js", import.meta.url),
+    // The phases of a request are measured across threads, so there a worker's clock must run.
+    options: { thaw, channelName: channel.name, keepsRealTime: options.timesRequests },
+    make
+  }
   const scope = yield* Scope.fork(yield* Effect.scope)
   const services = yield* NetworkLive(protocol, { ...DEFAULTS, ...options }).pipe(
     Layer.provide([Layer.succeed(Router, { route }), SupervisionLive]),
@@ -91,18 +107,47 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   const { assign } = processor
   Object.assign(handler, { submit: (run: never) => Effect.andThen(Effect.sync(() => seen.submitted++), submit(run)) })
   Object.assign(processor, {
-    assign: (admitted: never) => Effect.andThen(assign(admitted), Effect.sync(() => seen.assigned++))
+    assign: ({ incoming, release }: Admitted) => {
+      const detach = () => (seen.handedOver++, incoming.detach())
+      return Effect.map(assign({ incoming: { ...incoming, detach }, release }), () => seen.assigned++)
+    }
   })
 
-  const ports = Context.get(services, Acceptor).addresses.map(({ port }) => port)
+  const acceptor = Context.get(services, Acceptor)
+  const ports = acceptor.addresses.map(({ port }) => port)
+  const stats = Effect.all({ acceptors: acceptor.stats, processors: processor.stats, handlers: handler.stats })
+  const stopped = yield* Latch.make()
+  const passOnWorkers = (ms: number) => Effect.promise(() => askWorkers(channel, options.workers ?? 0, ms))
+
+  /** Every thread polls its sockets. Then an inquiry goes to each Processor and back, behind all mail either way. */
+  const round = Effect.all([
+    Effect.promise(pollSockets),
+    passOnWorkers(0),
+    Effect.map(processor.stats, (all) => all.map((each) => ({ ...each, busyMsTotal: 0, idleMsTotal: 0 }))),
+    acceptor.stats,
+    handler.stats,
+    Effect.sync(() => [seen.routed.length, seen.freed.length, seen.log.length, seen.submitted, seen.assigned])
+  ])
+  const untilStill = Effect.gen(function*() {
+    for (let before, now = yield* round; !isDeepStrictEqual(before, now); now = yield* round) before = now
+  })
+  const catchUp = Effect.andThen(Effect.raceFirst(untilStill, stopped.await), Effect.promise(pollSockets))
+
   return {
     seen,
     ports,
-    stats: Effect.all({
-      acceptors: Context.get(services, Acceptor).stats,
-      processors: processor.stats,
-      handlers: handler.stats
-    }),
+    stats,
+    acceptorStats: Effect.map(acceptor.stats, ([first]) => first),
+    /**
+     * Goes round until a whole round has changed nothing. What has not happened by then is being held back. Every
+     * Processor must be able to answer: not one that is frozen, or has drained before the others.
+     */
+    catchUp,
+    /** Moves the clock of every thread, with the server caught up before and after. */
+    after: (ms: number) => Effect.all([catchUp, passOnWorkers(ms), TestClock.adjust(ms), catchUp]),
+    /** Waits until the first Processor says so of itself. */
+    untilStats: (isDone: (stats: ProcessorStats) => boolean) =>
+      Effect.repeat(processor.stats, { until: ([first]) => isDone(first) }),
     connect: connectTo(ports[0]),
     connectTo,
     release: (name: string) => latch(name).open,
@@ -111,13 +156,6 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
       Atomics.store(thaw, 0, 0)
       Atomics.notify(thaw, 0)
     }),
-    stop: Scope.close(scope, Exit.void)
+    stop: Effect.andThen(Scope.close(scope, Exit.void), stopped.open)
   }
 })
-
-/** Lets the event loop turn many more times than anything that is free to happen on this thread needs. */
-export const settle = Effect.replicateEffect(
-  Effect.callback<void>((resume) => void setImmediate(() => resume(Effect.void))),
-  200,
-  { discard: true }
-)

@@ -2,7 +2,8 @@ import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { NEW_CONNECTIONS_MAX } from "../../src/layers/ProcessorLive.ts"
 import { until } from "../support/broker.ts"
-import { settle, startTiny } from "./tinyServer.ts"
+import { startTiny } from "./tinyServer.ts"
+import { pollSockets } from "./tinyThread.js"
 
 type Tiny = Effect.Success<ReturnType<typeof startTiny>>
 
@@ -31,10 +32,12 @@ it.effect("suspends the Acceptor while every newConnections queue is full", () =
     yield* freeze(tiny)
     // This one is in the worker's mailbox, and the others queue behind it.
     yield* tiny.connect
-    yield* settle
+    yield* until(() => tiny.seen.handedOver === 2)
     const clients = yield* Effect.replicateEffect(tiny.connect, NEW_CONNECTIONS_MAX + 5)
-    yield* settle
-    expect(tiny.seen.assigned).toBe(2 + NEW_CONNECTIONS_MAX)
+    yield* until(() => Effect.runSync(tiny.acceptorStats).acceptedTotal === 2 + clients.length)
+    // The Acceptor runs on this thread. It holds one of the last five in its hand.
+    yield* Effect.promise(pollSockets)
+    expect([tiny.seen.assigned, (yield* tiny.acceptorStats).waitingLine.depth]).toEqual([2 + NEW_CONNECTIONS_MAX, 4])
     yield* tiny.thaw
     for (const client of clients) expect(yield* client.ask("echo served")).toBe("served")
   }))
@@ -43,7 +46,8 @@ it.effect("passes over a Processor whose queue is full, while the other thread w
   Effect.gen(function*() {
     const tiny = yield* startTiny({ workers: 2 })
     yield* freeze(tiny)
-    yield* Effect.replicateEffect(Effect.andThen(tiny.connect, settle), 2 * (NEW_CONNECTIONS_MAX + 1))
+    // Of each pair the second is the frozen thread's: one for its mailbox, and the rest for its queue.
+    yield* Effect.replicateEffect(Effect.andThen(connectWithThread(tiny), tiny.connect), NEW_CONNECTIONS_MAX + 1)
     const threads = (yield* Effect.replicateEffect(connectWithThread(tiny), 4)).map(({ thread }) => thread)
     expect(new Set(threads).size).toBe(1)
     expect(tiny.isFrozen()).toBe(true)
@@ -70,9 +74,9 @@ it.effect("closes the connections in a dead Processor's mailbox, and serves thos
     const tiny = yield* startTiny({ workers: 1 })
     yield* freeze(tiny, "die")
     const inMailbox = yield* tiny.connect
-    yield* settle
+    yield* until(() => tiny.seen.handedOver === 2)
     const queued = yield* tiny.connect
-    yield* settle
+    yield* until(() => tiny.seen.assigned === 3)
     yield* tiny.thaw
     yield* inMailbox.closed
     expect(yield* queued.ask("echo served")).toBe("served")

@@ -6,8 +6,7 @@ import { ApiVersions } from "../../../src/schema/messages/cluster.ts"
 import { SaslAuthenticate, SaslHandshake } from "../../../src/schema/messages/security.ts"
 import { Metadata } from "../../../src/schema/messages/topics.ts"
 import { ErrorCode } from "../../../src/schema/wire/ErrorCode.ts"
-import { settle } from "../../network/tinyServer.ts"
-import { until } from "../../support/broker.ts"
+import { roundTrips, until } from "../../support/broker.ts"
 import { framed } from "../../support/FrameSocket.ts"
 import { requestFrame } from "../../support/WireClient.ts"
 import { closed, finalFor, jaas, plainLogin, sendToken, startSecured, upsertion } from "./support.ts"
@@ -130,17 +129,19 @@ describe("before authentication", () => {
 
   it.effect("reports a failure only after the delay, and serves others meanwhile", () =>
     Effect.gen(function*() {
-      const { logIn, stranger } = yield* startSecured({ "connection.failed.authentication.delay.ms": 300 })
+      const { admin, logIn, stranger } = yield* startSecured({ "connection.failed.authentication.delay.ms": 300 })
       const [wrong, lost] = [yield* stranger, yield* stranger]
       const final = finalFor("n=alice,r=a", yield* challengeFor(wrong, "n=alice,r=a"), "wrong")
+      const bytesRead = () => [wrong, lost].map(({ connection }) => connection.socket.bytesRead)
+      const before = bytesRead()
       const both = yield* Effect.forkChild(
         Effect.all([sendToken(wrong, final), lost.call(SaslHandshake, { mechanism: "GSSAPI" })], { concurrency: 2 })
       )
       expect(yield* logIn("PLAIN", "alice", "secret")).toBe("User:alice")
-      yield* settle
+      yield* roundTrips(admin)
       yield* TestClock.adjust(299)
-      yield* settle
-      expect(both.pollUnsafe()).toBeUndefined()
+      yield* roundTrips(admin)
+      expect(bytesRead()).toEqual(before)
       yield* TestClock.adjust(1)
       expect(yield* Fiber.join(both)).toMatchObject([
         { errorCode: SaslAuthenticationFailed },

@@ -8,8 +8,8 @@ import { TRICKLE_BYTES } from "../../../src/network/state/Intake.ts"
 import { SaslHandshake } from "../../../src/schema/messages/security.ts"
 import { Metadata } from "../../../src/schema/messages/topics.ts"
 import { Processor } from "../../../src/services/Processor.ts"
-import { settle, startTiny } from "../../network/tinyServer.ts"
-import { until } from "../../support/broker.ts"
+import { startTiny } from "../../network/tinyServer.ts"
+import { roundTrips, until } from "../../support/broker.ts"
 import { framed } from "../../support/FrameSocket.ts"
 import { openClient } from "../../support/WireClient.ts"
 import { closed, plainLogin, startSecured, upsertion } from "./support.ts"
@@ -35,7 +35,7 @@ it.effect("closes at the deadline whoever sends a byte a second, in TLS, in SASL
     ]
     for (let second = 0; second < 10; second++) {
       for (const [client, bytes] of slow) client.connection.socket.write(bytes.subarray(second, second + 1))
-      yield* settle
+      yield* roundTrips(admin)
       expect([silent, ...slow].filter(([client]) => client.connection.isClosed)).toEqual([])
       expect((yield* Context.get(services, Processor).stats)[0].requestBudgetUsedBytes).toBe(0)
       yield* TestClock.adjust(1000)
@@ -44,22 +44,24 @@ it.effect("closes at the deadline whoever sends a byte a second, in TLS, in SASL
     for (const client of [admin, known, secured]) yield* client.call(Metadata, { topics: [] })
   }))
 
-it.effect("lets a slow frame finish while it grows, and frees the memory of one that has stopped", () =>
-  Effect.gen(function*() {
-    const { connect, seen, stats } = yield* startTiny()
-    const [steady, stopped] = [yield* connect, yield* connect]
-    const value = "x".repeat(4 * TRICKLE_BYTES)
-    const bytes = framed(`echo ${value}`)
-    stopped.socket.write(framed("x".repeat(1e6)).subarray(0, 100_000))
-    for (let at = 0; at < bytes.length; at += TRICKLE_BYTES) {
-      steady.socket.write(bytes.subarray(at, at + TRICKLE_BYTES))
-      yield* settle
-      if (at > 0) yield* TestClock.adjust(TRICKLE_MS)
-    }
-    expect(yield* steady.next).toBe(value)
-    expect(seen.log).toEqual([expect.stringContaining("it sent a frame too slowly")])
-    expect((yield* stats).processors[0].requestBudgetUsedBytes).toBe(0)
-  }))
+it.effect.each([0, 1])(
+  "lets a slow frame grow, and frees one that has stopped, with %i workers",
+  (workers) =>
+    Effect.gen(function*() {
+      const { after, connect, seen, stats } = yield* startTiny({ workers })
+      const [steady, stopped] = [yield* connect, yield* connect]
+      const value = "x".repeat(4 * TRICKLE_BYTES)
+      const bytes = framed(`echo ${value}`)
+      stopped.socket.write(framed("x".repeat(1e6)).subarray(0, 100_000))
+      for (let at = 0; at < bytes.length; at += TRICKLE_BYTES) {
+        steady.socket.write(bytes.subarray(at, at + TRICKLE_BYTES))
+        yield* after(at > 0 ? TRICKLE_MS : 0)
+      }
+      expect(yield* steady.next).toBe(value)
+      expect(seen.log).toEqual([expect.stringContaining("it sent a frame too slowly")])
+      expect((yield* stats).processors[0].requestBudgetUsedBytes).toBe(0)
+    })
+)
 
 it.effect("closes the oldest of too many strangers, so that a client can still log in", () =>
   Effect.gen(function*() {
