@@ -13,7 +13,7 @@ Map.groupBy ??= (items, keyOf) => {
 /** These measure their process, or patch what all of it uses. */
 const ISOLATED = [
   "test/cluster/objectStore.test.ts",
-  "test/embedding/startBroker.test.ts",
+  "test/embedding/{ownParts,startBroker}.test.ts",
   "test/fuzz/fuzz.test.ts",
   "test/log/{descriptors,failures,memory}.test.ts",
   "test/network/{kernel,platforms}.test.ts",

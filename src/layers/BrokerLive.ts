@@ -62,15 +62,14 @@ export interface Parts<E, R> {
 /** `storage` stands in for the one that the settings describe. */
 export const BrokerLive = <E = never, R = never>(
   given: Overrides,
-  storage: StoragePart<E, R> = standard.storage,
-  { acceptor = standard.acceptor, handler = standard.handler, processor = standard.processor, ...parts }: Parts<E, R> =
-    {}
+  storage?: StoragePart<E, R>,
+  parts: Parts<E, R> = {}
 ): Layer.Layer<BrokerServices, StartError | E, R> =>
   ObservabilityLive.pipe(
     Layer.provide(Membership),
-    Layer.provideMerge(acceptor),
-    Layer.provideMerge(processor),
-    Layer.provideMerge(handler),
+    Layer.provideMerge(parts.acceptor ?? standard.acceptor),
+    Layer.provideMerge(parts.processor ?? standard.processor),
+    Layer.provideMerge(parts.handler ?? standard.handler),
     Layer.provide(parts.router === undefined ? KafkaRouter : Layer.provide(parts.router, KafkaRouter)),
     Layer.provideMerge(TransactionCoordinatorLive),
     Layer.provideMerge(MarkersLive),
@@ -79,7 +78,7 @@ export const BrokerLive = <E = never, R = never>(
     Layer.provideMerge(Layer.merge(TopicsLive, PeersLive)),
     Layer.provideMerge(SettingsLive(given)),
     Layer.provideMerge(ClusterLive),
-    Layer.provideMerge(storage),
+    Layer.provideMerge(storage ?? standard.storage),
     Layer.provideMerge(SupervisionLive),
     Layer.provide(Layer.effect(Startup, Effect.suspend(() => Effect.fromResult(resolveSettings(given))))),
     // Two brokers in one program share nothing.

@@ -31,7 +31,7 @@ describe("the example's store", () => storageContract(it.effect, start(OwnStorag
 
 it.effect.each([["the standard", Layers.handler], ["the example's", OwnHandler]])(
   "%s Handler runs on a wrapped Router, whose defect costs one connection",
-  ([_, inner]) =>
+  ([, inner]) =>
     Effect.gen(function*() {
       let routed = 0
       const breaksOnce = Layer.effect(
