@@ -36,7 +36,8 @@ export const makeOutbox = (
   asBytes: ByteCrossing | undefined,
   isOpen: (connectionId: number) => boolean
 ): Outbox => {
-  if (asBytes === undefined) return { post, loop: Effect.never }
+  const beginEncoding = asBytes?.beginEncoding
+  if (beginEncoding === undefined) return { post, loop: Effect.never }
   /** One for each connection at most, oldest first. */
   const unfinished: Array<{ readonly mail: Responses; readonly framing: Framing }> = []
   const hasAny = Latch.makeUnsafe()
@@ -61,7 +62,7 @@ export const makeOutbox = (
           ready.push(mail)
           continue
         }
-        const framing = new Framing(asBytes.beginEncoding, mail.responses)
+        const framing = new Framing(beginEncoding, mail.responses)
         if (framing.advance(0)) ready.push(withFrames(mail, framing, false))
         else unfinished.push({ mail, framing })
       }

@@ -19,8 +19,8 @@ export interface ByteCrossing<Request = unknown, Response = unknown> {
   packFindings(request: Request, parcel: Array<unknown>): void
   /** On the main thread, for a frame that `decode` took. `next` yields the findings in turn. */
   reread(frame: Uint8Array, next: <A>() => A): Request
-  /** Stands in for `encode` on the main thread, and puts off whatever would take long. */
-  beginEncoding(this: void, response: Response): ReadonlyArray<Part>
+  /** If it is there, it stands in for `encode` on the main thread, and puts off whatever would take long. */
+  beginEncoding?(this: void, response: Response): ReadonlyArray<Part>
 }
 
 /** Runs on the Processor. Requests and responses are plain data, since they cross threads. */
