@@ -1,6 +1,6 @@
 /** Where partitions start and end, as a client learns it: by two ListOffsets requests to their leader. */
 import type { ListOffsets } from "../schema/messages/records.ts"
-import type { OffsetRange } from "../schema/views.ts"
+import type { PartitionOffsets } from "../schema/views.ts"
 import { ErrorCode } from "../schema/wire/ErrorCode.ts"
 import type { Answer, Request } from "./connectToBroker.ts"
 
@@ -14,7 +14,7 @@ export interface Asked {
 }
 
 /** By `keyOf`. */
-export type OffsetRanges = Map<string, OffsetRange>
+export type OffsetRanges = Map<string, PartitionOffsets>
 
 export const keyOf = (topic: string, partition: number): string => `${topic}:${partition}`
 

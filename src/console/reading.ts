@@ -1,5 +1,5 @@
 /** Which records the message browser asks for, and which it keeps. */
-import type { BrowsedEntry, OffsetRange, RecordPage, TopicView } from "../schema/views.ts"
+import type { BrowsedEntry, PartitionOffsets, RecordPage, TopicView } from "../schema/views.ts"
 import { ask } from "./poll.ts"
 
 export const PAGE_RECORDS = 50
@@ -31,7 +31,7 @@ const timeOf = (row: Row): number => "timestamp" in row ? row.timestamp : Number
 export const readTail = async (topic: TopicView, only: number | undefined, last: Reading): Promise<Reading> => {
   const nextOffsets = new Map(last.nextOffsets)
   const turns = new Map(Array.from(nextOffsets.keys(), (partition, turn) => [partition, turn]))
-  const fromOf = ({ endOffset, partition, startOffset }: OffsetRange & { readonly partition: number }): number =>
+  const fromOf = ({ endOffset, partition, startOffset }: PartitionOffsets & { readonly partition: number }): number =>
     Math.max(nextOffsets.get(partition) ?? 0, startOffset, endOffset - PAGE_RECORDS)
   const due = topic.partitions.flatMap(({ log, partition }) => log === null ? [] : { ...log, partition })
     .filter((each) => (only ?? each.partition) === each.partition && fromOf(each) < each.endOffset)

@@ -19,7 +19,7 @@ import type { TallyRow } from "./state/Tally.ts"
 import { takeThread } from "./threads.ts"
 
 /** A running Processor. Once its Scope has closed, it touches no socket and no file. */
-export interface Launched {
+interface Launched {
   readonly post: (parcel: ReadonlyArray<ToProcessor>) => void
   readonly asBytes: ByteCrossing | undefined
   readonly handOver: (incoming: Incoming) => Handle | undefined

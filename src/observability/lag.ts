@@ -1,7 +1,7 @@
 /** Sets what a group has committed, and who holds what, against the ends of the partitions. */
 import type { ClassicDescription, ConsumerDescription } from "../groups/state/describe.ts"
 import { sharesOf } from "../schema/consumerProtocol.ts"
-import type { GroupSummary, GroupView, MemberView, OffsetRange, PositionView } from "../schema/views.ts"
+import type { GroupSummary, GroupView, MemberView, PartitionOffsets, PositionView } from "../schema/views.ts"
 
 export interface Commit {
   readonly topic: string
@@ -14,7 +14,7 @@ export interface GroupFacts extends Pick<GroupView, "groupId" | "type" | "state"
   readonly commits: ReadonlyArray<Commit>
 }
 
-export type RangeOf = (topic: string, partition: number) => OffsetRange | undefined
+export type RangeOf = (topic: string, partition: number) => PartitionOffsets | undefined
 
 export const byText = (left: string, right: string): number => left < right ? -1 : left > right ? 1 : 0
 
@@ -44,7 +44,7 @@ export const topicsOf = ({ commits, members }: GroupFacts): Array<string> =>
   [...commits, ...members.flatMap(({ assignment }) => assignment)].map(({ topic }) => topic)
 
 /** Records that were deleted unread can never be read, so they are not lag. */
-const lagOf = (offset: number, { endOffset, startOffset }: OffsetRange): number =>
+const lagOf = (offset: number, { endOffset, startOffset }: PartitionOffsets): number =>
   Math.max(0, endOffset - Math.max(offset, startOffset))
 
 /** A sum that left out a partition would pass for a group that has caught up. */

@@ -30,7 +30,7 @@ export interface NetworkView {
   readonly handler: HandlerStats
 }
 
-export interface OffsetRange {
+export interface PartitionOffsets {
   readonly startOffset: number
   /** The high watermark, which is as far as a consumer can read. */
   readonly endOffset: number
@@ -41,7 +41,7 @@ export interface PartitionView {
   /** Null while a cluster has none for it. */
   readonly leader: number | null
   /** Null unless this broker serves it. */
-  readonly log: OffsetRange & { readonly sizeBytes: number } | null
+  readonly log: PartitionOffsets & { readonly sizeBytes: number } | null
   /** No broker serves it: it has no leader, or this one leads it and cannot open it. */
   readonly isOffline: boolean
 }

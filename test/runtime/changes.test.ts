@@ -12,11 +12,11 @@ it.effect.each([true, false])(
         onChange: (listener, signal) =>
           changes.onChange((change) => (calls++, listener(change)), heeds ? signal : undefined)
       }
-      yield* subscribe(changes, (change) => heard.push(`outer ${change}`))
+      yield* subscribe(changes, (change) => heard.push(["outer", change]))
       yield* Effect.scoped(
-        Effect.map(subscribe(source, (change) => heard.push(`inner ${change}`)), () => changes.publish(1))
+        Effect.map(subscribe(source, (change) => heard.push(["inner", change])), () => changes.publish(1))
       )
       changes.publish(2)
-      expect([heard, calls]).toEqual([["outer 1", "inner 1", "outer 2"], heeds ? 1 : 2])
+      expect([heard, calls]).toEqual([[["outer", 1], ["inner", 1], ["outer", 2]], heeds ? 1 : 2])
     })
 )

@@ -19,8 +19,6 @@ import {
   withoutSecrets
 } from "./Setting.ts"
 
-export { SettingError }
-
 type Plain = ValuesOf<typeof brokerTable>
 
 /** Settings that have a structure, or that Kafka lets one spell in several ways. */
