@@ -163,7 +163,8 @@ describe("from its tarball, in an Effect app", () => {
   })
 
   it("has types that say what a Layer or a Stream needs, and how it fails", async () => {
-    cpSync(join(import.meta.dirname, "package/types.ts"), join(app.cwd, "types.ts"))
+    // With them is a host that was written for the first release, and must go on compiling.
+    cpSync(join(import.meta.dirname, "package"), app.cwd, { recursive: true })
     await run(npx, ["tsc", "-p", ".", "--declaration", "--emitDeclarationOnly"], { cwd: app.cwd })
   })
 
@@ -177,6 +178,7 @@ describe("from its tarball, in an Effect app", () => {
   it.each([
     ["app", "app ordered 2 of tea\nOffset 1 is no order\nshop ordered 1 of rice\n"],
     ["middleware", "127.0.0.1 connected\nshop may not write to the ledger\nTOPIC_AUTHORIZATION_FAILED\n"],
+    ["own-parts", "0: tea\n1: rice\n"],
     ["counter-server", `{"total":2}\n{"total":5}\n`]
   ])("runs the example %s", async (name, ending) => {
     expect((await app.node(`dist/${name}.js`)).slice(-ending.length)).toBe(ending)
