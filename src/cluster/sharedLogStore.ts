@@ -1,25 +1,31 @@
 /** The LogStore of a cluster: it opens the partitions that this broker leads, and closes those that it loses. */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
-import { NEW_BOUNDS } from "../log/SegmentedLog.ts"
+import { closed, notLeader } from "../log/SegmentedLog.ts"
+import { NEW_BOUNDS } from "../log/state/LogState.ts"
 import { subscribe } from "../runtime/changes.ts"
 import { Head, type Placement, SegmentRow } from "../schema/clusterRows.ts"
-import { type Database, failed, STATEMENT_TIMEOUT_MS, within } from "../services/clusterStorage.ts"
+import { Database, failed, type ObjectStore, STATEMENT_TIMEOUT_MS, within } from "../services/clusterStorage.ts"
 import { LogStore, type PartitionKey } from "../services/LogStore.ts"
-import { StorageError } from "../services/StorageError.ts"
+import type { StorageError } from "../services/StorageError.ts"
+import { makeExtentReader } from "./extentReader.ts"
 import * as Sql from "./postgres/statements.ts"
-import { type Fenced, type LogHost, notLeader, type Opened, SharedLog } from "./SharedLog.ts"
-import { emptySegment, type SharedSegment } from "./state/SharedSegment.ts"
+import { type Commits, type Fenced, type LogHost, type Opened, SharedLog } from "./SharedLog.ts"
+import { emptySegment, type SharedSegment } from "./state/pack.ts"
+import { TailBudget } from "./state/Tail.ts"
 import type { View } from "./View.ts"
 
-// Reads the rest of a log that has been fenced, and checks that its rows account for every offset. One whose rows do not
-// stays closed, since retention or compaction would make the loss final.
-
-export const SEGMENTS_PER_PAGE_MAX = 2000
+const OPENED_AT_ONCE_MAX = 2000
+/** A snapshot up to this size comes with its log. */
+const SMALL_SNAPSHOT_BYTES = 4096
+/** The logs that are fenced together share this. One that has more than its share reads its own. */
+const SEGMENTS_AT_ONCE_MAX = 20_000
+const SEGMENTS_PER_PAGE_MAX = 2000
 /** It leaves connections for consumers. Logs take turns page by page, so a long one holds up no other. */
 const PAGES_AT_ONCE_MAX = 2
 const PAGE_TIMEOUT_MS = 30_000
@@ -38,7 +44,11 @@ const firstFault = (segments: ReadonlyArray<SharedSegment>, startOffset: number,
   return offset === endOffset ? undefined : offset
 }
 
-export const makeLoadLog = (
+/**
+ * Reads the rest of a log that has been fenced, and checks that its rows account for every offset. One whose rows do not
+ * stays closed, since retention or compaction would make the loss final.
+ */
+const makeLoadLog = (
   database: Database["Service"],
   view: View
 ): (key: PartitionKey, fenced: Fenced) => Effect.Effect<Opened, StorageError> => {
@@ -81,19 +91,15 @@ export const makeLoadLog = (
   })
 }
 
-const OPENED_AT_ONCE_MAX = 2000
-/** A snapshot up to this size comes with its log. */
-const SMALL_SNAPSHOT_BYTES = 4096
-/** The logs that are fenced together share this. One that has more than its share reads its own. */
-const SEGMENTS_AT_ONCE_MAX = 20_000
-
-const closed = ({ index, topic }: PartitionKey): StorageError =>
-  new StorageError({ reason: "Closed", message: `Partition ${topic}-${index} is closed` })
-
+/** `cacheBytes` is for the tails of all logs. With an object store, half of it is for downloads. */
 export const sharedLogStore = Effect.fnUntraced(function*(
-  parts: Omit<LogHost, "onClosed">
-): Effect.fn.Return<LogStore["Service"], never, Scope.Scope> {
-  const { database, view } = parts
+  view: View,
+  commits: Commits,
+  objects: ObjectStore | undefined,
+  cacheBytes: number
+): Effect.fn.Return<LogStore["Service"], never, Database | Scope.Scope> {
+  const database = yield* Database
+  const clock = yield* Clock.Clock
   const logs = new Map<Placement, SharedLog>()
   /** Fenced and read along with another, and not yet asked for. */
   const ready = new Map<Placement, Fenced>()
@@ -103,8 +109,13 @@ export const sharedLogStore = Effect.fnUntraced(function*(
   const written = new WeakSet<Placement>()
   const oneAtATime = Semaphore.makeUnsafe(1)
 
+  const shareBytes = objects === undefined ? cacheBytes : cacheBytes / 2
   const host: LogHost = {
-    ...parts,
+    view,
+    database,
+    commits,
+    tails: new TailBudget(shareBytes),
+    readExtents: yield* makeExtentReader(objects, shareBytes),
     onClosed: ({ endOffset, placement }) => {
       logs.delete(placement)
       if (endOffset > 0) written.add(placement)
@@ -158,7 +169,7 @@ export const sharedLogStore = Effect.fnUntraced(function*(
     )
     if (!isLatest()) return yield* notLeader(key)
     loading.delete(placement)
-    const log = new SharedLog(key, settings, opened, host)
+    const log = new SharedLog({ key, settings, clock }, opened, host)
     logs.set(placement, log)
     return log
   })

@@ -11,7 +11,8 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import * as Sql from "../cluster/postgres/statements.ts"
-import { type Change, type Pack, pack, PACK_BYTES_MAX, type Writer } from "../cluster/state/pack.ts"
+import type { Commits, SharedLog } from "../cluster/SharedLog.ts"
+import { type Change, type Pack, pack, PACK_BYTES_MAX } from "../cluster/state/pack.ts"
 import { weightOf } from "../cluster/state/Tail.ts"
 import type { View } from "../cluster/View.ts"
 import { makeRationedLog } from "../runtime/rationedLog.ts"
@@ -28,29 +29,8 @@ const RESOLVE_MS = 10_000
 const RESOLVE_PAUSE_MS = 100
 const DRAIN_TIMEOUT_MS = 500
 
-export interface Committer extends Writer {
-  readonly isServing: boolean
-  /** True from when a commit of its changes is sent until the outcome is known. */
-  isInDoubt: boolean
-  readonly onCommitted: (changes: ReadonlyArray<Change>) => void
-  readonly close: (cause: StorageError) => void
-}
-
-export interface Commits {
-  /** Runs `work`, which may call `add`, as soon as the line has room. */
-  readonly admit: <A>(work: () => Effect.Effect<A, StorageError>) => Effect.Effect<A, StorageError>
-  readonly add: (log: Committer, change: Change) => void
-  readonly hasObjects: boolean
-  /** Yields the name of a new object with these batches, unless there are none. */
-  readonly stow: (batches: Uint8Array) => Effect.Effect<string | null, StorageError>
-  /** Says that a commit has taken what `stow` yielded. Any other object is recorded as abandoned in time. */
-  readonly settle: (object: string | null) => void
-  /** Waits a short while for the line to empty, and admits nothing until the Scope closes. */
-  readonly drain: Effect.Effect<void, never, Scope.Scope>
-}
-
 interface Flight {
-  readonly changesByLog: ReadonlyMap<Committer, ReadonlyArray<Change>>
+  readonly changesByLog: ReadonlyMap<SharedLog, ReadonlyArray<Change>>
   readonly pack: Pack
   readonly stowing: Fiber.Fiber<string | null, StorageError>
   readonly weight: number
@@ -68,7 +48,7 @@ export const startCommits = Effect.fnUntraced(function*(
   const database = yield* Database
   const { supervise } = yield* Supervision
   const warn = yield* makeRationedLog
-  const line: Array<readonly [Committer, Change]> = []
+  const line: Array<readonly [SharedLog, Change]> = []
   const inFlight = new Set<Flight>()
   // With no upload to overlap, a pack is best sealed at the last moment.
   const flightsMax = objects === undefined ? 1 : UPLOADS_MAX
@@ -118,7 +98,7 @@ export const startCommits = Effect.fnUntraced(function*(
   const takePack = (): Omit<Flight, "stowing"> => {
     let [count, weight] = [0, 0]
     while (count < line.length && weight < PACK_BYTES_MAX) weight += weightOfChange(line[count++][1])
-    const changesByLog = new Map<Committer, Array<Change>>()
+    const changesByLog = new Map<SharedLog, Array<Change>>()
     for (const [log, change] of line.splice(0, count)) {
       const changes = changesByLog.get(log)
       if (changes !== undefined) changes.push(change)

@@ -8,16 +8,15 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
-import { makeExtentReader } from "../cluster/extentReader.ts"
 import { connect } from "../cluster/postgres/postgres.ts"
 import * as Sql from "../cluster/postgres/statements.ts"
 import type { S3Options } from "../cluster/s3.ts"
 import { sharedCatalog } from "../cluster/sharedCatalog.ts"
+import type { Commits } from "../cluster/SharedLog.ts"
 import { sharedLogStore } from "../cluster/sharedLogStore.ts"
-import { TailBudget } from "../cluster/state/Tail.ts"
 import { View } from "../cluster/View.ts"
 import { collectLoop, recordAbandoned } from "../fibers/collectLoop.ts"
-import { type Commits, startCommits } from "../fibers/commitLoop.ts"
+import { startCommits } from "../fibers/commitLoop.ts"
 import { follow } from "../fibers/followLoop.ts"
 import { holdLease, keepRoster } from "../fibers/leaseLoop.ts"
 import { newClusterId } from "../log/catalogOf.ts"
@@ -122,25 +121,15 @@ const makeCluster = Effect.fnUntraced(function*(
 })
 
 const make = Effect.fnUntraced(function*(options: ClusterStorageOptions, traffic: StorageTraffic) {
-  const database = yield* Database
   const clock = yield* Clock.Clock
   const { supervise } = yield* Supervision
   const identity = yield* identify(options)
   const objects = yield* openObjects(options.objectStore, identity, traffic)
-  const cacheBytes = objects === undefined ? options.cacheBytes : options.cacheBytes / 2
 
   const view = new View(clock)
   const refresh = yield* follow(view)
   const commits = yield* startCommits(view, objects, options.uploadIntervalMs)
-  const readExtents = yield* makeExtentReader(objects, cacheBytes)
-  const store = yield* sharedLogStore({
-    view,
-    clock,
-    database,
-    commits,
-    readExtents,
-    tails: new TailBudget(cacheBytes)
-  })
+  const store = yield* sharedLogStore(view, commits, objects, options.cacheBytes)
   yield* supervise("collection", collectLoop(view, objects, options.graceMs))
 
   const cluster = yield* makeCluster(options, view, commits, { refresh, traffic })

@@ -1,20 +1,24 @@
-/** Finds batches in a log's list of segments, and gathers the bytes of a read. These functions throw a StorageError. */
+/**
+ * A log whose bytes are on this machine, in memory or on a disk. Both keep them in indexed `Segment`s, and so are read
+ * and drafted in the same way, without waiting. The plain functions throw a StorageError.
+ */
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import type { Slice } from "../schema/Slice.ts"
 import type { ReadRange } from "../services/LogStore.ts"
+import type { StorageError } from "../services/StorageError.ts"
 import type { BatchPlace, Segment } from "./Segment.ts"
-import { lastWhere } from "./state/IndexTable.ts"
+import { SegmentedLog } from "./SegmentedLog.ts"
+import { indexOf } from "./state/LogState.ts"
 
 /** Each segment in a read may lease a descriptor. */
 const READ_SEGMENTS_MAX = 16
 /** With no descriptor to spare, a read is a copy, and this long at most. */
 const COPY_BYTES_MAX = 2 ** 20
 
-/** The position in the list of the segment that holds `offset`, or of the first. */
-export const indexOf = (segments: ReadonlyArray<Segment>, offset: number): number =>
-  Math.max(0, lastWhere(segments.length, (index) => segments[index].baseOffset <= offset))
-
 /** The first batch that `find` yields, from the segment that holds `from` on. */
-export const locate = (
+const locate = (
   segments: ReadonlyArray<Segment>,
   from: number,
   find: (segment: Segment) => BatchPlace | undefined = (segment) => segment.find(from)
@@ -27,7 +31,7 @@ export const locate = (
 }
 
 /** Whatever must be undone once the slices are sent is added to `releases`, even if it throws. */
-export const slicesOf = (
+const slicesOf = (
   segments: ReadonlyArray<Segment>,
   { bytesMax, from, upTo, wholeFirstBatch }: ReadRange,
   releases: Array<() => void>
@@ -48,4 +52,64 @@ export const slicesOf = (
     position = 0
   }
   return slices
+}
+
+export abstract class LocalLog<S extends Segment> extends SegmentedLog<S> {
+  readonly neverWaitsToAppend = true
+
+  /** An empty segment outside the log, which is freed with the Scope unless it was installed. */
+  protected abstract emptyDraft(baseOffset: number): Effect.Effect<S, StorageError, Scope.Scope>
+
+  read(range: ReadRange): Effect.Effect<ReadonlyArray<Slice>, StorageError, Scope.Scope> {
+    return Effect.uninterruptible(Effect.suspend(() => {
+      const releases: Array<() => void> = []
+      const slices = this.whileOpen(() => slicesOf(this.segments, range, releases))
+      return Effect.onExit(
+        slices,
+        () =>
+          releases.length === 0
+            ? Effect.void
+            : Effect.addFinalizer(() => Effect.sync(() => releases.forEach((release) => release())))
+      )
+    }))
+  }
+
+  readBatches(from: number, bytesMax: number): Effect.Effect<ReadonlyArray<Uint8Array>, StorageError> {
+    return this.whileOpen(() => {
+      const found = locate(this.segments, from)
+      return found === undefined ? [] : this.segments[found.index].readBatches(found.batch, bytesMax)
+    })
+  }
+
+  findTimestamp(timestamp: number, from: number): Effect.Effect<number | undefined, StorageError> {
+    return this.whileOpen(() =>
+      locate(this.segments, from, (segment) => segment.findTimestamp(timestamp, from))?.batch.baseOffset
+    )
+  }
+
+  protected draft<E>(
+    replaced: ReadonlyArray<S>,
+    batches: Stream.Stream<Uint8Array, E>
+  ): Effect.Effect<S, E | StorageError, Scope.Scope> {
+    return Effect.gen({ self: this }, function*() {
+      for (const segment of replaced) yield* this.checkOrder(segment)
+      const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
+      const draft = yield* this.emptyDraft(replaced[0].baseOffset)
+      yield* Stream.runForEachArray(batches, (chunk) =>
+        this.whileOpen(() => {
+          const interval = this.settings()["index.interval.bytes"]
+          for (const batch of chunk) draft.append(batch, this.timeOf(batch, writtenAtMs), interval)
+        }))
+      return draft
+    })
+  }
+
+  /** One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them. */
+  private checkOrder(segment: S): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      let last: BatchPlace | undefined
+      const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
+      while (yield* checkMore) yield* Effect.yieldNow
+    })
+  }
 }

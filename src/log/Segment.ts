@@ -4,9 +4,9 @@
  */
 import * as Header from "../schema/records/BatchHeader.ts"
 import type { Slice } from "../schema/Slice.ts"
-import type { SegmentSummary } from "../schema/storage/SegmentSummary.ts"
 import { StorageError } from "../services/StorageError.ts"
 import { type IndexFile, IndexTable } from "./state/IndexTable.ts"
+import type { LogSegment } from "./state/LogState.ts"
 
 export interface SegmentBytes {
   /** For messages. */
@@ -29,9 +29,6 @@ export interface BatchPlace {
   readonly maxTimestamp: number
 }
 
-/** Index entries hold positions and relative offsets as 32-bit integers. */
-export const SEGMENT_SPAN_MAX = 2 ** 31 - 1
-
 /** At the default index interval, one read finds any batch. */
 const WALK_BYTES = 4096 + Header.HEADER_BYTES
 
@@ -45,7 +42,7 @@ export const placeOf = (bytes: Uint8Array, at: number, position: number): BatchP
   maxTimestamp: Header.maxTimestamp(bytes, at)
 })
 
-export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements SegmentSummary {
+export class Segment<Bytes extends SegmentBytes = SegmentBytes> implements LogSegment {
   readonly baseOffset: number
   readonly bytes: Bytes
   /** From a batch's last offset, less the base, to its position. */

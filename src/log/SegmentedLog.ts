@@ -1,183 +1,161 @@
 /**
- * What the memory and disk logs share: offsets, rolling, reads, the high watermark, and the order in which segments
- * are deleted and replaced. A subclass says where the bytes live and when they are committed.
+ * The one PartitionLog. It asks its `LogState` what to do, and holds the order in which things are done. A subclass
+ * says only where the bytes go and when they count as committed: `MemoryLog`, `DiskLog`, or a cluster's `SharedLog`.
+ *
+ * It has no `#private` members, which a program's Proxy around a log could not reach.
  */
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import * as Header from "../schema/records/BatchHeader.ts"
 import type { TopicSettings } from "../schema/settings/TopicSettings.ts"
 import type { Slice } from "../schema/Slice.ts"
 import type { Cleaned } from "../schema/storage/SegmentSummary.ts"
 import type { PartitionKey, PartitionLog, ReadRange, Snapshot } from "../services/LogStore.ts"
-import { attempt, fromThrown, StorageError } from "../services/StorageError.ts"
-import { indexOf, locate, slicesOf } from "./LocalLog.ts"
-import { type BatchPlace, type Segment, SEGMENT_SPAN_MAX } from "./Segment.ts"
+import { fromThrown, StorageError } from "../services/StorageError.ts"
+import { type Bounds, type BoundsChange, type LogSegment, LogState } from "./state/LogState.ts"
 
-/** The part of a log's state that its batches do not imply. */
-export interface Bounds {
-  readonly startOffset: number
-  readonly cleaned: Cleaned
-}
+type Stored<A = void> = Effect.Effect<A, StorageError>
 
-export const NEW_BOUNDS: Bounds = { startOffset: 0, cleaned: { upTo: 0 } }
-
-interface Waiter {
-  readonly offset: number
-  readonly resume: (outcome: Effect.Effect<void, StorageError>) => void
-}
-
-export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
+/** What a log is opened with, in any store. */
+export interface LogOptions {
   readonly key: PartitionKey
-  /** Never empty. */
-  readonly segments: Array<S>
-  highWatermark: number
+  readonly settings: () => TopicSettings
+  readonly clock: Clock.Clock
+}
+
+const partitionError = (key: PartitionKey, reason: StorageError["reason"], predicate: string): StorageError =>
+  new StorageError({ reason, message: `Partition ${key.topic}-${key.index} ${predicate}` })
+
+export const closed = (key: PartitionKey): StorageError => partitionError(key, "Closed", "is closed")
+
+export const notLeader = (key: PartitionKey): StorageError => partitionError(key, "Fenced", "is not led by this broker")
+
+export abstract class SegmentedLog<S extends LogSegment> implements PartitionLog {
+  readonly key: PartitionKey
+  readonly segments: ReadonlyArray<S>
 
   protected readonly settings: () => TopicSettings
-  protected bounds: Bounds
-  protected leaderEpoch = -1
-  /** Set once the log is closed or offline. */
-  protected failure: StorageError | undefined
+  protected readonly state: LogState<S, StorageError>
   /** Held by whatever changes the stored list of segments, or what is stored about them. */
   protected readonly upkeep: Semaphore.Semaphore = Semaphore.makeUnsafe(1)
+  /** The most segments that one change of the bounds may drop. */
+  protected readonly droppedMax: number = Infinity
 
   private readonly clock: Clock.Clock
-  private readonly listeners: Array<() => void> = []
-  private waiters: Array<Waiter> = []
 
-  constructor(
-    key: PartitionKey,
-    settings: () => TopicSettings,
-    clock: Clock.Clock,
-    segments: Array<S>,
-    bounds: Bounds
-  ) {
+  /** It takes `segments` over. */
+  constructor({ clock, key, settings }: LogOptions, segments: Array<S>, bounds: Bounds) {
     this.key = key
-    this.settings = settings
-    this.clock = clock
     this.segments = segments
-    this.bounds = bounds
-    this.highWatermark = this.endOffset
+    this.settings = settings
+    this.state = new LogState(segments, bounds)
+    this.clock = clock
   }
 
-  abstract readonly loadSnapshot: Effect.Effect<Snapshot | undefined, StorageError>
-  abstract saveSnapshot(snapshot: Snapshot): Effect.Effect<void, StorageError>
+  /** Whether an append is over before any other fiber runs. */
+  abstract readonly neverWaitsToAppend: boolean
+  abstract readonly loadSnapshot: Stored<Snapshot | undefined>
+  abstract read(range: ReadRange): Effect.Effect<ReadonlyArray<Slice>, StorageError, Scope.Scope>
+  abstract readBatches(from: number, bytesMax: number): Stored<ReadonlyArray<Uint8Array>>
+  abstract findTimestamp(timestamp: number, from: number): Stored<number | undefined>
 
-  /** An empty segment to follow the last. It may throw. */
+  /** A segment outside the log, to stand for `replaced`. It is freed with the Scope unless it was installed. */
+  protected abstract draft<E>(
+    replaced: ReadonlyArray<S>,
+    batches: Stream.Stream<Uint8Array, E>
+  ): Effect.Effect<S, E | StorageError, Scope.Scope>
+
+  // The rest are called in the same step that found the log open. They may act at once, and throw a StorageError.
+
+  /** An empty segment to follow the last. */
   protected abstract nextSegment(baseOffset: number): S
-  /** Sets the commit of a batch that was just written on its way. */
-  protected abstract written(settings: TopicSettings): void
-  protected abstract storeBounds(bounds: Bounds): Effect.Effect<void, StorageError>
-  /** Frees segments that have left the list. Reads in flight keep their bytes. */
-  protected abstract discard(segments: ReadonlyArray<S>): Effect.Effect<void, StorageError>
-  /** An empty segment outside the log, which is freed with the Scope unless it was installed. */
-  protected abstract draft(baseOffset: number): Effect.Effect<S, StorageError, Scope.Scope>
+  /** Adds a stamped batch to the active segment, and sets its commit on its way. */
+  protected abstract write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void
+  protected abstract storeSnapshot(snapshot: Snapshot): Stored
+  /** Calls `apply` at the moment that the change is safe, and frees what it drops. Reads in flight keep their bytes. */
+  protected abstract storeBounds(change: BoundsChange<S>, apply: () => void): Stored
   /** Stores `draft` in place of `replaced`, and calls `swap` at the moment that reads must switch to it. */
-  protected abstract install(draft: S, replaced: ReadonlyArray<S>, swap: () => void): Effect.Effect<void, StorageError>
-
-  protected get active(): S {
-    return this.segments[this.segments.length - 1]
-  }
+  protected abstract install(draft: S, replaced: ReadonlyArray<S>, swap: () => void): Stored
 
   get startOffset(): number {
-    return this.bounds.startOffset
+    return this.state.bounds.startOffset
   }
 
   get endOffset(): number {
-    return this.active.endOffset
+    return this.state.endOffset
+  }
+
+  get highWatermark(): number {
+    return this.state.highWatermark
   }
 
   get sizeBytes(): number {
-    return this.segments.reduce((sum, segment) => sum + segment.sizeBytes, 0)
-  }
-
-  get isServing(): boolean {
-    return this.failure === undefined
+    return this.state.sizeBytes
   }
 
   get cleaned(): Cleaned {
-    return this.bounds.cleaned
+    return this.state.bounds.cleaned
+  }
+
+  get isServing(): boolean {
+    return this.state.failure === undefined
+  }
+
+  get maxTimestamp(): Stored<number> {
+    return this.whileOpen(() => this.state.maxTimestamp)
   }
 
   onChange(listener: () => void): void {
-    this.listeners.push(listener)
+    this.state.onChange(listener)
   }
 
-  append(batch: Uint8Array, leaderEpoch: number): Effect.Effect<number, StorageError> {
-    return this.whileOpen(() => {
-      if (leaderEpoch < this.leaderEpoch) throw this.error("Fenced", `has seen leader epoch ${this.leaderEpoch}`)
+  append(batch: Uint8Array, leaderEpoch: number): Stored<number> {
+    return this.admitted(() => {
+      const { state } = this
+      if (state.fences(leaderEpoch)) throw this.error("Fenced", `has seen leader epoch ${state.leaderEpoch}`)
       const settings = this.settings()
       const timeMs = this.timeOf(batch)
-      const offset = this.endOffset
+      const offset = state.endOffset
       Header.stamp(batch, offset, leaderEpoch)
-      if (this.isFull(batch, timeMs, settings)) this.rollNow()
+      if (state.isFull(batch, timeMs, settings)) this.rollNow()
       this.write(batch, timeMs, settings)
-      this.leaderEpoch = leaderEpoch
-      this.written(settings)
+      state.leaderEpoch = leaderEpoch
       return offset
     })
   }
 
-  committed(offset: number): Effect.Effect<void, StorageError> {
-    return Effect.callback((resume) => {
-      if (offset <= this.highWatermark) resume(Effect.void)
-      else if (this.failure !== undefined) resume(Effect.fail(this.failure))
-      // An interrupted waiter stays listed until the commit that it waited for, which is already on its way.
-      else this.waiters.push({ offset, resume })
-    })
-  }
-
-  read(range: ReadRange): Effect.Effect<ReadonlyArray<Slice>, StorageError, Scope.Scope> {
-    return Effect.uninterruptible(Effect.suspend(() => {
-      const releases: Array<() => void> = []
-      const slices = this.whileOpen(() => slicesOf(this.segments, range, releases))
-      return Effect.onExit(
-        slices,
-        () =>
-          releases.length === 0
-            ? Effect.void
-            : Effect.addFinalizer(() => Effect.sync(() => releases.forEach((release) => release())))
-      )
-    }))
-  }
-
-  readBatches(from: number, bytesMax: number): Effect.Effect<ReadonlyArray<Uint8Array>, StorageError> {
-    return this.whileOpen(() => {
-      const found = locate(this.segments, from)
-      return found === undefined ? [] : this.segments[found.index].readBatches(found.batch, bytesMax)
-    })
-  }
-
-  findTimestamp(timestamp: number, from: number): Effect.Effect<number | undefined, StorageError> {
-    return this.whileOpen(() =>
-      locate(this.segments, from, (segment) => segment.findTimestamp(timestamp, from))?.batch.baseOffset
+  /** An interrupted waiter stays listed until the commit that it waited for, which is already on its way. */
+  committed(offset: number): Stored {
+    return Effect.callback((resume) =>
+      this.state.whenCommitted(offset, (failure) => resume(failure === undefined ? Effect.void : Effect.fail(failure)))
     )
   }
 
-  get maxTimestamp(): Effect.Effect<number, StorageError> {
-    return this.whileOpen(() =>
-      this.segments.reduce((max, segment) => Math.max(max, segment.maxTimestamp), Header.NO_TIMESTAMP)
-    )
+  saveSnapshot(snapshot: Snapshot): Stored {
+    const save = () => snapshot.offset > this.endOffset ? Effect.void : this.storeSnapshot(snapshot)
+    return Effect.flatten(this.admitted(save))
   }
 
-  get roll(): Effect.Effect<void, StorageError> {
+  get roll(): Stored {
     return this.whileOpen(() => this.rollNow())
   }
 
-  deleteBefore(offset: number): Effect.Effect<void, StorageError> {
-    return this.exclusively(Effect.gen({ self: this }, function*() {
-      const startOffset = Math.min(offset, this.highWatermark)
-      if (startOffset <= this.startOffset) return
-      yield* this.changeBounds({ ...this.bounds, startOffset })
-      if (startOffset === this.endOffset) yield* this.roll
-      yield* this.discard(this.segments.splice(0, indexOf(this.segments, startOffset)))
-    }))
+  deleteBefore(offset: number): Stored {
+    const step = this.exclusively(() => {
+      const wanted = Math.min(offset, this.highWatermark)
+      if (wanted <= this.startOffset) return Effect.succeed(true)
+      if (wanted === this.endOffset) this.rollNow()
+      const deletion = this.state.planDeletion(wanted, this.droppedMax)
+      return Effect.as(this.changeBounds(deletion), deletion.bounds.startOffset === wanted)
+    })
+    return Effect.flatMap(step, (isDone) => isDone ? Effect.void : this.deleteBefore(offset))
   }
 
-  markCleaned(cleaned: Cleaned): Effect.Effect<void, StorageError> {
-    return this.exclusively(Effect.suspend(() => this.changeBounds({ ...this.bounds, cleaned })))
+  markCleaned(cleaned: Cleaned): Stored {
+    return this.exclusively(() => this.changeBounds({ bounds: { ...this.state.bounds, cleaned } }))
   }
 
   rewrite<E>(
@@ -186,99 +164,57 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
     batches: Stream.Stream<Uint8Array, E>
   ): Effect.Effect<boolean, E | StorageError> {
     return Effect.scoped(Effect.gen({ self: this }, function*() {
-      const replaced = yield* this.whileOpen(() =>
-        this.segments.slice(indexOf(this.segments, from), indexOf(this.segments, upTo))
-      )
-      if (replaced[0]?.baseOffset !== from || replaced.at(-1)?.endOffset !== upTo) return false
-      for (const segment of replaced) yield* this.checkOrder(segment)
-      const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
-      const draft = yield* this.draft(from)
-      yield* Stream.runForEachArray(batches, (chunk) =>
-        this.whileOpen(() => {
-          const interval = this.settings()["index.interval.bytes"]
-          for (const batch of chunk) draft.append(batch, this.timeOf(batch, writtenAtMs), interval)
-        }))
+      const { state } = this
+      const replaced = yield* this.whileOpen(() => state.planRewrite(from, upTo))
+      if (replaced === undefined) return false
+      const draft = yield* this.draft(replaced, batches)
       draft.endOffset = upTo
-      return yield* this.exclusively(Effect.suspend(() => {
-        const index = this.segments.indexOf(replaced[0])
-        if (index < 0) return Effect.succeed(false)
-        return Effect.as(this.install(draft, replaced, () => this.segments.splice(index, replaced.length, draft)), true)
-      }))
+      const swap = () => state.replace(replaced, draft)
+      return yield* this.exclusively(() =>
+        state.stillHas(replaced) ? Effect.as(this.install(draft, replaced, swap), true) : Effect.succeed(false)
+      )
     }))
   }
 
-  protected write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
-    this.active.append(batch, timeMs, settings["index.interval.bytes"])
+  /** Runs `work` this instant, unless the log is closed or its broker has lost the lead. */
+  protected ifOpen<A>(work: () => A): Stored<A> {
+    if (!this.isServing) return Effect.fail(this.state.failure ?? notLeader(this.key))
+    try {
+      return Effect.succeed(work())
+    } catch (thrown) {
+      return fromThrown(thrown)
+    }
   }
 
-  /** Ends the log's service for good. Whoever waits for a commit is told `toWaiters`. */
-  protected stop(failure: StorageError, toWaiters: StorageError = failure): void {
-    this.failure = failure
-    this.failWaiters(toWaiters)
-    for (const listener of this.listeners) listener()
+  protected whileOpen<A>(work: () => A): Stored<A> {
+    return Effect.suspend(() => this.ifOpen(work))
   }
 
-  protected failWaiters(error: StorageError): void {
-    for (const waiter of this.waiters.splice(0)) waiter.resume(Effect.fail(error))
+  /** Every change that is to be stored comes through here, where a store may make it wait for room. */
+  protected admitted<A>(change: () => A): Stored<A> {
+    return this.whileOpen(change)
   }
 
-  protected commitUpTo(offset: number): void {
-    if (offset <= this.highWatermark || this.failure !== undefined) return
-    this.highWatermark = offset
-    for (const listener of this.listeners) listener()
-    if (this.waiters.length === 0) return
-    const waiters = this.waiters
-    this.waiters = waiters.filter((waiter) => waiter.offset > offset)
-    for (const waiter of waiters) if (waiter.offset <= offset) waiter.resume(Effect.void)
+  protected exclusively<A>(change: () => Stored<A>): Stored<A> {
+    return this.upkeep.withPermit(Effect.uninterruptible(Effect.flatten(this.admitted(change))))
   }
 
-  protected whileOpen<A>(work: () => A): Effect.Effect<A, StorageError> {
-    return Effect.suspend(() => {
-      if (this.failure !== undefined) return Effect.fail(this.failure)
-      try {
-        return Effect.succeed(work())
-      } catch (thrown) {
-        return fromThrown(thrown)
-      }
-    })
-  }
-
-  protected exclusively<A>(change: Effect.Effect<A, StorageError>): Effect.Effect<A, StorageError> {
-    return this.upkeep.withPermit(Effect.uninterruptible(Effect.andThen(this.whileOpen(() => {}), change)))
-  }
-
-  protected error(reason: StorageError["reason"], predicate: string): StorageError {
-    return new StorageError({ reason, message: `Partition ${this.key.topic}-${this.key.index} ${predicate}` })
-  }
-
-  /** One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them. */
-  protected checkOrder(segment: S): Effect.Effect<void, StorageError> {
-    return Effect.gen({ self: this }, function*() {
-      let last: BatchPlace | undefined
-      const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
-      while (yield* checkMore) yield* Effect.yieldNow
-    })
-  }
-
-  private changeBounds(bounds: Bounds): Effect.Effect<void, StorageError> {
-    return Effect.andThen(this.storeBounds(bounds), attempt(() => void (this.bounds = bounds)))
-  }
-
-  private timeOf(batch: Uint8Array, otherwiseMs?: number): number {
+  /** The batch's own time, if its records have one. */
+  protected timeOf(batch: Uint8Array, otherwiseMs?: number): number {
     const timestamp = Header.maxTimestamp(batch)
     return timestamp >= 0 ? timestamp : otherwiseMs ?? this.clock.currentTimeMillisUnsafe()
   }
 
-  /** As in Kafka, a segment's age is measured between its records' timestamps. */
-  private isFull(batch: Uint8Array, timeMs: number, settings: TopicSettings): boolean {
-    const { active } = this
-    return active.sizeBytes + batch.length > Math.min(settings["segment.bytes"], SEGMENT_SPAN_MAX)
-      || timeMs - active.firstTimeMs > settings["segment.ms"]
-      || Header.lastOffset(batch) - active.baseOffset > SEGMENT_SPAN_MAX
+  protected error(reason: StorageError["reason"], predicate: string): StorageError {
+    return partitionError(this.key, reason, predicate)
+  }
+
+  private changeBounds(change: BoundsChange<S>): Stored {
+    return this.storeBounds(change, () => this.state.apply(change))
   }
 
   private rollNow(): void {
-    if (this.active.sizeBytes > 0) this.segments.push(this.nextSegment(this.endOffset))
+    this.state.roll((baseOffset) => this.nextSegment(baseOffset))
   }
 }
 
@@ -286,4 +222,5 @@ export abstract class SegmentedLog<S extends Segment> implements PartitionLog {
  * Whether a log's append is known never to wait. A wrapper passes on any mark that a log may have, so only the function
  * itself can tell that it is not wrapped.
  */
-export const appendsAtOnce = (log: PartitionLog): boolean => log.append === SegmentedLog.prototype.append
+export const appendsAtOnce = (log: PartitionLog & { readonly neverWaitsToAppend?: boolean }): boolean =>
+  log.append === SegmentedLog.prototype.append && log.neverWaitsToAppend === true

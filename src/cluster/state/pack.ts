@@ -1,4 +1,7 @@
-/** Lays the changes of many logs out as one commit: rows for the database, and all their batches end to end. */
+/**
+ * How a cluster stores logs. The changes of many are laid out as one commit: rows for the database, and all their
+ * batches end to end, in extents that each belong to one segment.
+ */
 import type { Bounds, SegmentRow, StoredSummary } from "../../schema/clusterRows.ts"
 import * as Header from "../../schema/records/BatchHeader.ts"
 
@@ -6,6 +9,30 @@ import * as Header from "../../schema/records/BatchHeader.ts"
 const EXTENT_BYTES_MAX = 128 * 1024
 /** A commit, or an object, takes no more past this size. */
 export const PACK_BYTES_MAX = 4 * 2 ** 20
+
+/** A segment in a cluster is only a summary, under an id that its extents name. */
+export type SharedSegment = { readonly id: string } & { -readonly [Key in keyof StoredSummary]: StoredSummary[Key] }
+
+export const emptySegment = (id: string, baseOffset: number): SharedSegment => ({
+  id,
+  baseOffset,
+  endOffset: baseOffset,
+  sizeBytes: 0,
+  maxTimestamp: Header.NO_TIMESTAMP,
+  firstTimeMs: 0,
+  lastTimeMs: 0
+})
+
+/** The segment as it is now, untouched by later appends. */
+export const rowOf = ({ id, ...summary }: SharedSegment): SegmentRow => ({ id, summary })
+
+export const extend = (segment: SharedSegment, batch: Uint8Array, timeMs: number): void => {
+  if (segment.sizeBytes === 0) segment.firstTimeMs = timeMs
+  segment.maxTimestamp = Math.max(segment.maxTimestamp, Header.maxTimestamp(batch))
+  segment.lastTimeMs = segment.maxTimestamp >= 0 ? segment.maxTimestamp : timeMs
+  segment.sizeBytes += batch.length
+  segment.endOffset = Header.lastOffset(batch) + 1
+}
 
 export interface Change {
   /** It is appended to the first of `segments`. */

@@ -1,5 +1,4 @@
 /** One partition on disk. An append is one write to the page cache; the commit loop makes it durable. */
-import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
@@ -8,10 +7,11 @@ import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import * as Format from "../../schema/storage/folderFormat.ts"
 import { isBefore, type Mark, type RecoveryPoint, Suffix } from "../../schema/storage/folderFormat.ts"
 import type { JournalEntry } from "../../schema/storage/journalFrame.ts"
-import type { PartitionKey, Snapshot } from "../../services/LogStore.ts"
+import type { Snapshot } from "../../services/LogStore.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
-import { indexOf } from "../LocalLog.ts"
-import { type Bounds, SegmentedLog } from "../SegmentedLog.ts"
+import { LocalLog } from "../LocalLog.ts"
+import { closed, type LogOptions } from "../SegmentedLog.ts"
+import { type BoundsChange, indexOf } from "../state/LogState.ts"
 import { DiskSegment, segmentFileNames } from "./DiskSegment.ts"
 import type { PartitionFolder } from "./PartitionFolder.ts"
 import type { RecoveredPartition } from "./recoverPartition.ts"
@@ -67,10 +67,7 @@ const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
 const SYNC_STEPS_AT_ONCE = 4
 const NO_BYTES = new Uint8Array()
 
-export interface DiskLogOptions {
-  readonly key: PartitionKey
-  readonly settings: () => TopicSettings
-  readonly clock: Clock.Clock
+export interface DiskLogOptions extends LogOptions {
   readonly folder: PartitionFolder
   readonly commits: Commits
   /** Whether every append is synced, whatever the topic's flush settings. */
@@ -79,7 +76,7 @@ export interface DiskLogOptions {
   readonly createFolder: (() => void) | undefined
 }
 
-export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
+export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
   readonly folder: PartitionFolder
   private readonly commits: Commits
   private readonly alwaysSyncs: boolean
@@ -99,7 +96,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   private readonly syncing = Semaphore.makeUnsafe(1)
 
   constructor(options: DiskLogOptions, { bounds, point, segments }: RecoveredPartition) {
-    super(options.key, options.settings, options.clock, segments, bounds)
+    super(options, segments, bounds)
     this.folder = options.folder
     this.commits = options.commits
     this.alwaysSyncs = options.alwaysSyncs
@@ -113,16 +110,8 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
     return this.whileOpen(() => this.folder.readSnapshot())
   }
 
-  saveSnapshot(snapshot: Snapshot): Effect.Effect<void, StorageError> {
-    return this.whileOpen(() => {
-      if (snapshot.offset > this.endOffset) return
-      this.ensureFolder()
-      this.folder.writeSnapshot(snapshot)
-    })
-  }
-
   get newName(): Syncable["newName"] {
-    const { active, synced } = this
+    const { state: { active }, synced } = this
     if (synced.endOffset === 0) return "Folder"
     return active.sizeBytes > 0 && (active.baseOffset > synced.baseOffset || synced.sizeBytes === 0)
       ? "Segment"
@@ -130,7 +119,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   }
 
   pending(bytesMax: number): JournalEntry | undefined {
-    const { active, durable } = this
+    const { durable, state: { active } } = this
     const length = active.sizeBytes - durable.sizeBytes
     // The journal cannot bring back a file, so a segment's first bytes are synced in place, with its name.
     if (active.baseOffset !== durable.baseOffset || durable.sizeBytes === 0 || length > bytesMax) return undefined
@@ -148,11 +137,12 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
 
   onDurable(mark: Mark): void {
     if (isBefore(this.durable, mark)) this.durable = mark
-    this.commitUpTo(this.durable.endOffset >= this.syncAwaitedUpTo ? this.endOffset : this.durable.endOffset)
+    this.state.commitUpTo(this.durable.endOffset >= this.syncAwaitedUpTo ? this.endOffset : this.durable.endOffset)
   }
 
   get checkpoint(): Effect.Effect<void, StorageError> {
-    return Effect.catchIf(this.exclusively(this.checkpointNow), ({ reason }) => reason === "Closed", () => Effect.void)
+    const checkpoint = this.exclusively(() => this.checkpointNow)
+    return Effect.catchIf(checkpoint, ({ reason }) => reason === "Closed", () => Effect.void)
   }
 
   /** Syncs everything and closes. Yields whether the journal's copy is no longer needed. */
@@ -160,7 +150,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
     return Effect.gen({ self: this }, function*() {
       const isSafe = yield* Effect.isSuccess(this.checkpoint)
       // For Kafka's tools. Recovery trusts only what a checkpoint synced.
-      if (isSafe && this.active.sizeBytes > 0) yield* Effect.ignore(attempt(() => this.active.flushIndexes()))
+      if (isSafe && this.state.active.sizeBytes > 0) yield* Effect.ignore(attempt(() => this.state.active.flushIndexes()))
       yield* this.abandon
       return isSafe
     })
@@ -169,24 +159,22 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   /** Closes without syncing. Once it returns, nothing more happens in the folder. */
   get abandon(): Effect.Effect<void> {
     return Effect.suspend(() => {
-      this.stop(this.error("Closed", "is closed"))
+      this.state.stop(closed(this.key))
       this.commits.forget(this)
       return this.upkeep.withPermit(Effect.sync(() => this.segments.forEach((segment) => segment.retire())))
     })
   }
 
-  protected override write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
+  protected write(batch: Uint8Array, timeMs: number, settings: TopicSettings): void {
     this.ensureFolder()
     try {
-      super.write(batch, timeMs, settings)
+      this.state.active.append(batch, timeMs, settings["index.interval.bytes"])
     } catch (thrown) {
       if (thrown instanceof StorageError && thrown.reason === "UnknownOutcome") this.goOffline(thrown)
       throw thrown
     }
-    if (this.active.offsetIndex.countInMemory >= INDEX_ENTRIES_IN_MEMORY_MAX) this.tryFlushIndexes()
-  }
+    if (this.state.active.offsetIndex.countInMemory >= INDEX_ENTRIES_IN_MEMORY_MAX) this.tryFlushIndexes()
 
-  protected written(settings: TopicSettings): void {
     const unsyncedRecords = this.endOffset - Math.max(this.durable.endOffset, this.syncAwaitedUpTo)
     if (this.alwaysSyncs || unsyncedRecords >= settings["flush.messages"] || settings["flush.ms"] === 0) {
       this.syncAwaitedUpTo = this.endOffset
@@ -201,28 +189,32 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
     return new DiskSegment(this.folder, baseOffset)
   }
 
-  protected storeBounds({ cleaned, startOffset }: Bounds): Effect.Effect<void, StorageError> {
-    return Effect.suspend(() =>
-      Effect.all([
-        this.finishSwap,
-        attempt(() => this.ensureFolder()),
-        this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
-      ], { discard: true })
-    )
+  protected storeSnapshot(snapshot: Snapshot): Effect.Effect<void> {
+    this.ensureFolder()
+    this.folder.writeSnapshot(snapshot)
+    return Effect.void
   }
 
-  protected discard(segments: ReadonlyArray<DiskSegment>): Effect.Effect<void, StorageError> {
-    return Effect.all([
+  protected storeBounds(
+    { bounds: { cleaned, startOffset }, dropped }: BoundsChange<DiskSegment>,
+    apply: () => void
+  ): Effect.Effect<void, StorageError> {
+    return Effect.gen({ self: this }, function*() {
+      yield* this.finishSwap
+      yield* attempt(() => this.ensureFolder())
+      yield* this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
+      apply()
+      if (dropped === undefined) return
       // A sync that is under way may be about to open one of them.
-      this.syncing.withPermit(Effect.sync(() => segments.forEach((segment) => segment.retire()))),
-      this.folder.remove(segments.flatMap(({ baseOffset }) => segmentFileNames(baseOffset))),
+      yield* this.syncing.withPermit(Effect.sync(() => dropped.forEach((segment) => segment.retire())))
+      yield* this.folder.remove(dropped.flatMap(({ baseOffset }) => segmentFileNames(baseOffset)))
       // Or a power cut could bring one back without the tail that only the journal had.
-      this.folder.syncNames,
-      this.folder.data.reserve.refill
-    ], { discard: true })
+      yield* this.folder.syncNames
+      yield* this.folder.data.reserve.refill
+    })
   }
 
-  protected draft(baseOffset: number): Effect.Effect<DiskSegment, StorageError, Scope.Scope> {
+  protected emptyDraft(baseOffset: number): Effect.Effect<DiskSegment, StorageError, Scope.Scope> {
     const suffix = Suffix.log + Suffix.draft
     const abandon = (draft: DiskSegment) =>
       this.segments.includes(draft) ? Effect.void : Effect.andThen(
@@ -250,7 +242,7 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
       }
       yield* draft.bytes.sync
       if (range.upTo > this.rewrittenUpTo) {
-        yield* this.folder.storeBounds({ ...this.bounds, rewrittenUpTo: range.upTo })
+        yield* this.folder.storeBounds({ ...this.state.bounds, rewrittenUpTo: range.upTo })
         this.rewrittenUpTo = range.upTo
       }
       yield* attempt(() => {
@@ -290,8 +282,8 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
 
   private syncWith(concurrency: number): Effect.Effect<JournalEntry, StorageError> {
     return this.syncing.withPermit(Effect.suspend(() => {
-      if (this.failure !== undefined) return Effect.fail(this.failure)
-      const { mark } = this.active
+      if (this.state.failure !== undefined) return Effect.fail(this.state.failure)
+      const { mark } = this.state.active
       // No failure may go unseen, even when the caller or a sibling has given up.
       const steps = this.syncSteps().map((step) =>
         Effect.uninterruptible(Effect.mapError(step, (error) => this.onSyncFailure(error)))
@@ -315,22 +307,22 @@ export class DiskLog extends SegmentedLog<DiskSegment> implements Syncable {
   }
 
   private onSyncFailure(error: StorageError): StorageError {
-    if (this.failure !== undefined) return this.failure
+    if (this.state.failure !== undefined) return this.state.failure
     if (error.reason === "UnknownOutcome") this.goOffline(error)
-    else this.failWaiters(new StorageError({ reason: "UnknownOutcome", message: error.message }))
+    else this.state.failWaiters(new StorageError({ reason: "UnknownOutcome", message: error.message }))
     return error
   }
 
   private goOffline(cause: StorageError): void {
     const offline = this.error("Offline", `is offline until the broker restarts. ${cause.message}`)
     this.commits.logError(offline.message)
-    this.stop(offline, new StorageError({ reason: "UnknownOutcome", message: cause.message }))
+    this.state.stop(offline, new StorageError({ reason: "UnknownOutcome", message: cause.message }))
   }
 
   /** The entries can stay in memory if the disk will not take them. */
   private tryFlushIndexes(): void {
     try {
-      this.active.flushIndexes()
+      this.state.active.flushIndexes()
     } catch (thrown) {
       if (!(thrown instanceof StorageError)) throw thrown
     }

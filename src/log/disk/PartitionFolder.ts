@@ -6,7 +6,7 @@ import { FileName, Suffix } from "../../schema/storage/folderFormat.ts"
 import type { Disk } from "../../services/Disk.ts"
 import type { Snapshot } from "../../services/LogStore.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
-import { NEW_BOUNDS } from "../SegmentedLog.ts"
+import { NEW_BOUNDS } from "../state/LogState.ts"
 import type { OpenFiles } from "./OpenFiles.ts"
 import { overwrite, readWhole, replace, type Reserve, syncFile } from "./smallFiles.ts"
 

@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Header from "../../schema/records/BatchHeader.ts"
 import { attempt, type StorageError } from "../../services/StorageError.ts"
-import { type BatchPlace, placeOf, SEGMENT_SPAN_MAX } from "../Segment.ts"
+import { type BatchPlace, placeOf } from "../Segment.ts"
+import { SEGMENT_SPAN_MAX } from "../state/LogState.ts"
 import type { DiskSegment } from "./DiskSegment.ts"
 
 const WINDOW_BYTES = 2 ** 20

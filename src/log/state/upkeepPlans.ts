@@ -1,9 +1,7 @@
 /** Decides when a log is compacted, and which of its segments are rewritten together. */
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
-
-/** Index entries hold offsets relative to the segment's base, in 32 bits. */
-const GROUP_SPAN_MAX = 2 ** 31 - 1
+import { SEGMENT_SPAN_MAX } from "./LogState.ts"
 
 export interface CompactedLog {
   readonly segments: ReadonlyArray<SegmentSummary>
@@ -70,7 +68,7 @@ export const groupSegments = (
     if (baseOffset >= upTo) break
     const last = groups.at(-1)
     const hasRoom = last !== undefined && last.count < GROUP_SEGMENTS_MAX && last.sizeBytes + sizeBytes <= segmentBytes
-    if (hasRoom && endOffset - last.from <= GROUP_SPAN_MAX) {
+    if (hasRoom && endOffset - last.from <= SEGMENT_SPAN_MAX) {
       last.count++
       last.upTo = endOffset
       last.sizeBytes += sizeBytes

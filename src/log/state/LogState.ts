@@ -1,0 +1,166 @@
+/**
+ * What every log knows, wherever its bytes are: its segments and bounds, how far it is committed and who waits for
+ * that, and the latest leader that wrote to it. It decides when to roll, and which segments a deletion or a rewrite
+ * takes. Storing any of that is up to its owner, who applies a change here once it is stored.
+ */
+import * as Header from "../../schema/records/BatchHeader.ts"
+import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
+import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
+import { lastWhere } from "./IndexTable.ts"
+
+/** Index entries hold positions and relative offsets as 32-bit integers. */
+export const SEGMENT_SPAN_MAX = 2 ** 31 - 1
+
+export interface LogSegment extends SegmentSummary {
+  /** A rewritten segment keeps the end of those that it replaces, whatever its last batch. */
+  endOffset: number
+  readonly maxTimestamp: number
+}
+
+/** The part of a log's state that its batches do not imply. */
+export interface Bounds {
+  readonly startOffset: number
+  readonly cleaned: Cleaned
+}
+
+export const NEW_BOUNDS: Bounds = { startOffset: 0, cleaned: { upTo: 0 } }
+
+export interface BoundsChange<S> {
+  readonly bounds: Bounds
+  /** If the start moves: the oldest segments, which then lie wholly before it. There may be none. */
+  readonly dropped?: ReadonlyArray<S>
+}
+
+interface Waiter<Failure> {
+  readonly offset: number
+  readonly resume: (failure?: Failure) => void
+}
+
+/** The position in the list of the segment that holds `offset`, or of the first. */
+export const indexOf = (segments: ReadonlyArray<SegmentSummary>, offset: number): number =>
+  Math.max(0, lastWhere(segments.length, (index) => segments[index].baseOffset <= offset))
+
+export class LogState<S extends LogSegment, Failure> {
+  /** Oldest first, and never empty. */
+  readonly segments: Array<S>
+  bounds: Bounds
+  highWatermark: number
+  /** That of the latest append. */
+  leaderEpoch = -1
+  /** Set once the log is closed or offline. */
+  failure: Failure | undefined
+
+  private readonly listeners: Array<() => void> = []
+  private waiters: Array<Waiter<Failure>> = []
+
+  /** All that `segments` hold is taken to be committed. */
+  constructor(segments: Array<S>, bounds: Bounds) {
+    this.segments = segments
+    this.bounds = bounds
+    this.highWatermark = this.endOffset
+  }
+
+  get active(): S {
+    return this.segments[this.segments.length - 1]
+  }
+
+  get endOffset(): number {
+    return this.active.endOffset
+  }
+
+  get sizeBytes(): number {
+    return this.segments.reduce((sum, segment) => sum + segment.sizeBytes, 0)
+  }
+
+  get maxTimestamp(): number {
+    return this.segments.reduce((max, segment) => Math.max(max, segment.maxTimestamp), Header.NO_TIMESTAMP)
+  }
+
+  /** Whether a later leader has written. */
+  fences(leaderEpoch: number): boolean {
+    return leaderEpoch < this.leaderEpoch
+  }
+
+  /** Whether a stamped batch needs a new segment. As in Kafka, age is measured between the records' timestamps. */
+  isFull(batch: Uint8Array, timeMs: number, settings: TopicSettings): boolean {
+    const { active } = this
+    return active.sizeBytes + batch.length > Math.min(settings["segment.bytes"], SEGMENT_SPAN_MAX)
+      || timeMs - active.firstTimeMs > settings["segment.ms"]
+      || Header.lastOffset(batch) - active.baseOffset > SEGMENT_SPAN_MAX
+  }
+
+  /** Starts a new segment, unless the last one is empty. */
+  roll(nextSegment: (baseOffset: number) => S): void {
+    if (this.active.sizeBytes > 0) this.segments.push(nextSegment(this.endOffset))
+  }
+
+  /** Moves the start as far towards `offset` as dropping `droppedMax` segments allows. It never drops the active one. */
+  planDeletion(offset: number, droppedMax: number): BoundsChange<S> {
+    const { bounds, segments } = this
+    const reach = Math.min(offset, segments.at(droppedMax)?.baseOffset ?? Infinity)
+    return {
+      bounds: { ...bounds, startOffset: Math.max(reach, bounds.startOffset) },
+      dropped: segments.slice(0, indexOf(segments, reach))
+    }
+  }
+
+  apply({ bounds, dropped = [] }: BoundsChange<S>): void {
+    this.bounds = bounds
+    this.segments.splice(0, dropped.length)
+  }
+
+  /** The closed segments that reach exactly from `from` to `upTo`, if there are such. */
+  planRewrite(from: number, upTo: number): ReadonlyArray<S> | undefined {
+    const replaced = this.segments.slice(indexOf(this.segments, from), indexOf(this.segments, upTo))
+    return replaced[0]?.baseOffset === from && replaced.at(-1)?.endOffset === upTo ? replaced : undefined
+  }
+
+  /** False once a deletion or another rewrite has taken one of them. */
+  stillHas(replaced: ReadonlyArray<S>): boolean {
+    const index = this.segments.indexOf(replaced[0])
+    return index >= 0 && replaced.every((segment, n) => this.segments[index + n] === segment)
+  }
+
+  replace(replaced: ReadonlyArray<S>, draft: S): void {
+    this.segments.splice(this.segments.indexOf(replaced[0]), replaced.length, draft)
+  }
+
+  /** It is called when the high watermark moves and when the log stops, each time before any waiter. */
+  onChange(listener: () => void): void {
+    this.listeners.push(listener)
+  }
+
+  /** Calls `resume` once: when the high watermark reaches `offset`, or with the reason why it may not. */
+  whenCommitted(offset: number, resume: (failure?: Failure) => void): void {
+    if (offset <= this.highWatermark) resume()
+    else if (this.failure !== undefined) resume(this.failure)
+    else this.waiters.push({ offset, resume })
+  }
+
+  commitUpTo(offset: number): void {
+    if (offset <= this.highWatermark || this.failure !== undefined) return
+    this.highWatermark = offset
+    if (this.waiters.length === 0) return this.announce()
+    // They leave the list first, so that a listener that stops the log cannot fail what is committed.
+    const waiters = this.waiters
+    this.waiters = waiters.filter((waiter) => waiter.offset > offset)
+    this.announce()
+    for (const waiter of waiters) if (waiter.offset <= offset) waiter.resume()
+  }
+
+  failWaiters(failure: Failure): void {
+    for (const waiter of this.waiters.splice(0)) waiter.resume(failure)
+  }
+
+  /** Ends the log's service for good. Whoever waits for a commit is told `toWaiters`. */
+  stop(failure: Failure, toWaiters: Failure = failure): void {
+    this.failure = failure
+    const waiters = this.waiters.splice(0)
+    this.announce()
+    for (const waiter of waiters) waiter.resume(toWaiters)
+  }
+
+  private announce(): void {
+    for (const listener of this.listeners) listener()
+  }
+}
