@@ -88,7 +88,7 @@ const makeLoadLog = (
     const fault = firstFault(segments, bounds.startOffset, endOffset)
     if (fault !== undefined) return yield* damaged(`its rows of segments break off at offset ${fault}`)
     return { ...fenced, endOffset, bounds, segments }
-  })
+  }, Effect.withSpan("Log.load", ({ index, topic }) => ({ attributes: { topic, partition: index } })))
 }
 
 /** `cacheBytes` is for the tails of all logs. With an object store, half of it is for downloads. */

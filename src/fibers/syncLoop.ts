@@ -1,7 +1,7 @@
 /**
- * The loops that make appends durable.
+ * The loops that make appends to a disk durable.
  *
- * The commit loop works in rounds: everything that was appended while one round synced shares the next. A round stays
+ * The sync loop works in rounds: everything that was appended while one round synced shares the next. A round stays
  * short, since everyone waits for it. So a partition that needs several syncs, or that is one of many that each need
  * their own, is left to a lane beside the rounds. In rounds and lanes, topics take turns.
  *
@@ -13,12 +13,25 @@ import type * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
-import type { Mark } from "../schema/storage/folderFormat.ts"
+import type { DiskLog, Syncs } from "../log/disk/DiskLog.ts"
+import type { Journal } from "../log/disk/Journal.ts"
 import type { JournalEntry } from "../schema/storage/journalFrame.ts"
-import type { StorageError } from "../services/StorageError.ts"
 import { Supervision } from "../services/Supervision.ts"
 
-// A waiting line in which groups take turns, so that one with thousands of items holds up another by one item.
+/** Past this, writing the bytes a second time costs more than the sync that it saves. See docs/storage.md. */
+const JOURNALED_BYTES_MAX = 128 * 1024
+const CHECKPOINT_DELAY_MS = 2000
+const RETRY_DELAY_MS = 1000
+/** Node has four threads for files. Checkpoints leave half of them to commits. */
+const CHECKPOINT_CONCURRENCY = 2
+/** A checkpoint with nothing to sync never waits, and still writes a file. */
+const CHECKPOINTS_PER_TURN = 16
+/** A round reads and copies its partitions' bytes within one turn of the event loop. */
+const ROUND_PARTITIONS_MAX = 1024
+const ROUND_OWN_SYNCS_MAX = 16
+const ROUND_CONCURRENCY = 8
+/** Enough to keep Node's threads busy. Any more would only stand in their queue, ahead of the next round. */
+const LANE_CONCURRENCY = { creations: 2, backlog: 4 }
 
 /** Its iterator is kept, since a new one would have to skip all that was deleted before it. */
 class Line<A> {
@@ -33,7 +46,8 @@ class Line<A> {
   }
 }
 
-export class FairLine<A> {
+/** A waiting line in which groups take turns, so that one with thousands of items holds up another by one item. */
+class FairLine<A> {
   private readonly groupOf: (item: A) => string
   private readonly groups = new Line<string>()
   private readonly lines = new Map<string, Line<A>>()
@@ -68,65 +82,12 @@ export class FairLine<A> {
   }
 }
 
-/** Past this, writing the bytes a second time costs more than the sync that it saves. See docs/storage.md. */
-const JOURNALED_BYTES_MAX = 128 * 1024
-const CHECKPOINT_DELAY_MS = 2000
-const RETRY_DELAY_MS = 1000
-/** Node has four threads for files. Checkpoints leave half of them to commits. */
-const CHECKPOINT_CONCURRENCY = 2
-/** A checkpoint with nothing to sync never waits, and still writes a file. */
-const CHECKPOINTS_PER_TURN = 16
-/** A round reads and copies its partitions' bytes within one turn of the event loop. */
-const ROUND_PARTITIONS_MAX = 1024
-const ROUND_OWN_SYNCS_MAX = 16
-const ROUND_CONCURRENCY = 8
-/** Enough to keep Node's threads busy. Any more would only stand in their queue, ahead of the next round. */
-const LANE_CONCURRENCY = { creations: 2, backlog: 4 }
-
-export interface Journal {
-  readonly roomBytes: number
-  readonly isHalfFull: boolean
-  /** Writes the entries and syncs them. */
-  readonly secure: (entries: ReadonlyArray<JournalEntry>) => Effect.Effect<void, StorageError>
-  /** Writes down, unsynced, how far a partition's own file was synced: recovery cuts nothing before that. */
-  readonly note: (entry: JournalEntry) => Effect.Effect<void>
-  /** Goes over to the other file, which must have been dropped. */
-  readonly turn: () => void
-  readonly dropPrevious: Effect.Effect<void>
-  readonly dropAll: Effect.Effect<void>
-}
-
-/** A partition, as these loops see it. */
-export interface Syncable {
-  readonly key: { readonly topicId: string }
-  /** The outermost of its names that a sync has yet to secure. */
-  readonly newName: "Folder" | "Segment" | undefined
-  /** What is not yet durable, if it is no more than `bytesMax` and the journal can stand in for it. */
-  readonly pending: (bytesMax: number) => JournalEntry | undefined
-  /** Syncs its own files, and yields a note of how far. */
-  readonly sync: Effect.Effect<JournalEntry, StorageError>
-  readonly onDurable: (mark: Mark) => void
-  /** Syncs its own files and records that. It succeeds if the journal's copy is no longer needed. */
-  readonly checkpoint: Effect.Effect<void, StorageError>
-}
-
-export interface Commits {
-  /** Has `log` made durable in the next round. */
-  readonly request: (log: Syncable) => void
-  readonly requestAfter: (log: Syncable, delayMs: number) => void
-  readonly requestCheckpoint: (log: Syncable) => void
-  /** Lets go of a log that has closed. */
-  readonly forget: (log: Syncable) => void
-  /** For the plain functions of the write path, which cannot run an Effect. */
-  readonly logError: (message: string) => void
-}
-
 /** Partitions that wait, and a way to wait for one. */
 class Waiting {
-  readonly line = new FairLine<Syncable>((log) => log.key.topicId)
+  readonly line = new FairLine<DiskLog>((log) => log.key.topicId)
   private readonly hasAny = Latch.makeUnsafe()
 
-  add(log: Syncable): void {
+  add(log: DiskLog): void {
     this.line.add(log)
     this.hasAny.openUnsafe()
   }
@@ -141,9 +102,9 @@ class Waiting {
 const sideBySide = (loop: Effect.Effect<void>, count: number): Effect.Effect<void> =>
   Effect.replicateEffect(loop, count, { concurrency: count, discard: true })
 
-export const startCommits = Effect.fnUntraced(function*(
+export const startSyncs = Effect.fnUntraced(function*(
   journal: Journal
-): Effect.fn.Return<Commits, never, Supervision | Scope.Scope> {
+): Effect.fn.Return<Syncs, never, Supervision | Scope.Scope> {
   const { supervise } = yield* Supervision
   const fork = yield* FiberSet.makeRuntime<never, void, never>()
 
@@ -151,19 +112,19 @@ export const startCommits = Effect.fnUntraced(function*(
   /** New partitions have a lane of their own, so that thousands of them do not hold up one that has only rolled. */
   const lanes = { creations: new Waiting(), backlog: new Waiting() }
   /** Who is in a lane, and whether they have asked again since their sync began. */
-  const inLane = new Map<Syncable, boolean>()
-  const delayed = new Map<Syncable, { readonly delayMs: number; readonly timer: Fiber.Fiber<void> }>()
-  const changed = new Set<Syncable>()
+  const inLane = new Map<DiskLog, boolean>()
+  const delayed = new Map<DiskLog, { readonly delayMs: number; readonly timer: Fiber.Fiber<void> }>()
+  const changed = new Set<DiskLog>()
   const hasChanged = Latch.makeUnsafe()
   const journalIsFilling = Latch.makeUnsafe()
   /** Who has bytes in the journal's current file, and who still needs its previous one. */
-  let inCurrent = new Set<Syncable>()
-  let inPrevious = new Set<Syncable>()
+  let inCurrent = new Set<DiskLog>()
+  let inPrevious = new Set<DiskLog>()
 
-  const request = (log: Syncable) => waiting.add(log)
+  const request = (log: DiskLog) => waiting.add(log)
 
   /** A shorter delay replaces a longer one. */
-  const requestAfter = (log: Syncable, delayMs: number) => {
+  const requestAfter = (log: DiskLog, delayMs: number) => {
     const earlier = delayed.get(log)
     if (earlier !== undefined && earlier.delayMs <= delayMs) return
     earlier?.timer.interruptUnsafe()
@@ -174,24 +135,24 @@ export const startCommits = Effect.fnUntraced(function*(
     delayed.set(log, { delayMs, timer })
   }
 
-  const forget = (log: Syncable) => {
+  const forget = (log: DiskLog) => {
     delayed.get(log)?.timer.interruptUnsafe()
     for (const logs of [delayed, changed, inCurrent, inPrevious]) logs.delete(log)
   }
 
-  const requestCheckpoint = (log: Syncable) => {
+  const requestCheckpoint = (log: DiskLog) => {
     changed.add(log)
     hasChanged.openUnsafe()
   }
 
-  const syncAlone = (log: Syncable) =>
+  const syncAlone = (log: DiskLog) =>
     Effect.matchEffect(log.sync, {
       onSuccess: (note) => Effect.map(journal.note(note), () => log.onDurable(note.mark)),
       // "Failed" means that no sync was made, for want of a descriptor, say. One that was made is never repeated.
       onFailure: (error) => Effect.sync(() => error.reason === "Failed" && requestAfter(log, RETRY_DELAY_MS))
     })
 
-  const leaveToLane = (log: Syncable) => {
+  const leaveToLane = (log: DiskLog) => {
     if (inLane.has(log)) return
     inLane.set(log, false)
     lanes[log.newName === "Folder" ? "creations" : "backlog"].add(log)
@@ -212,7 +173,7 @@ export const startCommits = Effect.fnUntraced(function*(
     }
   })
 
-  const syncTogether = (entries: ReadonlyMap<Syncable, JournalEntry>) =>
+  const syncTogether = (entries: ReadonlyMap<DiskLog, JournalEntry>) =>
     Effect.suspend(() => {
       for (const log of entries.keys()) inCurrent.add(log)
       return Effect.match(journal.secure([...entries.values()]), {
@@ -221,9 +182,9 @@ export const startCommits = Effect.fnUntraced(function*(
       })
     })
 
-  const commit = (logs: ReadonlyArray<Syncable>) => {
+  const commit = (logs: ReadonlyArray<DiskLog>) => {
     if (logs.length === 1) return syncAlone(logs[0])
-    const entries = new Map<Syncable, JournalEntry>()
+    const entries = new Map<DiskLog, JournalEntry>()
     const syncs: Array<Effect.Effect<unknown>> = []
     let { roomBytes } = journal
     for (const log of logs) {
@@ -237,8 +198,8 @@ export const startCommits = Effect.fnUntraced(function*(
     return syncs.length === 1 ? syncs[0] : Effect.all(syncs, { concurrency: ROUND_CONCURRENCY, discard: true })
   }
 
-  const nextRound = (): Array<Syncable> => {
-    const logs: Array<Syncable> = []
+  const nextRound = (): Array<DiskLog> => {
+    const logs: Array<DiskLog> = []
     for (let log; logs.length < ROUND_PARTITIONS_MAX && (log = waiting.line.take()) !== undefined;) {
       if (inLane.has(log)) inLane.set(log, true)
       else if (log.newName !== undefined) leaveToLane(log)
@@ -247,7 +208,7 @@ export const startCommits = Effect.fnUntraced(function*(
     return logs
   }
 
-  const commitLoop = Effect.gen(function*() {
+  const syncLoop = Effect.gen(function*() {
     while (true) {
       // The first append wakes this loop in its midst. The turn lets the rest of its request join the round.
       if (waiting.line.isEmpty) yield* Effect.andThen(waiting.arrival, Effect.yieldNow)
@@ -259,7 +220,7 @@ export const startCommits = Effect.fnUntraced(function*(
     }
   })
 
-  const checkpointEach = Effect.fnUntraced(function*(logs: Iterable<Syncable>) {
+  const checkpointEach = Effect.fnUntraced(function*(logs: Iterable<DiskLog>) {
     let count = 0
     for (const log of logs) {
       yield* Effect.match(log.checkpoint, {
@@ -293,7 +254,7 @@ export const startCommits = Effect.fnUntraced(function*(
     }
   })
 
-  yield* supervise("storage commits", commitLoop)
+  yield* supervise("storage commits", syncLoop)
   for (const name of ["creations", "backlog"] as const) {
     yield* supervise(`storage ${name}`, sideBySide(laneLoop(lanes[name]), LANE_CONCURRENCY[name]))
   }

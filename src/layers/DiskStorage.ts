@@ -2,14 +2,17 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
 import { join, resolve } from "node:path"
+import { startSyncs } from "../fibers/syncLoop.ts"
 import { type Claim, claimFolder, upgradeFolder } from "../log/disk/claimFolder.ts"
 import { diskCatalog } from "../log/disk/diskCatalog.ts"
 import { diskLogStore } from "../log/disk/diskLogStore.ts"
+import { openJournal } from "../log/disk/Journal.ts"
 import { OpenFiles } from "../log/disk/OpenFiles.ts"
 import { readCatalog } from "../log/disk/readCatalog.ts"
 import { makeReserve } from "../log/disk/smallFiles.ts"
-import { requireBeyondDoubt, surveyFolders } from "../log/disk/surveyFolders.ts"
+import { disposalAmong, requireBeyondDoubt, surveyFolders } from "../log/disk/surveyFolders.ts"
 import { FileName } from "../schema/storage/folderFormat.ts"
 import { Catalog } from "../services/Catalog.ts"
 import { Disk } from "../services/Disk.ts"
@@ -45,7 +48,13 @@ export const StorageOnDisk = (
 
       yield* upgradeFolder(claim, claimed, reserve)
       const { catalog, notes } = yield* diskCatalog(data, claimed, stored)
-      const store = yield* diskLogStore(data, { catalog, notes, found }, options.sync)
+      const journal = yield* openJournal(data, disposalAmong(found))
+
+      // Finalizers run in reverse: the loops stop, then the logs are synced and closed, and only then the journal.
+      const logsScope = yield* Scope.fork(yield* Effect.scope)
+      const syncs = yield* startSyncs(journal)
+      const inventory = { catalog, notes, found }
+      const store = yield* Scope.provide(diskLogStore(data, inventory, journal, syncs, options.sync), logsScope)
       yield* reserve.refill
       return Context.make(LogStore, store).pipe(Context.add(Catalog, catalog))
     }).pipe(Effect.mapError(({ message }) => new StorageError({ reason: "Unusable", message })))

@@ -1,8 +1,10 @@
-/** One partition on disk. An append is one write to the page cache; the commit loop makes it durable. */
+/**
+ * One partition on disk. An append is one write to the page cache. The loops of `fibers/syncLoop.ts` then make it
+ * durable, and later take a checkpoint, so that the next start has little to read.
+ */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { Commits, Syncable } from "../../fibers/syncLoop.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import * as Format from "../../schema/storage/folderFormat.ts"
 import { isBefore, type Mark, type RecoveryPoint, Suffix } from "../../schema/storage/folderFormat.ts"
@@ -17,8 +19,10 @@ import type { PartitionFolder } from "./PartitionFolder.ts"
 import type { RecoveredPartition } from "./recoverPartition.ts"
 import { swapSteps } from "./swap.ts"
 
-// Stores a partition's indexes and moves its recovery point, so that the next start has little to read.
-
+const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
+/** A new partition has four things to sync, and Node as many threads for files. */
+const SYNC_STEPS_AT_ONCE = 4
+const NO_BYTES = new Uint8Array()
 /** Recovery reads this much about as fast as a checkpoint would sync the indexes that spare it. */
 const UNINDEXED_BYTES_MAX = 2 ** 20
 
@@ -36,12 +40,13 @@ const indexedPart = (active: DiskSegment, last: Indexed): Indexed => {
 }
 
 /** Runs `sync`, which yields how far the segments are then safe, and records that. Callers take turns. */
-export type Advance = (
+type Advance = (
   segments: ReadonlyArray<DiskSegment>,
   sync: Effect.Effect<Mark, StorageError>
 ) => Effect.Effect<void, StorageError>
 
-export const recoveryPoints = (folder: PartitionFolder, stored: RecoveryPoint): Advance => {
+/** Stores a partition's indexes and moves its recovery point. */
+const recoveryPoints = (folder: PartitionFolder, stored: RecoveryPoint): Advance => {
   let point = stored
   return Effect.fnUntraced(function*(segments, sync) {
     // Chosen before the sync, so that the indexes vouch for nothing that it does not cover.
@@ -62,23 +67,30 @@ export const recoveryPoints = (folder: PartitionFolder, stored: RecoveryPoint): 
   })
 }
 
-const INDEX_ENTRIES_IN_MEMORY_MAX = 1024
-/** A new partition has four things to sync, and Node as many threads for files. */
-const SYNC_STEPS_AT_ONCE = 4
-const NO_BYTES = new Uint8Array()
+/** What a log asks of the sync loops. */
+export interface Syncs {
+  /** Has `log` made durable in the next round. */
+  readonly request: (log: DiskLog) => void
+  readonly requestAfter: (log: DiskLog, delayMs: number) => void
+  readonly requestCheckpoint: (log: DiskLog) => void
+  /** Lets go of a log that has closed. */
+  readonly forget: (log: DiskLog) => void
+  /** For the plain functions of the write path, which cannot run an Effect. */
+  readonly logError: (message: string) => void
+}
 
-export interface DiskLogOptions extends LogOptions {
+interface DiskLogOptions extends LogOptions {
   readonly folder: PartitionFolder
-  readonly commits: Commits
+  readonly syncs: Syncs
   /** Whether every append is synced, whatever the topic's flush settings. */
   readonly alwaysSyncs: boolean
   /** Called before each write until it returns, since a partition that is only read needs no folder. */
   readonly createFolder: (() => void) | undefined
 }
 
-export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
+export class DiskLog extends LocalLog<DiskSegment> {
   readonly folder: PartitionFolder
-  private readonly commits: Commits
+  private readonly syncs: Syncs
   private readonly alwaysSyncs: boolean
   private createFolder: (() => void) | undefined
 
@@ -98,7 +110,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
   constructor(options: DiskLogOptions, { bounds, point, segments }: RecoveredPartition) {
     super(options, segments, bounds)
     this.folder = options.folder
-    this.commits = options.commits
+    this.syncs = options.syncs
     this.alwaysSyncs = options.alwaysSyncs
     this.createFolder = options.createFolder
     this.synced = this.durable = point.synced
@@ -110,7 +122,8 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
     return this.whileOpen(() => this.folder.readSnapshot())
   }
 
-  get newName(): Syncable["newName"] {
+  /** The outermost of its names that a sync has yet to secure. */
+  get newName(): "Folder" | "Segment" | undefined {
     const { state: { active }, synced } = this
     if (synced.endOffset === 0) return "Folder"
     return active.sizeBytes > 0 && (active.baseOffset > synced.baseOffset || synced.sizeBytes === 0)
@@ -118,6 +131,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
       : undefined
   }
 
+  /** What is not yet durable, if it is no more than `bytesMax` and the journal can stand in for it. */
   pending(bytesMax: number): JournalEntry | undefined {
     const { durable, state: { active } } = this
     const length = active.sizeBytes - durable.sizeBytes
@@ -131,6 +145,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
     }
   }
 
+  /** Syncs its own files, and yields a note of how far. */
   get sync(): Effect.Effect<JournalEntry, StorageError> {
     return this.syncWith(SYNC_STEPS_AT_ONCE)
   }
@@ -140,6 +155,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
     this.state.commitUpTo(this.durable.endOffset >= this.syncAwaitedUpTo ? this.endOffset : this.durable.endOffset)
   }
 
+  /** Syncs its own files and records that. It succeeds if the journal's copy is no longer needed. */
   get checkpoint(): Effect.Effect<void, StorageError> {
     const checkpoint = this.exclusively(() => this.checkpointNow)
     return Effect.catchIf(checkpoint, ({ reason }) => reason === "Closed", () => Effect.void)
@@ -160,7 +176,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
   get abandon(): Effect.Effect<void> {
     return Effect.suspend(() => {
       this.state.stop(closed(this.key))
-      this.commits.forget(this)
+      this.syncs.forget(this)
       return this.upkeep.withPermit(Effect.sync(() => this.segments.forEach((segment) => segment.retire())))
     })
   }
@@ -178,14 +194,14 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
     const unsyncedRecords = this.endOffset - Math.max(this.durable.endOffset, this.syncAwaitedUpTo)
     if (this.alwaysSyncs || unsyncedRecords >= settings["flush.messages"] || settings["flush.ms"] === 0) {
       this.syncAwaitedUpTo = this.endOffset
-      return this.commits.request(this)
+      return this.syncs.request(this)
     }
-    if (settings["flush.ms"] <= Number.MAX_SAFE_INTEGER) this.commits.requestAfter(this, settings["flush.ms"])
+    if (settings["flush.ms"] <= Number.MAX_SAFE_INTEGER) this.syncs.requestAfter(this, settings["flush.ms"])
     this.onDurable(this.durable)
   }
 
   protected nextSegment(baseOffset: number): DiskSegment {
-    this.commits.requestCheckpoint(this)
+    this.syncs.requestCheckpoint(this)
     return new DiskSegment(this.folder, baseOffset)
   }
 
@@ -265,7 +281,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
     return Effect.tapError(
       steps,
       (error) =>
-        Effect.sync(() => error.reason === "Failed" ? this.commits.requestCheckpoint(this) : this.goOffline(error))
+        Effect.sync(() => error.reason === "Failed" ? this.syncs.requestCheckpoint(this) : this.goOffline(error))
     )
   }
 
@@ -315,7 +331,7 @@ export class DiskLog extends LocalLog<DiskSegment> implements Syncable {
 
   private goOffline(cause: StorageError): void {
     const offline = this.error("Offline", `is offline until the broker restarts. ${cause.message}`)
-    this.commits.logError(offline.message)
+    this.syncs.logError(offline.message)
     this.state.stop(offline, new StorageError({ reason: "UnknownOutcome", message: cause.message }))
   }
 

@@ -9,7 +9,6 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { randomInt } from "node:crypto"
 import { join } from "node:path"
-import type { Journal } from "../../fibers/syncLoop.ts"
 import { FileName, isBefore, type Mark, segmentFileName, Suffix } from "../../schema/storage/folderFormat.ts"
 import { decodeJournal, encodeFrame, type JournalEntry, SECRET_GENERATIONS } from "../../schema/storage/journalFrame.ts"
 import { attempt, type StorageError } from "../../services/StorageError.ts"
@@ -20,6 +19,19 @@ import { readWhole, replace, strayPath, syncFile, withFile } from "./smallFiles.
 const JOURNAL_BYTES_MAX = 32 * 2 ** 20
 const REPLAY_CONCURRENCY = 16
 const NO_BYTES = new Uint8Array()
+
+export interface Journal {
+  readonly roomBytes: number
+  readonly isHalfFull: boolean
+  /** Writes the entries and syncs them. */
+  readonly secure: (entries: ReadonlyArray<JournalEntry>) => Effect.Effect<void, StorageError>
+  /** Writes down, unsynced, how far a partition's own file was synced: recovery cuts nothing before that. */
+  readonly note: (entry: JournalEntry) => Effect.Effect<void>
+  /** Goes over to the other file, which must have been dropped. */
+  readonly turn: () => void
+  readonly dropPrevious: Effect.Effect<void>
+  readonly dropAll: Effect.Effect<void>
+}
 
 /** Whether an entry is written into its folder, kept until the folder is fit for it, or belongs to a deleted topic. */
 export type Disposal = "Replay" | "Hold" | "Drop"
@@ -71,12 +83,14 @@ const replay = Effect.fnUntraced(function*(data: Replay, path: string) {
     entries.push(entry)
     byFolder.set(entry.folder, entries)
   }
-  yield* Effect.forEach(byFolder, ([name, entries]) =>
+  if (byFolder.size === 0) return
+  const replaying = Effect.forEach(byFolder, ([name, entries]) =>
     Effect.catchIf(
       replayPartition(new PartitionFolder(data, name, entries[0].topicId), entries),
       ({ reason }) => reason === "Damaged",
       ({ message }) => Effect.map(Effect.logError(message), () => entries.forEach((entry) => data.held.push(entry)))
     ), { concurrency: REPLAY_CONCURRENCY, discard: true })
+  yield* Effect.withSpan(replaying, "Journal.replay", { attributes: { path, partitions: byFolder.size } })
 })
 
 /** Afterwards the journal's two files hold nothing that is needed. */

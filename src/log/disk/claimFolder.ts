@@ -137,6 +137,9 @@ export const upgradeFolder = Effect.fnUntraced(function*(
   reserve: Reserve
 ): Effect.fn.Return<void, StorageError, Disk> {
   if (format === FORMAT) return
-  yield* replace(yield* Disk, join(directory, FileName.identity), encodeIdentity(clusterId, nodeId), reserve.withRoom)
+  const identity = encodeIdentity(clusterId, nodeId)
+  yield* replace(yield* Disk, join(directory, FileName.identity), identity, reserve.withRoom).pipe(
+    Effect.withSpan("Folder.upgrade", { attributes: { from: format, to: FORMAT } })
+  )
   yield* Effect.logInfo(`Upgraded the data folder ${directory} from format ${format} to ${FORMAT}`)
 })

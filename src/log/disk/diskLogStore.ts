@@ -10,24 +10,21 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import { join } from "node:path"
-import { startCommits } from "../../fibers/syncLoop.ts"
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import * as Format from "../../schema/storage/folderFormat.ts"
 import { FileName, partitionFolderName, Suffix } from "../../schema/storage/folderFormat.ts"
+import { isInternalTopic } from "../../schema/topicNames.ts"
 import type { Catalog } from "../../services/Catalog.ts"
 import type { LogStore, PartitionKey } from "../../services/LogStore.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
-import type { Supervision } from "../../services/Supervision.ts"
 import type { FolderNotes } from "./diskCatalog.ts"
-import { DiskLog } from "./DiskLog.ts"
-import { openJournal } from "./Journal.ts"
+import { DiskLog, type Syncs } from "./DiskLog.ts"
+import type { Journal } from "./Journal.ts"
 import { type DataFolder, PartitionFolder, readLabel } from "./PartitionFolder.ts"
 import { emptyPartition, recoverPartition } from "./recoverPartition.ts"
 import { strayPath } from "./smallFiles.ts"
-import type { Finding, FoundFolder } from "./surveyFolders.ts"
+import { beginsAfresh, type Finding, type FoundFolder } from "./surveyFolders.ts"
 
-/** Coordinators keep their state here, and it is synced whatever the settings. */
-const INTERNAL_TOPICS = new Set(["__consumer_offsets", "__transaction_state"])
 const OPENS_MAX = 64
 const OPENS_PER_TOPIC_MAX = 16
 /** An open that takes this long gives its turn to the next, and counts among the slow ones. */
@@ -56,7 +53,7 @@ interface Owner {
   wasWanted: boolean
 }
 
-export interface Inventory {
+interface Inventory {
   readonly catalog: Catalog["Service"]
   readonly notes: FolderNotes
   readonly found: ReadonlyArray<FoundFolder>
@@ -99,8 +96,10 @@ const makeAdmission = () => {
 export const diskLogStore = Effect.fnUntraced(function*(
   data: DataFolder,
   { catalog, found, notes }: Inventory,
-  sync: boolean
-): Effect.fn.Return<LogStore["Service"], StorageError, Supervision | Scope.Scope> {
+  journal: Journal,
+  syncs: Syncs,
+  syncsEveryAppend: boolean
+): Effect.fn.Return<LogStore["Service"], StorageError, Scope.Scope> {
   const { directory, disk } = data
   const { register } = notes
   const clock = yield* Clock.Clock
@@ -153,8 +152,7 @@ export const diskLogStore = Effect.fnUntraced(function*(
         `${path} has a missing or damaged ${FileName.topicId}, and is taken for topic ${topic}'s`
       )
     }
-    // Clients never see these offsets, and removing the folder is how an operator gets past damage in it.
-    if (finding === "Missing" && INTERNAL_TOPICS.has(topic)) {
+    if (finding === "Missing" && beginsAfresh(name)) {
       yield* Effect.logError(`${path} is missing, so its coordinator begins with nothing`)
       place.finding = "Unwritten"
     }
@@ -162,14 +160,6 @@ export const diskLogStore = Effect.fnUntraced(function*(
     if (fault !== undefined) yield* Effect.logError(fault)
   }
 
-  const journal = yield* openJournal(data, ({ folder, topicId }) => {
-    const place = places.get(folder)
-    if (place?.owner.topicId !== topicId) return "Drop"
-    if (place.finding === "Labelled" || place.finding === "Mislabelled") return "Replay"
-    return faultOf(directory, place) === undefined ? "Drop" : "Hold"
-  })
-
-  // Added before the loops start, so that it runs after they have stopped.
   yield* Effect.addFinalizer(() =>
     Effect.gen(function*() {
       isClosed = true
@@ -179,7 +169,6 @@ export const diskLogStore = Effect.fnUntraced(function*(
       if (areSafe.every(Boolean)) yield* journal.dropAll
     })
   )
-  const commits = yield* startCommits(journal)
 
   /** Frees the name at once. Call it in the name's turn. */
   const vacate = Effect.fnUntraced(function*(place: Place) {
@@ -285,11 +274,12 @@ export const diskLogStore = Effect.fnUntraced(function*(
     if (fault !== undefined) return yield* new StorageError({ reason: "Damaged", message: fault })
 
     const folder = new PartitionFolder(data, name, key.topicId)
-    const alwaysSyncs = sync || INTERNAL_TOPICS.has(key.topic)
+    // Coordinators keep their state in internal topics, and it is synced whatever the settings.
+    const alwaysSyncs = syncsEveryAppend || isInternalTopic(key.topic)
     const { "flush.messages": flushMessages, "flush.ms": flushMs, "index.interval.bytes": indexIntervalBytes } =
       settings()
     const wasSyncing = alwaysSyncs || flushMessages === 1 || flushMs === 0
-    const options = { key, settings, clock, folder, commits, alwaysSyncs }
+    const options = { key, settings, clock, folder, syncs, alwaysSyncs }
     if (place.finding === "Unwritten") {
       const create = () => createFolder(place, folder)
       return place.log = new DiskLog({ ...options, createFolder: create }, emptyPartition(folder))
@@ -305,7 +295,7 @@ export const diskLogStore = Effect.fnUntraced(function*(
         const log = new DiskLog({ ...options, createFolder: undefined }, recovered)
         // What a killed process left may be only in the page cache, and no consumer may see it before it is safe.
         if (wasSyncing) log.onDurable((yield* Effect.onError(log.sync, () => log.abandon)).mark)
-        if (wasSyncing || recovered.segments.length > 1) commits.requestCheckpoint(log)
+        if (wasSyncing || recovered.segments.length > 1) syncs.requestCheckpoint(log)
         return log
       })
     )

@@ -119,12 +119,11 @@ const recoverInto = Effect.fnUntraced(function*(
   return { segments, bounds: { ...bounds, startOffset: Math.max(startOffset, segments[0].baseOffset) }, point }
 })
 
-export const recoverPartition = (
+export const recoverPartition = Effect.fnUntraced(function*(
   folder: PartitionFolder,
   options: Options
-): Effect.Effect<RecoveredPartition, StorageError> =>
-  Effect.suspend(() => {
-    const segments: Array<DiskSegment> = []
-    const retireAll = Effect.sync(() => segments.forEach((segment) => segment.retire()))
-    return Effect.onError(recoverInto(segments, folder, options), () => retireAll)
-  })
+): Effect.fn.Return<RecoveredPartition, StorageError> {
+  const segments: Array<DiskSegment> = []
+  const retireAll = Effect.sync(() => segments.forEach((segment) => segment.retire()))
+  return yield* Effect.onError(recoverInto(segments, folder, options), () => retireAll)
+}, Effect.withSpan("Log.recover", ({ name }) => ({ attributes: { folder: name } })))

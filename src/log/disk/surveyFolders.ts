@@ -5,7 +5,10 @@
 import { join } from "node:path"
 import type { Topic } from "../../schema/CatalogChange.ts"
 import { FileName, indexOfFolder, partitionFolderName, topicOfFolder } from "../../schema/storage/folderFormat.ts"
+import type { JournalEntry } from "../../schema/storage/journalFrame.ts"
+import { isInternalTopic } from "../../schema/topicNames.ts"
 import { StorageError } from "../../services/StorageError.ts"
+import type { Disposal } from "./Journal.ts"
 import { type DataFolder, isPartitionFolder, PartitionFolder, readLabel } from "./PartitionFolder.ts"
 import { NAME_UNKNOWN, type StoredCatalog } from "./readCatalog.ts"
 
@@ -83,6 +86,23 @@ export const surveyFolders = (data: DataFolder, stored: StoredCatalog): Readonly
     }
   }
   return [...found.values()]
+}
+
+/**
+ * Whether a partition whose folder is missing is served all the same. Clients never see an internal topic's offsets, and
+ * removing the folder is how an operator gets past damage in it.
+ */
+export const beginsAfresh = (name: string): boolean => isInternalTopic(topicOfFolder(name)!)
+
+/** What becomes of each entry that the last run left in the journal. */
+export const disposalAmong = (found: ReadonlyArray<FoundFolder>): (entry: JournalEntry) => Disposal => {
+  const byName = new Map(found.map((each) => [each.name, each]))
+  return ({ folder, topicId }) => {
+    const place = byName.get(folder)
+    if (place?.topicId !== topicId) return "Drop"
+    if (place.finding === "Labelled" || place.finding === "Mislabelled") return "Replay"
+    return place.finding === "Disputed" || place.finding === "Missing" && !beginsAfresh(folder) ? "Hold" : "Drop"
+  }
 }
 
 /** To go on from a catalog that lacks a commit would lose topics, users or ACLs without a word. */
