@@ -27,7 +27,7 @@ import {
   PACK_BYTES_MAX,
   rowOf,
   type SharedSegment,
-  type Writer
+  type PackedLog
 } from "./state/pack.ts"
 import { Tail, type TailBudget, weightOf } from "./state/Tail.ts"
 import type { View } from "./View.ts"
@@ -78,7 +78,7 @@ interface Awaited {
   readonly done: Deferred.Deferred<void, StorageError>
 }
 
-export class SharedLog extends SegmentedLog<SharedSegment> implements Writer {
+export class SharedLog extends SegmentedLog<SharedSegment> implements PackedLog {
   readonly neverWaitsToAppend = false
   readonly id: number
   readonly opening: string

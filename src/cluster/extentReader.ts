@@ -1,4 +1,7 @@
-/** Reads batches that have left the tail. Lookups share statements, and neighbours in an object share downloads. */
+/**
+ * Reads a cluster's log: its latest batches from the tail in memory, and those before from their extents. Lookups share
+ * statements, and neighbours in an object share downloads.
+ */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
@@ -26,7 +29,11 @@ const DOWNLOADS_PER_READ_MAX = 16
 /** Objects are downloaded in whole blocks. */
 const BLOCK_BYTES = 256 * 1024
 
-export interface Lookup {
+/** Once a read has found something, it looks in no more segments than this. */
+const SEGMENTS_MAX = 16
+const GATHER_BYTES_MAX = 8 * 2 ** 20
+
+interface Lookup {
   readonly segment: string
   readonly usesObjects: boolean
   readonly from: number
@@ -127,12 +134,6 @@ export const makeExtentReader = Effect.fnUntraced(function*(
   return (lookup) => within(READ_TIMEOUT_MS, "Reading stored batches")(reads.withPermit(read(lookup)))
 })
 
-// Collects a log's batches for a read: from storage up to where the tail begins, and then from the tail.
-
-/** Once a read has found something, it looks in no more segments than this. */
-const SEGMENTS_MAX = 16
-const GATHER_BYTES_MAX = 8 * 2 ** 20
-
 export interface Source {
   readonly segments: ReadonlyArray<SharedSegment>
   readonly tail: Tail
@@ -142,7 +143,7 @@ export interface Source {
   readonly check: Effect.Effect<void, StorageError>
 }
 
-export interface Wanted {
+interface Wanted {
   readonly from: number
   readonly upTo: number
   /** It stops at about this much, with at least one batch if there is one. */
@@ -151,6 +152,7 @@ export interface Wanted {
   readonly timestamp?: number
 }
 
+/** Collects a log's batches for a read: from storage up to where the tail begins, and then from the tail. */
 export const gather = Effect.fnUntraced(function*(
   { check, readExtents, segments, tail, usesObjects }: Source,
   { bytesMax, from, timestamp, upTo }: Wanted

@@ -1,4 +1,4 @@
-/** The LogStore of a cluster: it opens the partitions that this broker leads, and closes those that it loses. */
+/** The LogStore of a cluster: it fences and loads the partitions that this broker leads, and closes those that it loses. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"

@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { join, resolve } from "node:path"
 import { startSyncs } from "../fibers/syncLoop.ts"
-import { type Claim, claimFolder, upgradeFolder } from "../log/disk/claimFolder.ts"
+import { type FolderOwner, claimFolder, upgradeFolder } from "../log/disk/claimFolder.ts"
 import { diskCatalog } from "../log/disk/diskCatalog.ts"
 import { diskLogStore } from "../log/disk/diskLogStore.ts"
 import { openJournal } from "../log/disk/Journal.ts"
@@ -21,7 +21,7 @@ import { attempt, StorageError } from "../services/StorageError.ts"
 import type { Supervision } from "../services/Supervision.ts"
 import { NodeDisk } from "./NodeDisk.ts"
 
-export interface DiskStorageOptions extends Claim {
+export interface DiskStorageOptions extends FolderOwner {
   /** If false, a partition is synced only as its topic's `flush.messages` and `flush.ms` ask. */
   readonly sync: boolean
   /** The most segment and index files that are kept open. */

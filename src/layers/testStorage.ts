@@ -14,9 +14,8 @@ import { LogStore, type PartitionLog } from "../services/LogStore.ts"
 import { StorageError } from "../services/StorageError.ts"
 import type { FaultBook } from "../testing/FaultBook.ts"
 
-// When the records of one partition were written, by the broker's clock.
-
-export class WriteTimes {
+/** When the records of one partition were written, by the broker's clock. */
+class WriteTimes {
   /** Each holds for its offset and those up to the next. */
   readonly #marks: Array<{ readonly offset: number; readonly timeMs: number }> = []
 

@@ -79,7 +79,7 @@ export const undisturbed = <A, E, R>(log: PartitionLog, reading: Effect.Effect<A
   })
 
 /** What became of a batch. One that is outside any transaction counts as committed. */
-export type Fate = "Committed" | "Aborted" | "Open" | "Marker"
+type Fate = "Committed" | "Aborted" | "Open" | "Marker"
 
 export interface JudgedBatch {
   readonly batch: Uint8Array

@@ -1,9 +1,11 @@
-/** Looks into stored batches without stopping the main thread, however far they expand. */
+/**
+ * Looks into stored batches without stopping the main thread, however far they expand: to visit their records, or to
+ * find one by its timestamp.
+ */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { pace } from "../runtime/turns.ts"
 import * as Header from "../schema/records/BatchHeader.ts"
-import * as BatchHeader from "../schema/records/BatchHeader.ts"
 import { eachRecord, type LogRecord } from "../schema/records/readRecords.ts"
 import { BatchWork } from "../services/BatchWork.ts"
 import type { PartitionLog } from "../services/LogStore.ts"
@@ -13,6 +15,7 @@ import type { StorageError } from "../services/StorageError.ts"
 const STEP_BYTES = 64 * 1024
 /** What a record costs beside its bytes. It holds a step to 2,048 records. */
 const RECORD_BYTES = 32
+const SEARCH_COST = 100
 
 /** Shows `visit` a batch's records until it returns false, and yields the size to which the batch expands. */
 export type Walk = (batch: Uint8Array, visit: (record: LogRecord, index: number) => boolean) => Effect.Effect<number>
@@ -34,8 +37,6 @@ export const makeWalk = (work: BatchWork["Service"]): Walk => {
   })
 }
 
-// Finds a record by its timestamp. The log's index names the batch, and only that is opened.
-
 export interface TimedOffset {
   readonly offset: number
   readonly timestamp: number
@@ -44,8 +45,7 @@ export interface TimedOffset {
 /** Yields the first committed record whose timestamp reaches this one. */
 export type FindByTime = (log: PartitionLog, timestamp: number) => Effect.Effect<TimedOffset | undefined, StorageError>
 
-const SEARCH_COST = 100
-
+/** The log's index names the batch, and only that is opened. */
 export const makeFindByTime: Effect.Effect<FindByTime, never, BatchWork> = Effect.gen(function*() {
   const walk = makeWalk(yield* BatchWork)
   // Each search may hold a batch at its full expanded size.
@@ -64,7 +64,7 @@ export const makeFindByTime: Effect.Effect<FindByTime, never, BatchWork> = Effec
         return found === undefined
       })
       // The batch's late records may lie before the start of the log.
-      from = BatchHeader.lastOffset(batch) + 1
+      from = Header.lastOffset(batch) + 1
     }
     return found
   }, (search) => oneAtATime.withPermit(search))

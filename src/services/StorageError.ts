@@ -26,12 +26,11 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
   resumeOffset: Schema.optionalKey(Schema.Int)
 }) {}
 
-// The edge between storage's byte loops, which are plain functions that throw, and its Effects.
-
 /** A thrown StorageError is a failure. Anything else is a broken invariant. */
 export const fromThrown = (thrown: unknown): Effect.Effect<never, StorageError> =>
   thrown instanceof StorageError ? Effect.fail(thrown) : Effect.die(thrown)
 
+/** The edge between storage's byte loops, which are plain functions that throw, and its Effects. */
 export const attempt = <A>(work: () => A): Effect.Effect<A, StorageError> =>
   Effect.suspend(() => {
     try {

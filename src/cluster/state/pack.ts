@@ -46,7 +46,7 @@ export interface Change {
   readonly snapshot?: { readonly offset: number; readonly bytes: Uint8Array }
 }
 
-export interface Extent {
+interface Extent {
   readonly log: number
   readonly segment: string
   readonly isInObject: boolean
@@ -93,7 +93,7 @@ export class BatchPack {
   }
 }
 
-export interface Writer {
+export interface PackedLog {
   readonly id: number
   /** The token under which the log was opened. */
   readonly opening: string
@@ -101,7 +101,7 @@ export interface Writer {
   readonly usesObjects: boolean
 }
 
-interface LogChange extends Omit<Writer, "usesObjects"> {
+interface LogChange extends Omit<PackedLog, "usesObjects"> {
   baseOffset?: number
   endOffset?: number
   /** The one that took the last batch. It is not among the pack's `segments`. */
@@ -122,7 +122,7 @@ export interface Pack {
   readonly snapshotBytes: Uint8Array
 }
 
-export const pack = (changesByLog: ReadonlyMap<Writer, ReadonlyArray<Change>>): Pack => {
+export const pack = (changesByLog: ReadonlyMap<PackedLog, ReadonlyArray<Change>>): Pack => {
   const [forObject, forDatabase] = [new BatchPack(true), new BatchPack(false)]
   const segments = new Map<string, object>()
   const drops: Array<object> = []

@@ -10,7 +10,7 @@ const WINDOW_BYTES = 2 ** 20
 /** A longer batch is believed only if the next one starts where it ends, so a wrong length cannot fill memory. */
 const UNQUESTIONED_BYTES_MAX = 16 * 2 ** 20
 
-export interface ScanOptions {
+interface ScanOptions {
   readonly fileBytes: number
   readonly modifiedAtMs: number
   readonly indexIntervalBytes: number

@@ -20,7 +20,7 @@ import { newClusterId } from "../catalogOf.ts"
 import { isPartitionFolder } from "./PartitionFolder.ts"
 import { readWhole, replace, type Reserve } from "./smallFiles.ts"
 
-export interface Claim {
+export interface FolderOwner {
   readonly directory: string
   readonly nodeId: number
   /** A new folder takes it, and an existing one must have it. */
@@ -52,7 +52,7 @@ const lock = Effect.fnUntraced(function*(disk: Disk["Service"], directory: strin
   }
 })
 
-const checkIdentity = Effect.fnUntraced(function*({ clusterId, directory, nodeId }: Claim, stored: Uint8Array) {
+const checkIdentity = Effect.fnUntraced(function*({ clusterId, directory, nodeId }: FolderOwner, stored: Uint8Array) {
   const text = new TextDecoder().decode(stored)
   const format = Option.getOrUndefined(Schema.decodeOption(FormatOnly)(text))?.format
   if (format !== undefined && format > FORMAT) {
@@ -81,7 +81,7 @@ const checkIdentity = Effect.fnUntraced(function*({ clusterId, directory, nodeId
 
 /** The catalog's file is then there, unless the folder was claimed in order to make another. */
 export const claimFolder = Effect.fnUntraced(function*(
-  claim: Claim,
+  claim: FolderOwner,
   { mayLackCatalog = false }: { readonly mayLackCatalog?: boolean } = {}
 ): Effect.fn.Return<Claimed, StorageError, Disk | Scope.Scope> {
   const disk = yield* Disk
@@ -132,7 +132,7 @@ export const claimFolder = Effect.fnUntraced(function*(
  * every file of format 1 is also one of format 2, and what it lacks is added as the folder is used.
  */
 export const upgradeFolder = Effect.fnUntraced(function*(
-  { directory, nodeId }: Claim,
+  { directory, nodeId }: FolderOwner,
   { clusterId, format = FORMAT }: Claimed,
   reserve: Reserve
 ): Effect.fn.Return<void, StorageError, Disk> {

@@ -14,12 +14,13 @@ import type { Disk } from "../../services/Disk.ts"
 import { CatalogState } from "../state/CatalogState.ts"
 import { readWhole } from "./smallFiles.ts"
 
-// What the catalog of a data folder knows of the partitions' folders. With it a folder that is missing is not taken for
-// an empty partition, and one that is there is removed only because its topic was deleted.
-
 /** Of a topic that was deleted without ever having been put. */
 export const NAME_UNKNOWN = ""
 
+/**
+ * What the catalog of a data folder knows of the partitions' folders. With it a folder that is missing is not taken for
+ * an empty partition, and one that is there is removed only because its topic was deleted.
+ */
 export class FolderRegister {
   /** By topic id, the partitions that have been given a folder. */
   readonly made: Map<string, Set<number>> = new Map()

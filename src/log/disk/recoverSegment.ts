@@ -24,7 +24,7 @@ export interface Recovery {
   readonly wasSyncing: boolean
 }
 
-export interface RecoveredSegment {
+interface RecoveredSegment {
   readonly segment: DiskSegment
   /** Torn: whatever followed was never synced either. Damaged: nothing may be appended after the bad bytes. */
   readonly ending: "Intact" | "Torn" | "Damaged"

@@ -11,7 +11,7 @@ import * as Format from "../../schema/storage/folderFormat.ts"
 import { FileName, indexOfFolder, topicOfFolder } from "../../schema/storage/folderFormat.ts"
 import { Disk } from "../../services/Disk.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
-import { type Claim, claimFolder, upgradeFolder } from "./claimFolder.ts"
+import { type FolderOwner, claimFolder, upgradeFolder } from "./claimFolder.ts"
 import { rewritten } from "./diskCatalog.ts"
 import { OpenFiles } from "./OpenFiles.ts"
 import { readLabel } from "./PartitionFolder.ts"
@@ -35,7 +35,7 @@ const newTopicId = (): string => randomBytes(16).toString("base64url").replace(/
 
 /** Yields a line for each thing that it did, or could not. `internal` is how the broker would create its own topics. */
 export const repairFolder = Effect.fnUntraced(function*(
-  given: Claim,
+  given: FolderOwner,
   internal: ReadonlyArray<Omit<Topic, "id">>
 ): Effect.fn.Return<ReadonlyArray<string>, StorageError, Disk | Scope.Scope> {
   const disk = yield* Disk

@@ -1,9 +1,15 @@
-/** Files that are read and written whole, and are open only meanwhile. The plain functions throw a StorageError. */
+/**
+ * Files that are read and written whole, and are open only meanwhile, and the reserve that makes room for them on a full
+ * disk. The plain functions throw a StorageError.
+ */
 import * as Effect from "effect/Effect"
 import { basename, dirname, join } from "node:path"
 import { strayName, Suffix } from "../../schema/storage/folderFormat.ts"
 import type { Disk, DiskFile } from "../../services/Disk.ts"
 import { attempt, StorageError } from "../../services/StorageError.ts"
+
+const RESERVE_BYTES = 128 * 1024
+const RESERVE_STEP_BYTES = 16 * 1024
 
 /** A free path beside `path`, under which it or a part of it can be set aside. */
 export const strayPath = (disk: Disk["Service"], path: string): Effect.Effect<string, StorageError> =>
@@ -58,12 +64,10 @@ export const replace = Effect.fnUntraced(function*(
   yield* disk.syncDirectory(dirname(path), () => disk.rename(draft, path))
 })
 
-// Space set aside for a full disk. Deleting records or a topic must first write down that it does so, and without
-// this nothing could ever be deleted to make room.
-
-const RESERVE_BYTES = 128 * 1024
-const STEP_BYTES = 16 * 1024
-
+/**
+ * Space set aside for a full disk. Deleting records or a topic must first write down that it does so, and without
+ * this nothing could ever be deleted to make room.
+ */
 export interface Reserve {
   /** Runs `write`. If it throws, gives up some of the reserve and runs it again before anyone can take the space. */
   readonly withRoom: (write: () => void) => void
@@ -78,7 +82,7 @@ export const makeReserve = (disk: Disk["Service"], path: string): Reserve => {
       try {
         write()
       } catch {
-        withFile(disk, path, true, (file) => file.truncate(Math.max(0, sizeBytes() - STEP_BYTES)))
+        withFile(disk, path, true, (file) => file.truncate(Math.max(0, sizeBytes() - RESERVE_STEP_BYTES)))
         write()
       }
     },

@@ -17,7 +17,7 @@ export const lastWhere = (count: number, holds: (position: number) => boolean): 
   return below
 }
 
-export interface IndexEntry {
+interface IndexEntry {
   readonly key: number
   readonly value: number
 }

@@ -5,13 +5,13 @@
 import type { ProducerState } from "./ProducerState.ts"
 
 /** Past this, the partitions that list the most aborts drop their older half. */
-export const ABORTS_KEPT_IN_ALL_MAX = 1_000_000
+const ABORTS_KEPT_IN_ALL_MAX = 1_000_000
 /** Each count leaves this share of a limit free, which pays for the next count. */
 const HEADROOM = 1 / 16
 /** A producer goes only once it has been idle for this share of the longest time that any has. */
 const IDLE_SHARE = 3 / 4
 
-export interface Forgotten {
+interface Forgotten {
   readonly count: number
   /** Each had been idle for at least this long. */
   readonly idleMs: number

@@ -10,26 +10,36 @@ import { ErrorCode, type Refusal, refusal } from "../../schema/wire/ErrorCode.ts
 import { Writer } from "../../schema/wire/Writer.ts"
 import { TransactionIndex } from "./TransactionIndex.ts"
 
-// What a partition remembers of one producer, and how a snapshot holds it.
-
-export const SEQUENCE_LIMIT = 2 ** 31
+const SEQUENCE_LIMIT = 2 ** 31
+/** As many as a producer may have in flight. */
+const REMEMBERED_BATCHES = 5
+/** Past this, the producer that was seen longest ago is forgotten, as if it had expired. */
+export const PRODUCERS_PER_PARTITION_MAX = 20_000
+/** A producer is never forgotten while it has one. */
+const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 10_000
+const NEWCOMERS_MAX = 1000
+const SNAPSHOT_VERSION = 2
 /** The first version of a snapshot that knows of transactions. */
-export const TRANSACTIONS_SINCE = 2
+const TRANSACTIONS_SINCE = 2
+/** In a snapshot: a producer with one batch, and an abort. */
+const PRODUCER_BYTES = 63
+const ABORT_BYTES = 32
 
-export interface RememberedBatch {
+interface RememberedBatch {
   readonly baseSequence: number
   readonly baseOffset: number
   readonly lastOffsetDelta: number
   readonly maxTimestamp: number
 }
 
-export interface RememberedMarker {
+interface RememberedMarker {
   readonly offset: number
   readonly timestamp: number
   readonly coordinatorEpoch: number
 }
 
-export interface Producer {
+/** What a partition remembers of one producer. */
+interface Producer {
   epoch: number
   lastSeenMs: number
   /** Those of this epoch, oldest first. */
@@ -38,15 +48,15 @@ export interface Producer {
   marker: RememberedMarker
 }
 
-export const NO_MARKER: RememberedMarker = { offset: -1, timestamp: -1, coordinatorEpoch: -1 }
+const NO_MARKER: RememberedMarker = { offset: -1, timestamp: -1, coordinatorEpoch: -1 }
 
 /** -1 before the first batch of its epoch. */
-export const lastSequenceOf = ({ batches }: Producer): number => {
+const lastSequenceOf = ({ batches }: Producer): number => {
   const latest = batches.at(-1)
   return latest === undefined ? -1 : (latest.baseSequence + latest.lastOffsetDelta) % SEQUENCE_LIMIT
 }
 
-export const writeProducer = (writer: Writer, { batches, epoch, lastSeenMs, marker }: Producer): void => {
+const writeProducer = (writer: Writer, { batches, epoch, lastSeenMs, marker }: Producer): void => {
   writer.int16(epoch)
   writer.int64(lastSeenMs)
   writer.int8(batches.length)
@@ -61,7 +71,7 @@ export const writeProducer = (writer: Writer, { batches, epoch, lastSeenMs, mark
   writer.int32(marker.coordinatorEpoch)
 }
 
-export const readProducer = (reader: Reader, version: number): Producer => ({
+const readProducer = (reader: Reader, version: number): Producer => ({
   epoch: reader.int16(),
   lastSeenMs: reader.int64(),
   batches: Array.from({ length: reader.int8() }, () => ({
@@ -75,12 +85,11 @@ export const readProducer = (reader: Reader, version: number): Producer => ({
     : { offset: reader.int64(), timestamp: reader.int64(), coordinatorEpoch: reader.int32() }
 })
 
-// A producer that a partition does not know, and that is past sequence 0, may have been forgotten. Or its first batch
-// was lost with a commit or a leader, and this one would overtake it. Producers retry in order, so a batch is let in
-// once it has come back as the earliest that its producer has.
-
-const NEWCOMERS_MAX = 1000
-
+/**
+ * A producer that a partition does not know, and that is past sequence 0, may have been forgotten. Or its first batch
+ * was lost with a commit or a leader, and this one would overtake it. Producers retry in order, so a batch is let in
+ * once it has come back as the earliest that its producer has.
+ */
 export class Newcomers {
   /** The lowest sequence that was turned away, by producer. */
   readonly #earliest = new Map<number, number>()
@@ -96,23 +105,12 @@ export class Newcomers {
   }
 }
 
-/** As many as a producer may have in flight. */
-export const REMEMBERED_BATCHES = 5
-/** Past this, the producer that was seen longest ago is forgotten, as if it had expired. */
-export const PRODUCERS_PER_PARTITION_MAX = 20_000
-/** A producer is never forgotten while it has one. */
-export const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 10_000
-const SNAPSHOT_VERSION = 2
-/** In a snapshot: a producer with one batch, and an abort. */
-const PRODUCER_BYTES = 63
-const ABORT_BYTES = 32
-
-export interface Fresh {
+interface Fresh {
   readonly _tag: "Fresh"
 }
 
 /** The batch is in the log already, at these offsets. */
-export interface Duplicate {
+interface Duplicate {
   readonly _tag: "Duplicate"
   readonly baseOffset: number
   readonly lastOffset: number

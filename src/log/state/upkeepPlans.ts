@@ -1,4 +1,4 @@
-/** Decides when a log is compacted, and which of its segments are rewritten together. */
+/** Decides when a log is compacted, which of its segments are rewritten together, and what retention deletes. */
 import type { TopicSettings } from "../../schema/settings/TopicSettings.ts"
 import type { Cleaned, SegmentSummary } from "../../schema/storage/SegmentSummary.ts"
 import { SEGMENT_SPAN_MAX } from "./LogState.ts"
@@ -16,7 +16,7 @@ export interface OffsetRange {
   readonly upTo: number
 }
 
-export type CompactionPlan =
+type CompactionPlan =
   /** The active segment holds a record that has waited `max.compaction.lag.ms`. */
   | { readonly _tag: "Roll" }
   /** Keys in `dirty` supersede earlier ones. It is empty if only tombstones are due. */
@@ -77,9 +77,7 @@ export const groupSegments = (
   return groups
 }
 
-// Decides what retention deletes. As in Kafka it takes whole segments from the front, the active one included.
-
-export interface RetentionPlan {
+interface RetentionPlan {
   /** Where the log should start, or 0 if nothing is to go. */
   readonly deleteBefore: number
   /** When more will have expired, if nothing is appended. */
@@ -88,6 +86,7 @@ export interface RetentionPlan {
 
 const limit = (value: number): number => value < 0 ? Infinity : value
 
+/** As in Kafka, retention takes whole segments from the front, the active one included. */
 export const planRetention = (
   log: { readonly segments: ReadonlyArray<SegmentSummary>; readonly stableOffset: number },
   settings: TopicSettings,
