@@ -1,5 +1,6 @@
-import { describe, it } from "@effect/vitest"
+import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import { appendsAtOnce } from "../src/log/SegmentedLog.ts"
 import { storageContract } from "../test/log/contract.ts"
 import { keyOf } from "../test/log/support.ts"
 import { newSite, putTopic } from "./support/site.ts"
@@ -33,3 +34,9 @@ describe.each(Object.entries({
   "objects with a small cache": { hasObjects: true, cacheBytes: 600_000 },
   "objects with no cache": { hasObjects: true, cacheBytes: 0 }
 }))("%s", (_name, options) => storageContract(it.live, started(options)))
+
+it.live("an append in a cluster may wait for room, and so is never lent a request's bytes", () =>
+  Effect.gen(function*() {
+    const { open } = yield* started({})
+    assert.isFalse(appendsAtOnce(yield* open()))
+  }))

@@ -2,6 +2,7 @@
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { MemoryStorage } from "../../src/layers/MemoryStorage.ts"
+import { appendsAtOnce } from "../../src/log/SegmentedLog.ts"
 import { storageContract } from "./contract.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
@@ -19,8 +20,17 @@ const slowAndFailing = Effect.gen(function*() {
   return { ...yield* S.start(S.onFakeDisk(disk)), readRange: (slice) => disk.readRange(slice) }
 })
 
+const inMemory = S.start(MemoryStorage({ bytesMax: 2 ** 26 }))
+
+/** Both make the wrapper, and not the log, the `this` of every method. */
+const wrappers = { proxy: (log) => new Proxy(log, {}), heir: (log) => Object.create(log) }
+const wrapped = (started, wrap) =>
+  Effect.map(started, (storage) => ({ ...storage, open: (...given) => Effect.map(storage.open(...given), wrap) }))
+
 const STORES = {
-  "memory": S.start(MemoryStorage({ bytesMax: 2 ** 26 })),
+  "memory": inMemory,
+  "memory, each log the prototype of a wrapper": wrapped(inMemory, wrappers.heir),
+  "disk, each log behind a Proxy": wrapped(onDisk({}), wrappers.proxy),
   "disk": onDisk({}),
   "disk without syncs": onDisk({ sync: false }),
   "disk with two descriptors": onDisk({ openFilesMax: 2 }),
@@ -28,6 +38,13 @@ const STORES = {
 }
 
 describe.each(Object.entries(STORES))("%s", (_name, started) => storageContract(it.effect, started))
+
+it.effect.each(["memory", "disk"])("an append to %s is known not to wait, until it is wrapped", (name) =>
+  Effect.gen(function*() {
+    const log = yield* (yield* STORES[name]).open()
+    assert.isTrue(appendsAtOnce(log))
+    assert.isFalse(appendsAtOnce({ ...log, append: (...given) => log.append(...given) }))
+  }))
 
 it.effect("memory refuses an append past its limit, until records are deleted", () =>
   Effect.gen(function*() {

@@ -1,6 +1,7 @@
 /** What a start makes of the files that it finds. */
 import { assert, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Tracer from "effect/Tracer"
 import { catalogLine } from "../../src/schema/storage/folderFormat.ts"
 import { FakeDisk } from "./FakeDisk.ts"
 import * as S from "./support.ts"
@@ -187,4 +188,18 @@ describe("the catalog", () => {
       const again = yield* S.start(S.onFakeDisk(disk.afterPowerCut(S.seeded(1))))
       assert.deepEqual([again.catalog.topics, again.catalog.overrides], [catalog.topics, catalog.overrides])
     }))
+})
+
+it.effect("the journal's replay and a partition's recovery are traced, and an append is not", () => {
+  const spans = []
+  const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1] })
+  return Effect.gen(function*() {
+    const disk = new FakeDisk()
+    const { log } = yield* open(disk)
+    yield* S.write(log, numbered([0]))
+    assert.isEmpty(spans)
+    yield* open(disk.afterKill())
+    assert.deepEqual(spans.map(({ name }) => name), ["Journal.replay", "Log.recover"])
+    assert.equal(spans[1].attributes.get("folder"), "t-0")
+  }).pipe(Effect.withTracer(tracer))
 })
