@@ -25,9 +25,9 @@ import {
   emptySegment,
   extend,
   PACK_BYTES_MAX,
+  type PackedLog,
   rowOf,
-  type SharedSegment,
-  type PackedLog
+  type SharedSegment
 } from "./state/pack.ts"
 import { Tail, type TailBudget, weightOf } from "./state/Tail.ts"
 import type { View } from "./View.ts"

@@ -37,7 +37,9 @@ export const MemoryStorage = (options: MemoryStorageOptions): Layer.Layer<LogSto
     const clusterId = contents.clusterId ??= options.clusterId ?? (yield* newClusterId)
     const store = yield* memoryLogStore(contents.logs, contents.budget ??= new Budget(options.bytesMax))
     yield* Effect.addFinalizer(() =>
-      kept === undefined ? Effect.orDie(store.prune(() => false)) : Effect.sync(() => contents.logs.forEach((log) => log.close()))
+      kept === undefined
+        ? Effect.orDie(store.prune(() => false))
+        : Effect.sync(() => contents.logs.forEach((log) => log.close()))
     )
     const catalog = catalogOf(clusterId, contents.catalog, () => Effect.void)
     return Context.make(LogStore, store).pipe(Context.add(Catalog, catalog))

@@ -4,7 +4,10 @@ import { LogState, NEW_BOUNDS } from "../../src/log/state/LogState.ts"
 
 /** A segment from each offset to the next. */
 const stateOf = (...offsets) =>
-  new LogState(offsets.slice(1).map((endOffset, n) => ({ baseOffset: offsets[n], endOffset, sizeBytes: 1 })), NEW_BOUNDS)
+  new LogState(
+    offsets.slice(1).map((endOffset, n) => ({ baseOffset: offsets[n], endOffset, sizeBytes: 1 })),
+    NEW_BOUNDS
+  )
 
 it("a deletion drops only so many segments at once, and moves the start no further than they reach", () => {
   const state = stateOf(0, 10, 20, 30, 40)
@@ -17,7 +20,9 @@ it("a deletion drops only so many segments at once, and moves the start no furth
 
 it("a rewrite takes whole closed segments, and is void once another has taken any of them", () => {
   const state = stateOf(0, 10, 20, 30, 40)
-  for (const [from, upTo] of [[5, 20], [0, 15], [10, 10], [30, 40]]) expect(state.planRewrite(from, upTo)).toBeUndefined()
+  for (const [from, upTo] of [[5, 20], [0, 15], [10, 10], [30, 40]]) {
+    expect(state.planRewrite(from, upTo)).toBeUndefined()
+  }
   const [wide, narrow] = [state.planRewrite(0, 20), state.planRewrite(10, 20)]
   expect(state.stillHas(wide)).toBe(true)
   state.replace(narrow, { baseOffset: 10, endOffset: 20, sizeBytes: 0 })

@@ -39,12 +39,15 @@ const STORES = {
 
 describe.each(Object.entries(STORES))("%s", (_name, started) => storageContract(it.effect, started))
 
-it.effect.each(["memory", "disk"])("an append to %s is known not to wait, until it is wrapped", (name) =>
-  Effect.gen(function*() {
-    const log = yield* (yield* STORES[name]).open()
-    assert.isTrue(appendsAtOnce(log))
-    assert.isFalse(appendsAtOnce({ ...log, append: (...given) => log.append(...given) }))
-  }))
+it.effect.each(["memory", "disk"])(
+  "an append to %s is known not to wait, until it is wrapped",
+  (name) =>
+    Effect.gen(function*() {
+      const log = yield* (yield* STORES[name]).open()
+      assert.isTrue(appendsAtOnce(log))
+      assert.isFalse(appendsAtOnce({ ...log, append: (...given) => log.append(...given) }))
+    })
+)
 
 it.effect("memory refuses an append past its limit, until records are deleted", () =>
   Effect.gen(function*() {

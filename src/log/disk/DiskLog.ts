@@ -166,7 +166,9 @@ export class DiskLog extends LocalLog<DiskSegment> {
     return Effect.gen({ self: this }, function*() {
       const isSafe = yield* Effect.isSuccess(this.checkpoint)
       // For Kafka's tools. Recovery trusts only what a checkpoint synced.
-      if (isSafe && this.state.active.sizeBytes > 0) yield* Effect.ignore(attempt(() => this.state.active.flushIndexes()))
+      if (isSafe && this.state.active.sizeBytes > 0) {
+        yield* Effect.ignore(attempt(() => this.state.active.flushIndexes()))
+      }
       yield* this.abandon
       return isSafe
     })
