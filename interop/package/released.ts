@@ -3,7 +3,7 @@
  * member and spells out its types, so that a member which is added, removed or changed fails to compile. Add to it, but
  * change nothing: it must keep compiling, and keep printing what it does.
  */
-import { Context, Effect, Layer, Queue, Schema, type Scope, Stream } from "effect"
+import { Context, Effect, Layer, Queue, Result, Schema, type Scope, Stream } from "effect"
 import {
   Acceptor,
   Broker,
@@ -16,6 +16,7 @@ import {
   LogStore,
   Processor,
   type Router,
+  type ServerProtocol,
   type StartError,
   type Storage,
   StorageError,
@@ -234,6 +235,14 @@ const storage = Layer.effectContext(Effect.map(
 export const withHandler = <E, R>(own: Layer.Layer<Handler, E, R>) => void Broker.layer({ layers: { handler: own } })
 export const audited = (options: BrokerOptions<{}, Seen>): Layer.Layer<Broker, StartError, Seen> =>
   Broker.layer<{}, Seen>(options)
+
+export const handWritten: ServerProtocol<string, string> = Object.assign(() => ({
+  decode: (frame: Uint8Array) => Result.succeed(Buffer.from(frame).toString()),
+  encode: (response: string) => [Buffer.from(response)],
+  joinsRun: () => false,
+  weigh: () => 1,
+  asBytes: { packFindings: () => {}, reread: (frame: Uint8Array) => Buffer.from(frame).toString() }
+}), { url: import.meta.url })
 
 const BrokerLive: Layer.Layer<Broker, StartError, Seen> = Broker.layer({
   port: 0,
