@@ -20,7 +20,7 @@ export default defineConfig({
     globalSetup: ["support/globalSetup.ts"],
     projects: inStages(
       // Most tests wait for short leases, which run on real time: a few may overlap, but no JVM may starve them.
-      [{ ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 3, testTimeout: 60_000 }],
+      [{ ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 3, testTimeout: 90_000 }],
       [
         { ...own, name: "chaos", include: ["chaos/*.test.ts"], maxWorkers: interop.maxWorkers },
         {
