@@ -23,6 +23,14 @@ const ISOLATED = [
   "examples/**/*.test.ts"
 ]
 
+/** These run a second time, with their requests decoded and answered by a Processor on a thread of its own. */
+const THROUGH_A_WORKER = [
+  "test/apis/**/*.test.ts",
+  "test/groups/broker.test.ts",
+  "test/security/access/unseen.test.ts",
+  "test/transactions/scenarios.test.ts"
+]
+
 export default defineConfig({
   test: {
     testTimeout: 60_000,
@@ -33,8 +41,7 @@ export default defineConfig({
     projects: [
       { name: "isolated", include: ISOLATED, isolate: true },
       { name: "shared", include: ["test/**/*.test.ts"], exclude: ISOLATED },
-      // The same requests again, decoded and answered by a Processor on a thread of its own.
-      { name: "worker", include: ["test/apis/**/*.test.ts"], env: { TEST_NETWORK_THREADS: "1" } }
+      { name: "worker", include: THROUGH_A_WORKER, env: { TEST_NETWORK_THREADS: "1" } }
     ].map((test) => ({ extends: true, test }))
   }
 })

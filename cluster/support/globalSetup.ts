@@ -1,6 +1,9 @@
 /** One PostgreSQL and one SeaweedFS for the whole run. Each test has a database and a prefix of its own. */
 import { removeScratchFolders } from "../../interop/support/scratch.ts"
-import { startPostgres, startSeaweed } from "./servers.ts"
+import { startPostgresWith, startSeaweed } from "./servers.ts"
+
+/** It makes hundreds of databases and never crashes. A test that crashes a server starts its own, which syncs. */
+const startPostgres = () => startPostgresWith({ settings: { fsync: "off" } })
 
 export default async ({ provide }) => {
   const servers = []

@@ -3,7 +3,7 @@ import { Partitioners } from "kafkajs"
 import { setTimeout as sleep } from "node:timers/promises"
 import { connect } from "./admin.ts"
 
-const PAUSE_MS = 50
+const PAUSE_MS = 100
 const ROUNDS_MAX = 6000
 
 export const startLoad = async (bootstrap: string, topic: string, partitions: number) => {
