@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
 import { build } from "rolldown"
 import manifest from "../../package.json" with { type: "json" }
-import { editingPlugin } from "./variants/edits.js"
+import { applyEdits, editingPlugin } from "./variants/edits.js"
 import { plants } from "./variants/plants.js"
 import { smallLimits } from "./variants/smallLimits.js"
 
@@ -82,6 +82,8 @@ const isCaught = async (plant) => {
 
 const chosen = plants.filter(({ name }) => flags.plant === undefined || name === flags.plant)
 if (chosen.length === 0) throw new Error(`The plants are: ${plants.map(({ name }) => name).join(", ")}`)
+// A plant that no longer fits is refused now, and not after minutes of the others.
+if (flags.plants) chosen.forEach((plant) => applyEdits([plant, ...smallLimits]))
 const outcomes = []
 if (flags.plants) { for (const plant of chosen) outcomes.push(await isCaught(plant)) }
 else outcomes.push(await search(...flags.plant === undefined ? [] : chosen))

@@ -93,7 +93,7 @@ export const plants = [
     name: "generation-unchecked",
     shows: ["duplicated", "backwards"],
     file: "groups/state/offsets/commit.ts",
-    from: "checkCommitter(shard, request, asVersion)",
+    from: "checkProposer(shard, request, asVersion)",
     to: "ErrorCode.None"
   },
   // A start drops the offsets of open transactions.
