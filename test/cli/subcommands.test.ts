@@ -95,7 +95,8 @@ describe.concurrent("topics, groups, produce and consume", () => {
 
   it("reads every codec, follows a topic, and goes on from a group's offsets", async ({ expect }) => {
     const topic = new WireTopic(client, "codecs")
-    await topic.create({}, 2)
+    // Its records date from 1970, and a slow run lasts until retention first looks.
+    await topic.create({ "retention.ms": "-1" }, 2)
     for (const codec of ["gzip", "snappy", "lz4"]) await topic.produce(batchOf([codec, "."], { codec }))
     expect((await run("consume codecs --group c --max 3")).stdout).toBe("gzip\n.\nsnappy\n")
     expect(await json("groups describe c")).toMatchObject([{

@@ -1,10 +1,11 @@
-import { Context, Effect, Layer, Logger } from "effect"
+import { Context, Effect, Layer } from "effect"
 import { Kafka, logLevel, Partitioners } from "kafkajs"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { onTestFinished } from "vitest"
 import { Broker, TestBroker } from "../../src/effect.ts"
+import { loggingTo } from "../support/logger.ts"
 import { openClient } from "../support/WireClient.ts"
 
 export const portOf = ({ bootstrap }) => Number(bootstrap.split(":").at(-1))
@@ -18,7 +19,7 @@ export const scratchFolder = () => {
 /** A test broker until the Scope closes. `run` gives an Effect its services, and `log` collects what it says. */
 export const open = Effect.fnUntraced(function*(options = {}) {
   const log: Array<string> = []
-  const logger = Logger.layer([Logger.make(({ message }) => void log.push(String(message)))])
+  const logger = loggingTo(log)
   const services = yield* Layer.build(Layer.provide(Broker.layerTest(options), logger))
   const broker = Context.get(services, TestBroker)
   const connect = openClient(portOf(broker))

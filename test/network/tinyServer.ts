@@ -1,5 +1,5 @@
 /** The three stages on real sockets, speaking the tiny protocol, with a Router that the test can hold and watch. */
-import { Context, Effect, Exit, Latch, Layer, Logger, Scope } from "effect"
+import { Context, Effect, Exit, Latch, Layer, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { randomUUID } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
@@ -13,6 +13,7 @@ import { Handler } from "../../src/services/Handler.ts"
 import { type Admitted, Processor } from "../../src/services/Processor.ts"
 import { parked, Router } from "../../src/services/Router.ts"
 import { framed, openSocket } from "../support/FrameSocket.ts"
+import { loggingTo } from "../support/logger.ts"
 // @ts-expect-error It has no types.
 import make from "./tinyProtocol.js"
 import { askWorkers, pollSockets } from "./tinyThread.js"
@@ -95,7 +96,7 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   const scope = yield* Scope.fork(yield* Effect.scope)
   const services = yield* NetworkLive(protocol, { ...DEFAULTS, ...options }).pipe(
     Layer.provide([Layer.succeed(Router, { route }), SupervisionLive]),
-    Layer.provide(Logger.layer([Logger.make(({ message }) => seen.log.push(String(message)))])),
+    Layer.provide(loggingTo(seen.log)),
     Layer.fresh,
     Layer.buildWithScope(scope)
   )

@@ -1,5 +1,5 @@
 /** A broker with a listener of each protocol, which notes the principal of every request that reaches a Handler. */
-import { Context, Effect, Layer, Logger, Result } from "effect"
+import { Context, Effect, Layer, Result } from "effect"
 import { createHash, createHmac, pbkdf2Sync } from "node:crypto"
 import { once } from "node:events"
 import { mkdtempSync, readFileSync, rmSync } from "node:fs"
@@ -15,6 +15,7 @@ import { readClientSecurity } from "../../../src/schema/settings/clientSecurity.
 import { Acceptor } from "../../../src/services/Acceptor.ts"
 import { Router } from "../../../src/services/Router.ts"
 import { FrameSocket } from "../../support/FrameSocket.ts"
+import { loggingTo } from "../../support/logger.ts"
 import { openClient, WireClient } from "../../support/WireClient.ts"
 
 export const pathOf = (name: string) => join(import.meta.dirname, "certificates", name)
@@ -47,7 +48,7 @@ export const startSecured = Effect.fnUntraced(function*(settings = {}) {
     "connection.failed.authentication.delay.ms": 0,
     ...settings
   })
-  const logger = Logger.layer([Logger.make(({ message }) => seen.log.push(String(message)))])
+  const logger = loggingTo(seen.log)
   const services = yield* Layer.build(Layer.provide(BrokerLive(given, undefined, { router }), logger))
   const ports = Object.fromEntries(
     Context.get(services, Acceptor).addresses.map(({ listener, port }) => [listener, port])
