@@ -92,7 +92,12 @@ export abstract class LocalLog<S extends Segment> extends SegmentedLog<S> {
     batches: Stream.Stream<Uint8Array, E>
   ): Effect.Effect<S, E | StorageError, Scope.Scope> {
     return Effect.gen({ self: this }, function*() {
-      for (const segment of replaced) yield* this.checkOrder(segment)
+      // One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them.
+      for (const segment of replaced) {
+        let last: BatchPlace | undefined
+        const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
+        while (yield* checkMore) yield* Effect.yieldNow
+      }
       const writtenAtMs = replaced[replaced.length - 1].lastTimeMs
       const draft = yield* this.emptyDraft(replaced[0].baseOffset)
       yield* Stream.runForEachArray(batches, (chunk) =>
@@ -101,15 +106,6 @@ export abstract class LocalLog<S extends Segment> extends SegmentedLog<S> {
           for (const batch of chunk) draft.append(batch, this.timeOf(batch, writtenAtMs), interval)
         }))
       return draft
-    })
-  }
-
-  /** One wrong offset makes a reader skip intact batches, and a rewrite from what it read would erase them. */
-  private checkOrder(segment: S): Effect.Effect<void, StorageError> {
-    return Effect.gen({ self: this }, function*() {
-      let last: BatchPlace | undefined
-      const checkMore = this.whileOpen(() => this.segments.includes(segment) && (last = segment.checkAfter(last)))
-      while (yield* checkMore) yield* Effect.yieldNow
     })
   }
 }

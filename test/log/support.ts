@@ -2,7 +2,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import { mkdtempSync, readSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -15,6 +14,7 @@ import { defaultTopicSettings } from "../../src/schema/settings/TopicSettings.ts
 import { Catalog } from "../../src/services/Catalog.ts"
 import { LogStore } from "../../src/services/LogStore.ts"
 import { Supervision } from "../../src/services/Supervision.ts"
+import { loggingTo } from "../support/logger.ts"
 
 export const seeded = (seed) => () => {
   seed = Math.imul(seed ^ seed >>> 15, 0x2c1b3c6d) + 0x9e3779b9 | 0
@@ -58,7 +58,7 @@ const StrictSupervision = Layer.succeed(Supervision, {
 /** Builds a storage Layer, which lasts until `stop` or the end of the test. What it logs is kept in `logged`. */
 export const start = Effect.fnUntraced(function*(layer) {
   const logged = []
-  const logger = Logger.layer([Logger.make(({ logLevel, message }) => logged.push(`${logLevel}: ${String(message)}`))])
+  const logger = loggingTo(logged, ({ logLevel, message }) => `${logLevel}: ${String(message)}`)
   const scope = yield* Scope.fork(yield* Effect.scope)
   const stop = Scope.close(scope, Exit.void)
   const built = Layer.buildWithScope(Layer.provide(layer, [StrictSupervision, logger]), scope)

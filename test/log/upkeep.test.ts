@@ -82,10 +82,9 @@ describe("retention", () => {
     Effect.gen(function*() {
       const clock = yield* Clock.Clock
       let sleeps = 0
-      const counting = {
-        ...makeCalendar(clock).clock,
+      const counting = Object.assign(Object.create(makeCalendar(clock).clock), {
         sleep: (duration) => Effect.suspend(() => (sleeps++, clock.sleep(duration)))
-      }
+      })
       const { holds, send } = yield* startTopic({ "retention.ms": String(100_000 * HOUR_MS) }).pipe(
         Effect.provideService(Clock.Clock, counting)
       )

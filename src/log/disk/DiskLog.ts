@@ -217,10 +217,11 @@ export class DiskLog extends LocalLog<DiskSegment> {
     { bounds: { cleaned, startOffset }, dropped }: BoundsChange<DiskSegment>,
     apply: () => void
   ): Effect.Effect<void, StorageError> {
+    const stored = { startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo }
     return Effect.gen({ self: this }, function*() {
       yield* this.finishSwap
       yield* attempt(() => this.ensureFolder())
-      yield* this.folder.storeBounds({ startOffset, cleaned, rewrittenUpTo: this.rewrittenUpTo })
+      yield* this.folder.storeBounds(stored)
       apply()
       if (dropped === undefined) return
       // A sync that is under way may be about to open one of them.
