@@ -9,8 +9,8 @@ export const interop = {
   include: ["**/*.test.ts"],
   exclude: [".cache/**", "**/node_modules/**", ALONE],
   setupFiles: ["support/setup.ts"],
-  // A file waits about half of its time, for sessions to lapse and for downloads. Three keep two cores busy.
-  maxWorkers: 3,
+  // One file keeps about one core busy. A third beside them would starve clients until their sessions lapse.
+  maxWorkers: 2,
   maxConcurrency: 3,
   testTimeout: 240_000,
   // The first run fetches the peers.
