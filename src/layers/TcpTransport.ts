@@ -11,7 +11,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from "node:n
 import { descriptorOf } from "../network/KernelSocket.ts"
 import { makeCloseLog, OUT_OF_DESCRIPTORS } from "../network/reports.ts"
 import { SocketWire } from "../network/SocketWire.ts"
-import { mayConnectionKeep, relieveShortage } from "../runtime/descriptors.ts"
+import { growTableAheadOf, mayConnectionKeep, relieveShortage } from "../runtime/descriptors.ts"
 import { loadSyscalls, whyNoSyscalls } from "../runtime/syscalls.ts"
 import type { ListenerOptions, SocketOptions, TlsMaterial, TlsOptions } from "../schema/network/Limits.ts"
 import { type Incoming, ListenError, Transport } from "../services/Transport.ts"
@@ -35,6 +35,7 @@ const plain = (address: string): string => address.replace(/^::ffff:(?=\d+\.)/, 
 
 const duplicateOf = (fd: number): number | undefined => {
   const duplicate = (): number => loadSyscalls()?.duplicate(fd) ?? -1
+  growTableAheadOf(fd)
   let second = duplicate()
   if (second < 0) {
     relieveShortage()

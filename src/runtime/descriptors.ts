@@ -9,6 +9,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { closeSync, openSync, readFileSync } from "node:fs"
 import { devNull } from "node:os"
+import { loadSyscalls } from "./syscalls.ts"
 
 /** How many are kept from connections. Under a low limit it is an eighth of all. */
 const KEPT_DESCRIPTORS_MAX = 64
@@ -17,6 +18,11 @@ const KEPT_DESCRIPTORS_MAX = 64
 const THREAD_DESCRIPTORS = 12
 const THREAD_RETRY_MS = 250
 
+/** A process starts with a table of 64. One that stays under this never loads the system call that grows it. */
+const FEW_DESCRIPTORS = 48
+const TABLE_SIZE_MIN = 4096
+
+let tableSize = 0
 const caches = new Set<() => void>()
 let knownLimit: number | undefined
 
@@ -56,8 +62,19 @@ export const relieveShortage = (): void => {
   readLimit()
 }
 
+/**
+ * Whenever Linux doubles the table of a process that has threads, the thread that asked stops for 10 to 20 ms. A crowd of
+ * new connections or files would stop the main thread so several times. So another thread asks first.
+ */
+export const growTableAheadOf = (fd: number): void => {
+  if (2 * fd < tableSize || tableSize >= descriptorLimit()) return
+  tableSize = Math.min(descriptorLimit(), Math.max(TABLE_SIZE_MIN, 8 * fd))
+  loadSyscalls()?.growDescriptorTable(tableSize)
+}
+
 /** Takes note of a new descriptor, and says whether few are left. */
 export const noteDescriptor = (fd: number): boolean => {
+  if (fd >= FEW_DESCRIPTORS) growTableAheadOf(fd)
   const isShort = isAmongLast(fd, 2)
   if (isShort) { for (const giveBack of caches) giveBack() }
   return isShort

@@ -3,11 +3,14 @@
  * any of them, so one that is not to be had is no error.
  */
 import type * as Koffi from "koffi"
+import { closeSync } from "node:fs"
 import { createRequire } from "node:module"
 
 interface Syscalls {
   /** A second descriptor for the same socket, which child processes do not inherit. Negative on failure. */
   readonly duplicate: (fd: number) => number
+  /** Has the kernel make room for so many descriptors, on another thread. Only Linux needs it. */
+  readonly growDescriptorTable: (size: number) => void
   /** Locks a file until its descriptor closes, as it does in a crash. False if another holds the lock. */
   readonly tryLock: (fd: number) => boolean
   readonly setBufferBytes: (fd: number, direction: "send" | "receive", bytes: number) => void
@@ -32,6 +35,7 @@ const PLATFORMS = {
     unread: 0x4004667f
   }
 }
+const STANDARD_ERROR = 2
 const TCP_LEVEL = 6
 const LINUX_UNSENT = 0x894b
 const LOCK_EXCLUSIVE_WITHOUT_WAITING = 2 | 4
@@ -67,6 +71,16 @@ const bind = (platform: keyof typeof PLATFORMS): Syscalls => {
 
   return {
     duplicate: (fd) => fcntl(fd, constants.dupCloseOnExec, "int", 0),
+    growDescriptorTable: (size) => {
+      if (platform !== "linux") return
+      // A variadic call cannot be made on another thread.
+      libc.func("int fcntl(int, int, int)").async(
+        STANDARD_ERROR,
+        constants.dupCloseOnExec,
+        size - 1,
+        (_: unknown, fd: number) => fd >= 0 && closeSync(fd)
+      )
+    },
     tryLock: (fd) => flock(fd, LOCK_EXCLUSIVE_WITHOUT_WAITING) === 0,
     setBufferBytes: (fd, direction, bytes) => setOption(fd, constants.socketLevel, constants[direction], bytes),
     limitUnsent: (fd, bytes) => setOption(fd, TCP_LEVEL, constants.unsentLimit, bytes),

@@ -1,7 +1,7 @@
 /** What the kernel holds for a client that does not read, as Linux itself reports it. */
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { readFileSync } from "node:fs"
+import { existsSync, readFileSync } from "node:fs"
 import { BACKLOG_MS, SEND_DEADLINE_MS } from "../../src/fibers/processorLoop.ts"
 import { ROOMY, UNSENT_BYTES_MAX } from "../../src/network/KernelSocket.ts"
 import { Fetch } from "../../src/schema/messages/records.ts"
@@ -9,6 +9,7 @@ import { batchOf, createTopic, fetchRequest, partitionsOf, produce, wanting } fr
 import { temporaryFolder } from "../log/support.ts"
 import { startSecured } from "../security/authentication/support.ts"
 import { until } from "../support/broker.ts"
+import { startProgram } from "../support/program.ts"
 import { openClient } from "../support/WireClient.ts"
 import { MIB, startTiny } from "./tinyServer.ts"
 
@@ -121,3 +122,19 @@ describe.each([0, 1])("with %i workers", (workers) => {
       })
   )
 })
+
+onLinux(
+  "the table of descriptors grows ahead of a crowd, which would otherwise stop the main thread",
+  () =>
+    Effect.gen(function*() {
+      const program = yield* Effect.acquireRelease(
+        Effect.promise(() => startProgram({ overrides: { "num.network.threads": 1 }, descriptorsMax: 1024 })),
+        ({ close }) => Effect.promise(close)
+      )
+      const tableSize = () => Number(/FDSize:\s+(\d+)/.exec(readFileSync(`/proc/${program.pid}/status`, "utf8"))[1])
+      yield* openClient(program.port)
+      yield* until(() => tableSize() >= 1024)
+      yield* until(() => !existsSync(`/proc/${program.pid}/fd/1023`))
+      expect(tableSize()).toBe(1024)
+    })
+)
