@@ -1,5 +1,5 @@
 import { defineConfig } from "vitest/config"
-import { inStages, interop } from "../interop/vitest.config.ts"
+import { interop, inTurn } from "../interop/vitest.config.ts"
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true"
 process.env.AWS_EC2_METADATA_DISABLED = "true"
@@ -18,18 +18,17 @@ export default defineConfig({
   test: {
     root: import.meta.dirname,
     globalSetup: ["support/globalSetup.ts"],
-    projects: inStages(
+    projects: inTurn(
       // Most tests wait for short leases, which run on real time: a few may overlap, but no JVM may starve them.
-      [{ ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 3, testTimeout: 90_000 }],
-      [
-        { ...own, name: "chaos", include: ["chaos/*.test.ts"], maxWorkers: interop.maxWorkers },
-        {
-          ...interop,
-          name: "interop",
-          exclude: [...interop.exclude, ...Object.keys(LEFT_OUT)],
-          env: { INTEROP_BROKER: "cluster" }
-        }
-      ]
+      { ...own, name: "cluster", include: ["*.test.ts"], maxWorkers: 3, testTimeout: 90_000 },
+      {
+        ...interop,
+        name: "interop",
+        exclude: [...interop.exclude, ...Object.keys(LEFT_OUT)],
+        env: { INTEROP_BROKER: "cluster" }
+      },
+      // Its pipeline takes more than a core, and its clients have short timeouts.
+      { ...own, name: "chaos", include: ["chaos/*.test.ts"] }
     )
   }
 })

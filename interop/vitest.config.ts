@@ -17,18 +17,16 @@ export const interop = {
   hookTimeout: 900_000
 }
 
-/** Each stage begins when the one before it has ended. The projects of one stage share its workers. */
-export const inStages = (...stages) =>
-  stages.flatMap((projects, groupOrder) =>
-    projects.map((test) => ({ extends: false, test: { ...test, sequence: { groupOrder } } }))
-  )
+/** Each project begins when the one before it has ended. */
+export const inTurn = (...projects) =>
+  projects.map((test, groupOrder) => ({ extends: false, test: { ...test, sequence: { groupOrder } } }))
 
 export default defineConfig({
   test: {
     root: import.meta.dirname,
-    projects: inStages(
-      [{ ...interop, name: "interop" }],
-      [{ ...interop, name: "rates", include: [ALONE], exclude: [] }]
+    projects: inTurn(
+      { ...interop, name: "interop" },
+      { ...interop, name: "rates", include: [ALONE], exclude: [] }
     )
   }
 })

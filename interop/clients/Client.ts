@@ -73,8 +73,7 @@ export const memberOf = (child: Child, askToLeave: () => unknown = () => child.s
     askToLeave()
     await eventually(
       () => `a member to exit:\n${child.stdout().slice(-3000)}\n${child.stderr().slice(-3000)}`,
-      child.hasExited,
-      20000
+      child.hasExited
     )
     const { code, stderr } = await child.exited
     if (code !== 0) throw new Error(`A member ended with ${code}\n${stderr.slice(-4000)}`)

@@ -2,6 +2,7 @@ from common import HEADERS, input_closed, main, report_ownership, report_record
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaConnectionError
 
 ASSIGNORS = {"eager": RangePartitionAssignor, "cooperative": CooperativeStickyAssignor}
 
@@ -37,7 +38,12 @@ def consume(bootstrap, group, protocol, topics):
     # good. That happens against Kafka too.
     consumer.partitions_for_topic(topics[0])
     while not input_closed.is_set():
-        for records in consumer.poll(100).values():
+        try:
+            batches = consumer.poll(100)
+        except KafkaConnectionError:
+            # Now and then it gives up on a broker that is restarting, and leaves the retry to its caller.
+            continue
+        for records in batches.values():
             for record in records:
                 report_record(record.partition, record.offset, record.key, record.value, record.headers)
     # Closing tells the listener nothing.
