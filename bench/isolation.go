@@ -21,6 +21,7 @@ var isolated = &table{
 	note: fmt.Sprintf("Each case runs once, on a new broker. A healthy client writes a record with `acks=all` every %v, ", recordInterval) +
 		"and times it until it is both acknowledged and consumed; records that fall due during a stall count with their wait. " +
 		"It is measured alone, and then from before the load begins until the broker is at rest again. " +
+		"Where clients never read, the p99 covers their coming and their stay, and the slowest request also their leaving all at once. " +
 		fmt.Sprintf("The goals: its slowest request takes under %d ms, and beside the 1,000 its p99 is at most %d times the quiet one. ", slowestMaxMs, slowdownMax) +
 		"TCP memory is the peak for the whole machine.",
 	columns: []string{"Case", "Beside", "Quiet p99 ms", "p99 ms", "Ratio", "Met", "Slowest ms", "Met", "TCP MB", "What the load did"},
@@ -38,6 +39,8 @@ type isolation struct {
 // disturbance has its requests built beforehand and its answers read afterwards, to leave the cores to the broker.
 type disturbance struct {
 	run func()
+	// stay stands in for run where clients stay for a while. It calls back just before they all reset their connections.
+	stay func(beforeLeaving func())
 	// confirm fails unless the load really happened, and says what it did.
 	confirm func() string
 }
@@ -66,17 +69,25 @@ func (i isolation) measure(name string) {
 	used, quiet := meter.read(), healthy.endStretch()
 
 	var tcpPeakMB float64
+	var whileThere sample
 	meanwhile(func() {
 		tcpPeakMB = max(tcpPeakMB, tcpMemoryMB())
 		time.Sleep(watchInterval)
 	}, func() {
-		load.run()
+		if load.stay == nil {
+			load.run()
+		} else {
+			load.stay(func() { whileThere = healthy.endStretch() })
+		}
 		// Work that is put off until after the answer can stall others just as well.
 		if !b.awaitCPUBelow(used.cpuSeconds/used.seconds+restingMargin, options.round/3, aftermathMax) {
 			fail("the broker was still busy %v after the load", aftermathMax)
 		}
 	})
 	beside := healthy.endStretch()
+	if whileThere != nil {
+		beside = sample{p99: whileThere[p99], slowest: max(whileThere[slowest], beside[slowest])}
+	}
 
 	slowdown, p99Met := beside[p99]/quiet[p99], ""
 	if i.boundsP99 {

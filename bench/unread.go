@@ -28,7 +28,7 @@ func idleReadersAndFlood(b *broker) disturbance {
 	flooded := flooder.createTopic(b)
 	var flood tally
 	readers := hoarders(b).disturb(b, func(duration time.Duration) { flood = flooder.write(flooded, duration, roundBytesMax) })
-	return disturbance{readers.run, func() string {
+	return disturbance{stay: readers.stay, confirm: func() string {
 		flooded.verify()
 		return fmt.Sprintf("%s; %s writes/s", readers.confirm(), number(float64(flood.requests)/flood.seconds))
 	}}
@@ -38,7 +38,12 @@ func idleReadersAndFlood(b *broker) disturbance {
 func (n nuisance) disturb(b *broker, spend func(time.Duration)) disturbance {
 	var taken toll
 	return disturbance{
-		run: func() { taken = n.during(b, func() { spend(stretchRounds * options.round) }) },
+		stay: func(beforeLeaving func()) {
+			taken = n.during(b, func() {
+				spend(stretchRounds * options.round)
+				beforeLeaving()
+			})
+		},
 		confirm: func() string {
 			// A smoke run may end before small answers have added up.
 			if taken.backedUp == 0 || taken.backedUp < n.connections/2 && !options.smoke {

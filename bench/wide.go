@@ -157,7 +157,7 @@ func describeConfigs(b *broker) disturbance {
 		b.create(some...)
 	}
 	describe := newExchange(b, encode(request))
-	return disturbance{describe.run, func() string {
+	return disturbance{run: describe.run, confirm: func() string {
 		described := decode(request.ResponseKind(), describe.answer).(*kmsg.DescribeConfigsResponse).Resources
 		for _, resource := range described {
 			expectNoError("DescribeConfigs", resource.ErrorCode)
