@@ -118,7 +118,9 @@ export const startTiny = Effect.fnUntraced(function*(options: Partial<NetworkOpt
   const ports = acceptor.addresses.map(({ port }) => port)
   const stats = Effect.all({ acceptors: acceptor.stats, processors: processor.stats, handlers: handler.stats })
   const stopped = yield* Latch.make()
-  const passOnWorkers = (ms: number) => Effect.promise(() => askWorkers(channel, options.workers ?? 0, ms))
+  /** The time that passes may end a stop, and with it a worker that has yet to answer. */
+  const passOnWorkers = (ms: number) =>
+    Effect.raceFirst(Effect.promise(() => askWorkers(channel, options.workers ?? 0, ms)), stopped.await)
 
   /** Every thread polls its sockets. Then an inquiry goes to each Processor and back, behind all mail either way. */
   const round = Effect.all([
