@@ -114,15 +114,15 @@ describe.each([0, 1])("with %i workers", (workers) => {
           const [queues, before] = [queuesFor(socket.pause()), yield* heldBytes]
           send(...Array(40).fill(`fill ${MIB}`))
           yield* untilStats(({ responseBudgetUsedBytes }) => responseBudgetUsedBytes !== before)
+          // The first to send came last, and has room only because an idle one gave up its place.
+          if (unsent.length === 0) yield* until(() => queues().unsent > QUEUED_BYTES_MAX)
           unsent.push(queues)
         }
         yield* catchUp
-        // Linux does not always grow a send buffer to what it may have, so not every place shows.
+        // A client's own kernel may take all that waits, and its place may then go to another.
         const leaveMore = unsent.map((queues) => queues().unsent > QUEUED_BYTES_MAX)
         expect(leaveMore.filter(Boolean).length).toBeGreaterThan(ROOMY.socketsMax / 2)
         expect(leaveMore.filter(Boolean).length).toBeLessThanOrEqual(ROOMY.socketsMax)
-        // The first to send had no place, and the last has given up its own.
-        expect(leaveMore.at(-1)).toBe(false)
       })
   )
 })
